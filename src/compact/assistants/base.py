@@ -1,0 +1,83 @@
+"""What an adapter does: find, read, append a cut, and tell a live session from an ended one."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from compact.errors import CannotCut
+from compact.history.cuts import Cut
+from compact.history.sessions import Call, NativeCompaction, Session
+from compact.history.steps import History
+
+
+class Cursor(Struct, frozen=True, array_like=True):
+    """How far a file has been read. The ledger stores it."""
+
+    offset: int = 0
+    seal: str = ""
+    """A hash of bytes before the offset, by which a replaced file is noticed."""
+    state: bytes = b""
+    """Whatever else the adapter needs to go on from here."""
+
+
+class Scan(Struct):
+    """What was new since a cursor. Giving the same call or compaction again does no harm."""
+
+    cursor: Cursor
+    sessions: list[Session] = []
+    """Each session that gained anything."""
+    calls: list[Call] = []
+    compactions: list[NativeCompaction] = []
+    skipped_lines: int = 0
+    from_start: bool = False
+    """The whole file was read, so `skipped_lines` replaces the earlier count."""
+
+
+class Adapter(ABC):
+    name: str
+    title: str
+    cuts_at_boundaries = False
+    """Whether `append_cut` works. Its transcript then shows each cut, in `History.compactions`."""
+
+    @abstractmethod
+    def roots(self) -> list[Path]:
+        """The folders that hold its transcripts, by the present environment. They need not exist."""
+
+    @abstractmethod
+    def is_transcript(self, path: str) -> bool:
+        """Whether a file under a root is one, by its name alone."""
+
+    @abstractmethod
+    def recognises(self, head: bytes) -> bool:
+        """Whether a file that starts with these bytes (up to 256 KB) is in its format, wherever the file lies."""
+
+    @abstractmethod
+    def scan(self, path: Path, cursor: Cursor) -> Scan:
+        """The quick pass that feeds the ledger. It may run in another process."""
+
+    @abstractmethod
+    def read(self, session: Session, *, every_branch: bool = False) -> History:
+        """The branch that a resume would continue; or every step ever made, in the order written."""
+
+    def find(self) -> Iterator[str]:
+        for root in self.roots():
+            for folder, _, names in os.walk(root):
+                yield from filter(self.is_transcript, (f"{folder}{os.sep}{name}" for name in names))
+
+    def is_open(self, session: Session) -> bool | None:
+        """Whether a client has the session loaded, and so would not see an append. None if nothing tells."""
+        return None
+
+    def append_cut(self, session: Session, cut: Cut) -> None:
+        """One append, after which a resume sends the cut.
+
+        Raises `CannotCut` if the format is unknown, the session is open, or its newest step is not `cut.newest_id`.
+        """
+        raise CannotCut(f"{self.title} sessions are cut while they run. Use: compact install {self.name}")
+
+    def append_undo(self, session: Session, cut_id: str) -> None:
+        """One append, after which a resume sends what it did before that cut, and every step made since."""
+        raise CannotCut(f"{self.title} transcripts hold no cuts.")

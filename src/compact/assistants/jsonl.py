@@ -1,0 +1,119 @@
+"""Reading and appending JSON lines while another program writes them.
+
+A line that cannot be read is skipped and counted. An unfinished last line waits for its end.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, BinaryIO, Generic, TypeVar
+
+import msgspec
+
+from compact.assistants.base import Cursor
+from compact.errors import CannotCut
+
+MAX_LINE_BYTES = 64 * 2**20
+_SEAL_BYTES = 256
+_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
+
+T = TypeVar("T")
+
+
+class Records(Generic[T]):
+    """The records after a cursor, or all of them if the file is no longer the one that the cursor was made on."""
+
+    def __init__(self, path: Path, decoder: msgspec.json.Decoder[T], cursor: Cursor | None = None) -> None:
+        self._path, self._decoder = path, decoder
+        cursor = cursor or Cursor()
+        self.from_start = not cursor.offset or _seal(path, cursor.offset) != cursor.seal
+        self.state = b"" if self.from_start else cursor.state
+        self.offset = 0 if self.from_start else cursor.offset
+        """Where the record being looked at starts; afterwards, where the next read starts."""
+        self.line = b""
+        """The record being looked at, as written."""
+        self.skipped_lines = 0
+
+    def __iter__(self) -> Iterator[T]:
+        decode = self._decoder.decode
+        with self._path.open("rb", buffering=2**20) as file:
+            file.seek(self.offset)
+            while line := file.readline(MAX_LINE_BYTES):
+                self.line = line
+                try:
+                    record: T | None = decode(line)
+                except (ValueError, RecursionError):
+                    record = self._mend(line)
+                if record is not None:
+                    yield record
+                elif line.endswith(b"\n") or _skip_overlong(file, line):
+                    self.skipped_lines += bool(line.strip())
+                    self.offset = file.tell()
+                    continue
+                else:
+                    return
+                self.offset += len(line)
+
+    def cursor(self, state: bytes = b"") -> Cursor:
+        return Cursor(self.offset, _seal(self._path, self.offset), state)
+
+    def _mend(self, line: bytes) -> T | None:
+        try:
+            return decode_leniently(line, self._decoder) if len(line) < MAX_LINE_BYTES else None
+        except (ValueError, RecursionError):
+            return None
+
+
+def decode_leniently(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    """Also reads what msgspec refuses: a BOM, a stray byte, NaN, or half an emoji, which becomes U+FFFD."""
+    value = json.loads(data.decode("utf-8-sig", errors="replace"), strict=False, parse_constant=lambda _: None)
+    return decoder.decode(_HALF_A_PAIR.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+
+
+def append(path: Path, records: Iterable[Any], expected_size: int) -> None:
+    """Adds the records with one write, unless the file has changed since it was `expected_size` bytes long."""
+    data = b"".join(msgspec.json.encode(record) + b"\n" for record in records)
+    try:
+        with open(path, "r+b", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_APPEND)) as file:
+            if file.seek(0, os.SEEK_END) != expected_size:
+                raise CannotCut("The session went on while the cut was being prepared. Try again.")
+            file.seek(max(expected_size - 1, 0))
+            if file.read(1) not in (b"\n", b""):
+                data = b"\n" + data
+            if file.write(data) != len(data):
+                # Ends the torn line, if there is room for that, so that the client's next record is not glued to it.
+                file.write(b"\n")
+                raise CannotCut(f"Only part of the cut fitted into {path}. Free some disk space.")
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise CannotCut(f"Cannot append to {path}: {error.strerror}.") from error
+
+
+def unix_seconds(timestamp: object) -> float:
+    """Of an ISO 8601 time, or 0."""
+    try:
+        return datetime.fromisoformat(timestamp).timestamp() if isinstance(timestamp, str) else 0
+    except (ValueError, OverflowError):
+        return 0
+
+
+def timestamp_now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _skip_overlong(file: BinaryIO, line: bytes) -> bool:
+    """Reads past the rest of a line that is over the limit. False if it has no end yet."""
+    while len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
+        line = file.readline(MAX_LINE_BYTES)
+    return line.endswith(b"\n")
+
+
+def _seal(path: Path, offset: int) -> str:
+    with path.open("rb", buffering=0) as file:
+        head = file.read(min(offset, _SEAL_BYTES))
+        file.seek(max(offset - _SEAL_BYTES, 0))
+        return blake2b(head + file.read(min(offset, _SEAL_BYTES)), digest_size=8).hexdigest()

@@ -1,0 +1,9 @@
+"""Failures that are shown to the user as one message, without a traceback."""
+
+
+class CompactError(Exception):
+    """The message says what happened and what to do next."""
+
+
+class CannotCut(CompactError):
+    """A cut or its undoing was refused, and nothing was written."""

@@ -1,0 +1,27 @@
+"""Writing our own state: readable by its owner only, and never half written."""
+
+import os
+from pathlib import Path
+
+
+def private_dir(folder: Path) -> Path:
+    """Creates the folder, and each missing parent, for the owner alone."""
+    if not folder.is_dir():
+        private_dir(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def owner_only(path: str, flags: int) -> int:
+    """An `opener` for `open`."""
+    return os.open(path, flags, 0o600)
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    draft = private_dir(path.parent) / f".{path.name}.{os.urandom(4).hex()}.tmp"
+    try:
+        with open(draft, "wb", opener=owner_only) as file:
+            file.write(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

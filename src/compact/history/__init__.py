@@ -1,0 +1,1 @@
+"""Frozen types, legal cut positions and token estimates. No I/O."""

@@ -1,0 +1,73 @@
+"""What the model would read if it were called now, and where that may be cut."""
+
+from msgspec import Struct
+
+from compact.history.cuts import Cut
+from compact.history.steps import History
+from compact.history.tokens import CHARS_PER_TOKEN, calibrate, estimated_tokens, step_tokens, text_tokens
+
+
+class Context(Struct, frozen=True):
+    history: History
+    tokens: int
+    fixed_tokens: int
+    """System prompt, tools and first request: what no cut removes."""
+    first_whole: int = 0
+    """Index of the first step that the model still reads whole."""
+    cut: Cut | None = None
+    """Ours, in force."""
+    native_summary: str = ""
+    """The assistant's own summary, while it stands in the context."""
+    chars_per_token: float = CHARS_PER_TOKEN
+
+    @property
+    def base_id(self) -> str:
+        """Changes whenever the prefix does, which makes a summary in preparation stale."""
+        return self.cut.id if self.cut else f"native-{self.first_whole}"
+
+    def is_legal(self, first_kept: int) -> bool:
+        """Whether a tail may start at this step. It drops at least one step and keeps at least one."""
+        steps = self.history.steps
+        if not self.first_whole < first_kept < len(steps):
+            return False
+        # A step that holds only thinking is empty once its thinking is removed.
+        return not steps[first_kept].joined and bool(steps[first_kept].text or steps[first_kept].calls)
+
+    def legal_position(self, wanted: int) -> int | None:
+        """The latest legal start of a tail that keeps every step from `wanted` on."""
+        latest = min(wanted, len(self.history.steps) - 1)
+        return next((index for index in range(latest, self.first_whole, -1) if self.is_legal(index)), None)
+
+    def tail_tokens(self, first_kept: int) -> int:
+        steps = self.history.steps
+        return sum(step_tokens(steps, index, self.chars_per_token) for index in range(first_kept, len(steps)))
+
+    def tokens_after(self, blocks: tuple[str, ...], first_kept: int) -> int:
+        block_tokens = sum(text_tokens(block, self.chars_per_token) for block in blocks)
+        return self.fixed_tokens + block_tokens + self.tail_tokens(first_kept)
+
+
+def context_of(history: History, cut: Cut | None = None) -> Context:
+    """`cut` is ours that is in force. Without one, the transcript's last compaction counts, if it has any."""
+    steps, ratio = history.steps, calibrate(history.steps)
+    first_whole, measured_from, blocks, native_summary = 0, 0, tuple[str, ...](), ""
+    if cut:
+        first_whole, blocks = history.positions[cut.first_kept_id], cut.blocks
+        measured_from = history.positions.get(cut.newest_id, first_whole) + 1
+    elif history.compactions:
+        last = history.compactions[-1]
+        first_whole, measured_from, native_summary = last.first_kept, last.before_step, last.summary
+        blocks = (native_summary,)
+    fixed = _fixed_tokens(history, ratio)
+    measured = next((i for i in range(len(steps) - 1, measured_from - 1, -1) if steps[i].usage), None)
+    if measured is not None and (usage := steps[measured].usage):
+        tokens = usage.prompt_tokens + sum(estimated_tokens(step, ratio) for step in steps[measured:])
+    else:
+        tokens = Context(history, 0, fixed, chars_per_token=ratio).tokens_after(blocks, first_whole)
+    return Context(history, tokens, min(fixed, tokens), first_whole, cut, native_summary, ratio)
+
+
+def _fixed_tokens(history: History, chars_per_token: float) -> int:
+    """The smallest prompt seen: the first, unless the transcript begins in the middle of a conversation."""
+    prompts = (step.usage.prompt_tokens for step in history.steps if step.usage)
+    return min(prompts, default=sum(text_tokens(message.text, chars_per_token) for message in history.opening))

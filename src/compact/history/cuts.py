@@ -1,0 +1,81 @@
+"""What replaces which steps.
+
+After a cut the model reads: the fixed prompt, everything up to and including the first request, `blocks`, and
+the steps from `first_kept_id` on, whole but for their thinking.
+"""
+
+import re
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from compact.history.refs import Stub
+
+CutState = Literal["started", "ready", "applied", "consumed", "abandoned", "failed", "undone"]
+Route = Literal["boundary", "live", "proxy"]
+
+_MARK = re.compile(r"\[compact cut ([0-9a-f]{12})\]")
+
+
+class Cut(Struct, frozen=True):
+    id: str
+    """Twelve hexadecimal digits."""
+    policy: str
+    blocks: tuple[str, ...]
+    """The last one ends with `mark(id)`."""
+    first_kept_id: str
+    """A tail always has a step: clients take the model to resume on from it."""
+    newest_id: str
+    """The newest step when the cut was decided."""
+    tokens_before: int
+    tokens_after: int
+    reason: str
+    stubs: tuple[Stub, ...] = ()
+    """Every ref that the blocks show."""
+    opens_epoch: bool = True
+    """False if the earlier cut's blocks are a prefix of these."""
+    memo: dict[str, Any] = {}
+    """Plain JSON that the policy wants back at its next decision."""
+
+
+class NoCut(Struct, frozen=True):
+    reason: str
+    retry_after_seconds: float | None = None
+    """Asking again after this long may give a cut even if nothing was added, since the cache will have expired."""
+
+
+class SummaryRequest(Struct, frozen=True):
+    """A policy needs a summary before it can cut. The cut that uses the summary takes this id."""
+
+    id: str
+    policy: str
+    instructions: str
+    text: str
+    """What to summarise."""
+    max_tokens: int
+    first_kept_id: str
+    """The step after the last one covered."""
+    base_id: str
+    """Identifies the context that the snapshot was taken on: `Context.base_id`."""
+    blocking: bool
+    reason: str
+    memo: dict[str, Any] = {}
+
+
+class Summary(Struct, frozen=True):
+    request: SummaryRequest
+    text: str | None = None
+    """None while it is being written."""
+    summariser: str = ""
+    """Who wrote it: a model's name, or "extractive"."""
+
+
+def mark(cut_id: str) -> str:
+    """Lets a reader tell our cuts from the assistant's own, also where the client writes the records."""
+    return f"[compact cut {cut_id}]"
+
+
+def marked_cut_id(text: str) -> str:
+    """The id in the mark that ends this text, or nothing."""
+    found = _MARK.fullmatch(text.rstrip().rpartition("\n")[2])
+    return found[1] if found else ""

@@ -1,0 +1,45 @@
+"""All that a policy may know when it decides."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from compact.history.context import Context
+from compact.history.cuts import Summary
+from compact.history.usage import Prices
+
+Moment = Literal["boundary", "resume", "turn_end", "mid_turn"]
+"""At a boundary nobody is waiting, and the next call may be hours away. At `resume` and `mid_turn` one is due now."""
+
+
+class Budget(Struct, frozen=True):
+    window_tokens: int = 200_000
+    output_reserve_tokens: int = 32_000
+
+    @property
+    def usable_tokens(self) -> int:
+        return self.window_tokens - self.output_reserve_tokens
+
+
+class Cache(Struct, frozen=True):
+    ttl_seconds: float = 300
+    idle_seconds: float = 0
+    """Since the last call."""
+
+    @property
+    def is_warm(self) -> bool:
+        return self.idle_seconds < self.ttl_seconds
+
+
+class Situation(Struct, frozen=True):
+    context: Context
+    budget: Budget = Budget()
+    cache: Cache = Cache()
+    prices: Prices | None = None
+    moment: Moment = "mid_turn"
+    forced: bool = False
+    """The user asked for a cut, or the window is full: thresholds and payback do not count."""
+    pressure: int = 0
+    """How many cuts in a row the provider has answered with a context overflow. Cut harder for each."""
+    summary: Summary | None = None
+    """The summary that this policy asked for earlier, unless it has gone stale."""

@@ -1,0 +1,93 @@
+"""A session as policies and the wiki see it, whichever assistant wrote it."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from compact.history.sessions import Session
+from compact.history.usage import Usage
+
+Origin = Literal["user", "agent", "harness"]
+"""Who wrote text that travels in the user's role: a person, a parent agent, or the assistant's own program."""
+
+
+class Message(Struct, frozen=True):
+    origin: Origin
+    text: str
+    images: int = 0
+    at: float = 0
+
+
+class ToolResult(Struct, frozen=True):
+    text: str
+    """As the model saw it."""
+    is_error: bool = False
+    images: int = 0
+    spill_path: str = ""
+    """The file with the whole output, where `text` is only a preview."""
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    input: dict[str, Any]
+    """Free-form input, such as a patch or a script, is under the key "input"."""
+    result: ToolResult | None = None
+
+
+class Step(Struct, frozen=True, dict=True):
+    """One model call with its tool results, and any user text up to the next call."""
+
+    id: str
+    """The provider's id of the call where the transcript has one. Unique in its session, and stable."""
+    text: str = ""
+    thinking: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    after: tuple[Message, ...] = ()
+    at: float = 0
+    model: str = ""
+    provider: str = ""
+    usage: Usage | None = None
+    joined: bool = False
+    """It cannot be parted from the step before, for example because a result of that step arrived inside it."""
+
+    @cached_property
+    def chars(self) -> int:
+        """Of everything in it that later calls read again."""
+        results = sum(len(call.result.text) for call in self.calls if call.result)
+        inputs = sum(len(call.name) + len(str(call.input)) for call in self.calls)
+        return len(self.text) + len(self.thinking) + inputs + results + sum(len(m.text) for m in self.after)
+
+
+class Compaction(Struct, frozen=True):
+    """A place where the transcript shows that the context was replaced, by the assistant or by us."""
+
+    before_step: int
+    """Index of the first step made on the new context; the number of steps if there is none yet."""
+    first_kept: int
+    """Index of the first step that stayed whole."""
+    summary: str = ""
+    """The text that stands for the earlier steps. Empty if the provider encrypted it."""
+    cut_id: str = ""
+    """Empty for the assistant's own."""
+    at: float = 0
+
+
+class History(Struct, frozen=True, dict=True):
+    """Every step of a session, each once and as first written, including those that a compaction has dropped."""
+
+    session: Session
+    opening: tuple[Message, ...] = ()
+    """What came before the first call. The first request is in here."""
+    steps: tuple[Step, ...] = ()
+    compactions: tuple[Compaction, ...] = ()
+    """Oldest first. The last is in force; one that was undone is not listed."""
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {step.id: index for index, step in enumerate(self.steps)}
+
+    @property
+    def first_request(self) -> Message | None:
+        return next((message for message in self.opening if message.origin != "harness"), None)

@@ -1,0 +1,58 @@
+"""What a tool call does, whichever assistant's name it goes by."""
+
+import json
+import re
+import shlex
+from typing import Literal
+
+from compact.history.steps import ToolCall
+
+Kind = Literal["read", "edit", "write", "shell", "search", "plan", "agent", "other"]
+
+_NAMES: dict[Kind, str] = {
+    "read": "read read_file read_many_files notebookread view",
+    "edit": "edit multiedit notebookedit apply_patch patch replace str_replace_based_edit_tool",
+    "write": "write write_file",
+    "shell": "bash shell shell_command exec exec_command local_shell run_shell_command terminal",
+    "search": "grep glob ls find list list_directory grep_search search_file_content search_files",
+    "plan": "todowrite todo update_plan write_todos exitplanmode taskcreate taskupdate",
+    "agent": "task agent spawn_agent delegate_task",
+}
+_KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+_PATH_KEYS = ("file_path", "filePath", "path", "absolute_path", "notebook_path")
+_PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)")
+# Codex's code mode sends JavaScript that calls the real tools.
+_SCRIPTED_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)""")
+
+
+def kind_of(call: ToolCall) -> Kind:
+    kind = _KINDS.get(call.name.lower(), "other")
+    return "edit" if kind == "shell" and "*** Begin Patch" in str(call.input) else kind
+
+
+def paths_of(call: ToolCall) -> tuple[str, ...]:
+    """The files that the call names as its subject."""
+    named = [path for key in _PATH_KEYS if isinstance(path := call.input.get(key), str) and path]
+    if not named and kind_of(call) == "edit":
+        named = [path.strip() for value in call.input.values() for path in _PATCHED_FILE.findall(str(value))]
+    return tuple(dict.fromkeys(named))
+
+
+def command_of(call: ToolCall) -> str:
+    """The shell command that the call runs, or nothing."""
+    if kind_of(call) != "shell":
+        return ""
+    command = call.input.get("command") or call.input.get("cmd")
+    if isinstance(command, list):
+        words = [str(word) for word in command]
+        return words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
+    if isinstance(command, str):
+        return command
+    return "; ".join(map(_unquote, _SCRIPTED_COMMAND.findall(str(call.input.get("input", "")))))
+
+
+def _unquote(literal: str) -> str:
+    try:
+        return str(json.loads(literal))
+    except ValueError:
+        return literal[1:-1]

@@ -1,0 +1,44 @@
+"""What a call used, and what that costs."""
+
+from msgspec import Struct
+
+
+class Usage(Struct, frozen=True, array_like=True, gc=False):
+    input_tokens: int = 0
+    """Prompt tokens neither read from the cache nor written to it."""
+    output_tokens: int = 0
+    """Reasoning included."""
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    """The part of `cache_write_tokens` that lives for an hour."""
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    @property
+    def total_tokens(self) -> int:
+        return self.prompt_tokens + self.output_tokens
+
+
+class Prices(Struct, frozen=True):
+    """List prices in dollars per million tokens. Where writing the cache is free, a write costs what input does."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+    cache_write_1h: float
+
+    def cost_usd(self, usage: Usage) -> float:
+        return (
+            usage.input_tokens * self.input
+            + usage.output_tokens * self.output
+            + usage.cache_read_tokens * self.cache_read
+            + (usage.cache_write_tokens - usage.cache_write_1h_tokens) * self.cache_write
+            + usage.cache_write_1h_tokens * self.cache_write_1h
+        ) / 1e6
+
+    def write_price(self, ttl_seconds: float) -> float:
+        return self.cache_write_1h if ttl_seconds >= 3600 else self.cache_write

@@ -1,0 +1,37 @@
+"""Where our own state lives. Nothing here creates a folder."""
+
+import os
+from pathlib import Path
+
+
+def state_dir() -> Path:
+    if home := os.environ.get("COMPACT_HOME"):
+        return Path(home).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("compact", appauthor=False)
+
+
+def config_file() -> Path:
+    if os.environ.get("COMPACT_HOME"):
+        return state_dir() / "config.toml"
+    import platformdirs
+
+    return platformdirs.user_config_path("compact", appauthor=False) / "config.toml"
+
+
+def ledger_file() -> Path:
+    return state_dir() / "ledger.db"
+
+
+def log_file() -> Path:
+    return state_dir() / "compact.log"
+
+
+def wikis_dir() -> Path:
+    return state_dir() / "wikis"
+
+
+def project_root(folder: Path) -> Path:
+    """The top of the git checkout that holds `folder`, or the folder itself."""
+    return next((place for place in (folder, *folder.parents) if os.path.lexists(place / ".git")), folder)

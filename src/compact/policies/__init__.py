@@ -1,0 +1,29 @@
+"""The policies. Each is a pure function, and one line in this table."""
+
+from importlib import import_module
+
+from compact.errors import CompactError
+from compact.policies.base import AnyPolicy
+
+DEFAULT_POLICY = "auto"
+
+POLICIES = {
+    "auto": "auto:POLICY",
+    "cliff": "cliff:POLICY",
+    "summary": "summary:SUMMARY",
+    "async": "summary:ASYNC",
+    "apec": "apec:APEC",
+    "pec": "apec:PEC",
+    "focus": "focus:POLICY",
+    "mask": "mask:POLICY",
+    "window": "window:POLICY",
+    "none": "none:POLICY",
+}
+
+
+def policy_named(name: str) -> AnyPolicy:
+    if name not in POLICIES:
+        raise CompactError(f"There is no policy {name!r}. Choose one of: {', '.join(POLICIES)}.")
+    module, _, attribute = POLICIES[name].partition(":")
+    policy: AnyPolicy = getattr(import_module(f"{__name__}.{module}"), attribute)
+    return policy

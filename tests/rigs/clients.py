@@ -1,0 +1,17 @@
+"""Finds the pinned assistants that `make test` installs."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+CLIENTS = Path(__file__).resolve().parents[2] / ".clients"
+
+
+def installed(pattern):
+    """The file under `.clients` that matches. Without it the test skips, except in CI."""
+    found = next(iter(sorted(CLIENTS.glob(pattern))), None)
+    if found is None:
+        reason = f"{pattern} is not installed: `make clients` does that, and needs npm"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    return found
