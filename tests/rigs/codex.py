@@ -1,0 +1,98 @@
+"""Drives the real Codex in the test's scratch home, against a loopback provider."""
+
+import json
+import os
+import sqlite3
+import subprocess
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.rigs.clients import installed
+
+CODE_MODE_MODEL = "gpt-6.1-sol"
+"""Its only tool runs JavaScript, as with nearly all of Codex's models."""
+PLAIN_MODEL = "gpt-5"
+
+_CONFIG = """\
+model = "{model}"
+model_provider = "{model_provider}"
+openai_base_url = "{url}/v1"
+chatgpt_base_url = "{url}/backend-api"
+approval_policy = "never"
+sandbox_mode = "danger-full-access"
+check_for_update_on_startup = false
+web_search = "disabled"
+analytics.enabled = false
+feedback.enabled = false
+otel.metrics_exporter = "none"
+
+[features]
+apps = false
+plugins = false
+remote_plugin = false
+daemon_auto_start = false
+daemon_updates = false
+in_app_updates = false
+unbounded_connection_retries = false
+
+[model_providers.loopback]
+name = "loopback"
+base_url = "{url}/v1"
+env_key = "CODEX_API_KEY"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+
+[projects.{project}]
+trust_level = "trusted"
+"""
+
+
+@dataclass
+class Turn:
+    session_id: str
+    requests: list
+    stdout: str
+    stderr: str
+
+
+class Codex:
+    """`url` is where it sends requests, if that is not straight to the provider."""
+
+    def __init__(self, provider, *, model=CODE_MODE_MODEL, url=None, model_provider="loopback"):
+        self.provider = provider
+        self.program = installed("node_modules/@openai/codex-*/vendor/*/bin/codex")
+        self.home, self.project = Path.home() / ".codex", Path.home().resolve() / "project"
+        self.home.mkdir(exist_ok=True)
+        subprocess.run(["git", "init", "-q", self.project], check=True)
+        project = json.dumps(str(self.project))
+        config = _CONFIG.format(model=model, model_provider=model_provider, url=url or provider.url, project=project)
+        (self.home / "config.toml").write_text(config)
+
+    def start(self, *arguments, stdin=subprocess.DEVNULL):
+        pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        environment = {**os.environ, "CODEX_API_KEY": "dummy"}
+        return subprocess.Popen([self.program, *arguments], cwd=self.project, env=environment, text=True, **pipes)
+
+    def run(self, *arguments):
+        """What a command that must succeed printed, as stdout and stderr."""
+        with self.start(*arguments) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=300)
+            finally:
+                process.kill()
+        assert process.returncode == 0, (self.provider.rejections, stdout[-2000:], stderr[-2000:])
+        return stdout, stderr
+
+    def ask(self, prompt, *replies, session=None, fork=False, flags=()):
+        """One headless turn, in a new session or a resumed one, in which the model gives these replies."""
+        self.provider.script(*replies)
+        first = len(self.provider.requests)
+        resume = ("fork" if fork else "resume", session) if session else ()
+        stdout, stderr = self.run("exec", "--json", *flags, *resume, prompt)
+        return Turn(json.loads(stdout.splitlines()[0])["thread_id"], self.provider.requests[first:], stdout, stderr)
+
+    def transcript(self, session):
+        with closing(sqlite3.connect(max(self.home.glob("state_*.sqlite")))) as database:
+            return Path(database.execute("SELECT rollout_path FROM threads WHERE id = ?", (session,)).fetchone()[0])
