@@ -1,0 +1,1 @@
+"""What sessions learned, as markdown pages. The pages are the truth; the index and the brief are derived from them."""

@@ -1,0 +1,63 @@
+"""Which folder is a project's wiki, and where we keep what is derived from it. Nothing here creates a folder."""
+
+import os
+import re
+from hashlib import blake2b
+from pathlib import Path
+
+from compact.errors import CompactError
+from compact.locations import project_root, state_dir, wikis_dir
+
+_NESTED_WORKTREE = re.compile(r"[/\\](?:\.claude[/\\]worktrees|\.worktrees)[/\\].*")
+
+
+def wiki_folder(cwd: Path | str, inside: str = "") -> Path:
+    """`inside` is `WikiSettings.dir`. Every worktree and subfolder of a repository gets the same answer."""
+    project = main_checkout(cwd)
+    if not inside or not project.is_dir():
+        name = re.sub(r"[^\w.-]+", "-", project.name).strip(".-")[:40] or "root"
+        return wikis_dir() / f"{name}-{_short_hash(project, 3)}"
+    folder = Path(os.path.realpath(project / inside))
+    if inside.startswith("~") or project not in folder.parents or ".git" in _parts_below(project, folder):
+        raise CompactError(f"wiki.dir must name a folder inside {project}, such as docs/wiki. It is {inside!r}.")
+    return folder
+
+
+def main_checkout(cwd: Path | str) -> Path:
+    """The checkout that a worktree belongs to, read from git's own files so that no process is started."""
+    top = project_root(Path(os.path.realpath(cwd)))
+    try:
+        git_dir = top / os.fsdecode((top / ".git").read_bytes()).removeprefix("gitdir:").strip()
+        common = (git_dir / os.fsdecode((git_dir / "commondir").read_bytes()).strip()).resolve()
+    except (OSError, ValueError):
+        # Not a worktree, or one that has been removed since: then only its path tells.
+        return top if (top / ".git").is_dir() else Path(_NESTED_WORKTREE.sub("", str(top)))
+    return common.parent if common.name.startswith(".") else common
+
+
+def is_ours(folder: Path) -> bool:
+    """Whether the wiki lies in our state. Anywhere else, commits are the user's business."""
+    return folder.parent == wikis_dir()
+
+
+def cache_dir(folder: Path) -> Path:
+    """Holds the search index, the brief and the lock, so that reading a wiki never writes into it."""
+    return state_dir() / "wiki-cache" / _short_hash(Path(os.path.realpath(folder)), 8)
+
+
+def address_file(folder: Path) -> Path:
+    """Written with a wiki's first update. It is how `all_wikis` finds those inside projects."""
+    return cache_dir(folder) / "address"
+
+
+def all_wikis() -> list[Path]:
+    written = (Path(os.fsdecode(file.read_bytes())) for file in state_dir().glob("wiki-cache/*/address"))
+    return sorted({folder.resolve(): folder for folder in (*written, *wikis_dir().glob("*")) if folder.is_dir()}.values())
+
+
+def _parts_below(project: Path, folder: Path) -> list[str]:
+    return [part.lower() for part in folder.relative_to(project).parts]
+
+
+def _short_hash(path: Path, size_bytes: int) -> str:
+    return blake2b(os.fsencode(path), digest_size=size_bytes).hexdigest()
