@@ -1,0 +1,1 @@
+"""Follows transcripts, finds boundaries, and takes a cut through its life."""
