@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,6 +93,37 @@ class Codex:
         stdout, stderr = self.run("exec", "--json", *flags, *resume, prompt)
         return Turn(json.loads(stdout.splitlines()[0])["thread_id"], self.provider.requests[first:], stdout, stderr)
 
+    @contextmanager
+    def app_server(self):
+        """What the TUI and the editor extensions talk to. It keeps its threads loaded."""
+        with self.start("app-server", stdin=subprocess.PIPE) as process:
+            try:
+                yield AppServer(process)
+                process.communicate(timeout=120)
+            finally:
+                process.kill()
+
     def transcript(self, session):
         with closing(sqlite3.connect(max(self.home.glob("state_*.sqlite")))) as database:
             return Path(database.execute("SELECT rollout_path FROM threads WHERE id = ?", (session,)).fetchone()[0])
+
+
+class AppServer:
+    def __init__(self, process):
+        self._process = process
+        self.call("initialize", clientInfo={"name": "tests", "version": "1"}, capabilities={"experimentalApi": True})
+
+    def call(self, method, **parameters):
+        print(json.dumps({"id": method, "method": method, "params": parameters}), file=self._process.stdin, flush=True)
+        answer = self._wait_for("id", method)
+        assert "result" in answer, answer
+        return answer["result"]
+
+    def turn(self, session, prompt):
+        """Runs a turn to its end, and gives its id."""
+        turn = self.call("turn/start", threadId=session, input=[{"type": "text", "text": prompt}])["turn"]
+        self._wait_for("method", "turn/completed")
+        return turn["id"]
+
+    def _wait_for(self, key, value):
+        return next(message for message in map(json.loads, self._process.stdout) if message.get(key) == value)
