@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from collections.abc import Iterator
 from typing import Literal
 
 from compact.history.steps import ToolCall
@@ -22,7 +23,7 @@ _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()
 _PATH_KEYS = ("file_path", "filePath", "path", "absolute_path", "notebook_path")
 _PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)")
 # Codex's code mode sends JavaScript that calls the real tools.
-_SCRIPTED_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)""")
+_SCRIPTED_VALUE = r"""["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)"""
 
 
 def kind_of(call: ToolCall) -> Kind:
@@ -48,7 +49,12 @@ def command_of(call: ToolCall) -> str:
         return words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
     if isinstance(command, str):
         return command
-    return "; ".join(map(_unquote, _SCRIPTED_COMMAND.findall(str(call.input.get("input", "")))))
+    return "; ".join(scripted_strings(str(call.input.get("input", "")), "cmd"))
+
+
+def scripted_strings(script: str, key: str) -> Iterator[str]:
+    """The string literals that a script gives to this key."""
+    return map(_unquote, re.findall(rf"\b{key}{_SCRIPTED_VALUE}", script))
 
 
 def _unquote(literal: str) -> str:

@@ -118,6 +118,14 @@ def below_threshold(situation: Situation, threshold_tokens: int) -> NoCut | None
     return NoCut(f"{tokens:,} tokens is below the threshold of {threshold_tokens:,}")
 
 
+def threshold_reason(situation: Situation, threshold_tokens: int) -> str:
+    if situation.pressure:
+        return "the provider refused the request as too long"
+    if situation.forced:
+        return "a cut was asked for"
+    return f"{situation.context.tokens:,} tokens reached the threshold of {threshold_tokens:,}"
+
+
 NOTHING_TO_DROP = NoCut("there is no step to drop before those that are kept whole")
 
 

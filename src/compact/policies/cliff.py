@@ -81,9 +81,8 @@ def _cut(situation: Situation, settings: CliffSettings, rung: int) -> Cut | NoCu
         ],
         "\n\n",
     )
-    return build_cut(
-        situation, "cliff", [block], first_kept, _reason(situation, settings), min_gain_share=settings.min_gain_share
-    )
+    reason = blocks.threshold_reason(situation, threshold(situation, settings))
+    return build_cut(situation, "cliff", [block], first_kept, reason, min_gain_share=settings.min_gain_share)
 
 
 def _outlines(situation: Situation, settings: CliffSettings, rung: int, first: int, end: int) -> list[Passage]:
@@ -104,14 +103,6 @@ def _outlines(situation: Situation, settings: CliffSettings, rung: int, first: i
             break
         outlines.append(passage)
     return outlines[::-1]
-
-
-def _reason(situation: Situation, settings: CliffSettings) -> str:
-    if situation.pressure:
-        return "the provider refused the request as too long"
-    if situation.forced:
-        return "a cut was asked for"
-    return f"{situation.context.tokens:,} tokens reached the threshold of {threshold(situation, settings):,}"
 
 
 POLICY = Policy(

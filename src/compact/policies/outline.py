@@ -44,12 +44,12 @@ def outline(step: Step, number: int, limits: Limits) -> Passage:
         labelled("assistant", step.text if limits.text is None else clipped(step.text, limits.text)),
     ]
     for call in step.calls:
-        parts += [Passage(f"call: {signature(call, limits.signature)}"), _result(step, call, limits.result)]
+        parts += [Passage(f"call: {signature(call, limits.signature)}"), shown_result(step, call, limits.result)]
     parts += [dropped_text(step.id, message.text, "notice") for message in step.after if message.origin == "harness"]
     return joined([Passage(f"step {number}"), *parts])
 
 
-def _result(step: Step, call: ToolCall, max_chars: int) -> Passage:
+def shown_result(step: Step, call: ToolCall, max_chars: int) -> Passage:
     result = call.result
     if result is None:
         return Passage("[no result]")

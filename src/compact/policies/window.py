@@ -1,0 +1,44 @@
+"""A sliding window: the oldest steps go. It moves in jumps, since each move rebuilds the cache."""
+
+from compact.history.cuts import Cut, NoCut
+from compact.history.situation import Situation
+from compact.policies import blocks
+from compact.policies.base import Count, Policy, Settings, Share
+from compact.policies.requests import REQUEST_BUDGET_TOKENS, user_requests
+from compact.policies.tails import tail_within
+
+
+class WindowSettings(Settings, frozen=True, kw_only=True):
+    keep_share: Share = 0.4
+    """Of the room between the fixed prompt and the threshold."""
+    request_tokens: Count = REQUEST_BUDGET_TOKENS
+    min_gain_share: Share = blocks.MIN_GAIN_SHARE
+
+
+def threshold(situation: Situation, settings: WindowSettings) -> int:
+    return settings.threshold_tokens or situation.budget.usable_tokens // 2
+
+
+def decide(situation: Situation, settings: WindowSettings) -> Cut | NoCut:
+    context, limit = situation.context, threshold(situation, settings)
+    if refusal := blocks.below_threshold(situation, limit):
+        return refusal
+    first_kept = tail_within(situation, round(settings.keep_share * (limit - context.fixed_tokens)))
+    if first_kept is None:
+        return blocks.NOTHING_TO_DROP
+    passages = [
+        blocks.native_summary(situation),
+        blocks.dropped_steps(context.history, 0, first_kept),
+        user_requests(situation, first_kept, budget_tokens=settings.request_tokens),
+    ]
+    block, reason = blocks.joined(passages, "\n\n"), blocks.threshold_reason(situation, limit)
+    return blocks.build_cut(situation, "window", [block], first_kept, reason, min_gain_share=settings.min_gain_share)
+
+
+POLICY = Policy(
+    name="window",
+    description="Past a threshold, drops the oldest steps and keeps only the user's words from them.",
+    settings_type=WindowSettings,
+    decide=decide,
+    threshold=threshold,
+)
