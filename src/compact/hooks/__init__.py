@@ -1,0 +1,11 @@
+"""Everything that an assistant calls, and what wires it in. Hooks import this, so it stays light."""
+
+INSTALLERS = {
+    "claude": "claude.install",
+}
+"""Each names a module here that has an `INSTALLER`."""
+
+HOOKS = {
+    "claude": "claude.events",
+}
+"""Each names a module here that has `EVENTS`, a table from the EVENT of `compact hook A EVENT` to its handler."""

@@ -1,0 +1,5 @@
+"""The events of `compact hook claude`."""
+
+from compact.hooks import sessions
+
+EVENTS = {**sessions.EVENTS}

@@ -1,0 +1,54 @@
+"""The start and the end of a session, for any assistant that sends `session_id`, `transcript_path` and `cwd`."""
+
+import os
+import sys
+
+from compact.errors import CompactError
+from compact.hooks.entry import Handler, Payload
+
+
+def text_field(payload: Payload, name: str) -> str:
+    value = payload.get(name)
+    if not isinstance(value, str) or not value:
+        raise CompactError(f"The input has no {name}.")
+    return value
+
+
+def project_brief(cwd: str) -> str:
+    """What the project's wiki has to tell an agent, unless that is turned off."""
+    from compact.engine.config import load_config
+    from compact.wiki.brief import brief
+    from compact.wiki.places import wiki_folder
+
+    settings = load_config(cwd).wiki
+    return brief(wiki_folder(cwd, settings.dir)) if settings.brief else ""
+
+
+def session_start(assistant: str, payload: Payload) -> Payload | None:
+    """A resumed session gets no second brief: its history holds the first."""
+    if payload.get("source") in ("resume", "fork") or not (notes := project_brief(text_field(payload, "cwd"))):
+        return None
+    return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": notes}}
+
+
+def session_end(assistant: str, payload: Payload) -> None:
+    """The client allows about a second and still has the session open, so a worker does the rest."""
+    path = os.path.realpath(text_field(payload, "transcript_path"))
+    if os.path.lexists(path):
+        hand_off(assistant, text_field(payload, "session_id"), path)
+
+
+def hand_off(assistant: str, session_id: str, path: str) -> None:
+    """Starts the worker that takes a session over its boundary. `path` is the file or database that holds it."""
+    import subprocess
+
+    subprocess.Popen(
+        [sys.executable, "-P", "-m", "compact.hooks.worker", assistant, session_id, path],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+EVENTS: dict[str, Handler] = {"session-start": session_start, "session-end": session_end}

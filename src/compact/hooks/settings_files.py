@@ -1,0 +1,83 @@
+"""Reading and writing an assistant's settings so that all we do not touch stays as the user had it."""
+
+import io
+import json
+import re
+from collections.abc import MutableMapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.util import load_yaml_guess_indent
+
+from compact.errors import CompactError
+
+Document = MutableMapping[str, Any]
+
+_BOM = "\ufeff"
+
+
+def read_text(path: Path) -> str | None:
+    """Exactly as saved, or None if there is no such file."""
+    try:
+        return path.read_bytes().decode()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except UnicodeDecodeError as error:
+        raise CompactError(f"{path} is not UTF-8. Save it as UTF-8 and try again.") from error
+    except OSError as error:
+        raise CompactError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read(path: Path) -> Document:
+    """Empty if there is no such file."""
+    return parse(path, read_text(path))
+
+
+def parse(path: Path, text: str | None) -> Document:
+    text = _plain(text)
+    document: object
+    try:
+        match path.suffix:
+            case ".toml":
+                document = tomlkit.parse(text)
+            case ".yaml" | ".yml":
+                document = _yaml("").load(text) or {}
+            case _:
+                document = json.loads(text.strip() or "{}")
+    except (ValueError, RecursionError, YAMLError, tomlkit.exceptions.TOMLKitError) as error:
+        raise CompactError(f"{path} is not plain {path.suffix[1:].upper()}: {error}. Mend it and try again.") from error
+    if not isinstance(document, MutableMapping):
+        raise CompactError(f"{path} does not hold a table of settings. Mend it and try again.")
+    return document
+
+
+def render(path: Path, document: Document, like: str | None) -> str:
+    """With the indentation, line ends and byte order mark of `like`, the text that it was parsed from."""
+    match path.suffix:
+        case ".toml":
+            text = tomlkit.dumps(document)
+        case ".yaml" | ".yml":
+            _yaml(_plain(like)).dump(document, stream := io.StringIO())
+            text = stream.getvalue()
+        case _:
+            indent = re.search(r"^[ \t]+", _plain(like), re.MULTILINE)
+            text = json.dumps(document, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
+    if like and "\r\n" in like:
+        text = text.replace("\n", "\r\n")
+    return _BOM + text if like and like.startswith(_BOM) else text
+
+
+def _plain(text: str | None) -> str:
+    return (text or "").removeprefix(_BOM).replace("\r\n", "\n")
+
+
+def _yaml(like: str) -> YAML:
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 4096
+    if like.strip():
+        _, indent, offset = load_yaml_guess_indent(like)
+        yaml.indent(sequence=indent, offset=offset)
+    return yaml
