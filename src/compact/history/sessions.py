@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from compact.history.usage import Usage
 
+UNIQUE_ID_CHARS = 20
+
 
 class Session(Struct, frozen=True):
     """An empty field is unknown, and never overwrites a known one in the ledger."""
@@ -20,6 +22,8 @@ class Session(Struct, frozen=True):
     """Of the client that wrote it."""
     active_at: float = 0
     """When the assistant last wrote to it, in Unix seconds. Our own appends do not count."""
+    window_tokens: int = 0
+    """The context window that the client works with, where it says. That can be less than the model's."""
 
 
 class Call(Struct, frozen=True, array_like=True, gc=False):
@@ -43,3 +47,14 @@ class NativeCompaction(Struct, frozen=True):
     session_id: str
     at: float
     tokens_before: int = 0
+
+
+def title_from(request: str) -> str:
+    return " ".join(request[:1_000].split())[:120]
+
+
+def call_key(response_id: str, usage: Usage) -> str:
+    """Some servers reuse short ids (Ollama has a thousand), so only a long one tells calls apart by itself."""
+    if len(response_id) >= UNIQUE_ID_CHARS:
+        return response_id
+    return f"{response_id}/{usage.prompt_tokens}/{usage.output_tokens}"

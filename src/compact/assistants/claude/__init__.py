@@ -1,0 +1,63 @@
+"""Claude Code: one JSON-lines file for each session, under `projects/` in its config folder."""
+
+import os
+import re
+from pathlib import Path
+
+from compact.assistants.base import Adapter, Cursor, Scan
+from compact.assistants.claude import appending
+from compact.assistants.claude.reading import read_history
+from compact.assistants.claude.running import has_open_client
+from compact.assistants.claude.scanning import scan_file
+from compact.assistants.claude.tree import Tree
+from compact.errors import CannotCut
+from compact.history.cuts import Cut
+from compact.history.sessions import Session
+from compact.history.steps import History
+
+_SIGNATURE = re.compile(rb'"(parentUuid|leafUuid)"\s*:|"type"\s*:\s*"(queue-operation|file-history-snapshot)"')
+
+
+def config_dir() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
+
+
+class ClaudeCode(Adapter):
+    name = "claude"
+    title = "Claude Code"
+    cuts_at_boundaries = True
+
+    def roots(self) -> list[Path]:
+        return [config_dir() / "projects"]
+
+    def is_transcript(self, path: str) -> bool:
+        return path.endswith(".jsonl")
+
+    def recognises(self, head: bytes) -> bool:
+        return bool(_SIGNATURE.search(head))
+
+    def scan(self, path: Path, cursor: Cursor) -> Scan:
+        return scan_file(path, cursor)
+
+    def read(self, session: Session, *, every_branch: bool = False) -> History:
+        return read_history(Tree(session), every_branch=every_branch).history
+
+    def is_open(self, session: Session) -> bool | None:
+        return has_open_client(config_dir() / "sessions", session.parent_id or session.id)
+
+    def append_cut(self, session: Session, cut: Cut) -> None:
+        self._require_ended(session)
+        appending.append_cut(Tree(session), cut)
+
+    def append_undo(self, session: Session, cut_id: str) -> None:
+        self._require_ended(session)
+        appending.append_undo(Tree(session), cut_id)
+
+    def _require_ended(self, session: Session) -> None:
+        if session.parent_id:
+            raise CannotCut("This is a subagent's session, which ends with its task. Cut its parent instead.")
+        if self.is_open(session):
+            raise CannotCut("Claude Code has this session open and would not see the change. Quit it first.")
+
+
+ADAPTER = ClaudeCode()

@@ -1,0 +1,174 @@
+"""The quick pass over a transcript: calls, compactions and a title, with all content skipped."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from compact.assistants.base import Cursor, Scan
+from compact.assistants.claude.records import RECORD, SYNTHETIC_MODEL, ApiUsage, BoundaryDetails, Record, subagent_id
+from compact.assistants.claude.speech import messages_of
+from compact.assistants.jsonl import Records, decode_leniently, unix_seconds
+from compact.history.cuts import marked_cut_id
+from compact.history.sessions import Call, NativeCompaction, Session, title_from
+from compact.history.usage import Usage
+
+
+class _Message(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    usage: ApiUsage | None = None
+    content: msgspec.Raw = msgspec.Raw()
+
+
+class _Progress(Struct, rename="camel", gc=False):
+    agent_id: str | None = None
+    message: "_Line | str | None" = None
+
+
+class _Line(Struct, rename="camel", gc=False):
+    type: str = ""
+    uuid: str | None = None
+    parent_uuid: str | None = None
+    timestamp: Any = None
+    session_id: str | None = None
+    request_id: str | None = None
+    cwd: str | None = None
+    git_branch: str | None = None
+    version: Any = None
+    is_sidechain: bool | None = None
+    agent_id: str | None = None
+    is_compact_summary: bool | None = None
+    ai_title: str | None = None
+    custom_title: str | None = None
+    message: _Message | str | None = None
+    data: _Progress | str | list[Any] | None = None
+    compact_metadata: BoundaryDetails | None = None
+    compact_cli: Any = None
+
+
+class _Memory(Struct, array_like=True):
+    """What one pass hands to the next."""
+
+    title_ranks: dict[str, int] = {}
+    tokens_before: int = 0
+    sidechain_roots: dict[str, str] = {}
+    """Version 1.0 writes subagents into their parent's file, with no id but that of their first record."""
+
+
+_LINE = msgspec.json.Decoder(_Line)
+_FROM_PROMPT, _FROM_MODEL, _FROM_USER = 1, 2, 3
+_NO_USAGE = Usage()
+
+
+def scan_file(path: Path, cursor: Cursor) -> Scan:
+    return _Scanner(path, cursor).run()
+
+
+class _Scanner:
+    def __init__(self, path: Path, cursor: Cursor) -> None:
+        self.path, self.stem = str(path), path.stem
+        self.is_agent_file = self.stem.startswith("agent-")
+        self.lines = Records(path, _LINE, cursor)
+        self.memory = msgspec.msgpack.decode(self.lines.state, type=_Memory) if self.lines.state else _Memory()
+        self.calls: dict[str, Call] = {}
+        self.compactions: list[NativeCompaction] = []
+        self.first_and_last: dict[str, list[_Line]] = {}
+        self.titles: dict[str, str] = {}
+
+    def run(self) -> Scan:
+        for line in self.lines:
+            kind = line.type
+            if kind in ("assistant", "user"):
+                if line.compact_cli is None:
+                    self._take_turn(line)
+            elif kind == "progress":
+                self._take_progress(line)
+            elif line.compact_metadata:
+                self.memory.tokens_before = line.compact_metadata.pre_tokens or 0
+            elif title := line.custom_title or line.ai_title:
+                self._offer_title(self.stem, title, _FROM_USER if line.custom_title else _FROM_MODEL)
+        return Scan(
+            self.lines.cursor(msgspec.msgpack.encode(self.memory)),
+            self._sessions(),
+            list(self.calls.values()),
+            self.compactions,
+            self.lines.skipped_lines,
+            self.lines.from_start,
+        )
+
+    def _take_turn(self, line: _Line) -> None:
+        session_id = self._subagent(line) if line.is_sidechain or self.is_agent_file else self.stem
+        self.first_and_last.setdefault(session_id, [line, line])[1] = line
+        if line.type == "assistant":
+            self._take_call(line, session_id, copied=False)
+        elif line.is_compact_summary:
+            if not marked_cut_id(self._whole_record().text):
+                at = unix_seconds(line.timestamp)
+                self.compactions.append(NativeCompaction(line.uuid or "", session_id, at, self.memory.tokens_before))
+        elif session_id not in self.memory.title_ranks:
+            requests = (m.text for m in messages_of(self._whole_record(), 0) if m.origin != "harness")
+            self._offer_title(session_id, next(requests, ""), _FROM_PROMPT)
+
+    def _take_progress(self, line: _Line) -> None:
+        """Progress records may hold the only trace of a subagent's call."""
+        if isinstance(line.data, _Progress) and isinstance(inner := line.data.message, _Line):
+            session_id = subagent_id(line.data.agent_id or "unnamed", line.session_id or self.stem)
+            if inner.type == "assistant":
+                self.first_and_last.setdefault(session_id, [line, line])[1] = line
+                self._take_call(inner, session_id, copied=True)
+
+    def _take_call(self, line: _Line, session_id: str, copied: bool) -> None:
+        message = line.message
+        if not isinstance(message, _Message) or message.model == SYNTHETIC_MODEL:
+            return
+        key = f"{message.id or line.uuid or f'{self.path}@{self.lines.offset}'}:{line.request_id or ''}"
+        usage = message.usage.usage() if message.usage else _NO_USAGE
+        # A search for tools loads those it finds. Its call is a short record.
+        changes_tools = len(message.content) < 1_000 and b'"ToolSearch"' in bytes(message.content)
+        if earlier := self.calls.get(key):
+            if usage.total_tokens < earlier.usage.total_tokens:
+                return
+            at, changes_tools = earlier.at, changes_tools or earlier.changes_tools
+        else:
+            at = unix_seconds(line.timestamp)
+        self.calls[key] = Call(key, session_id, at, message.model or "", usage, "", copied, changes_tools)
+
+    def _subagent(self, line: _Line) -> str:
+        agent = self.stem.removeprefix("agent-") if self.is_agent_file else line.agent_id
+        if not agent:
+            roots, own = self.memory.sidechain_roots, (line.uuid or "")[:8]
+            agent = roots[own] = roots.get((line.parent_uuid or "")[:8], own)
+        return subagent_id(agent, line.session_id or self.stem)
+
+    def _offer_title(self, session_id: str, text: str, rank: int) -> None:
+        if text.strip() and rank >= self.memory.title_ranks.get(session_id, 0):
+            self.memory.title_ranks[session_id], self.titles[session_id] = rank, title_from(text)
+
+    def _whole_record(self) -> Record:
+        try:
+            return decode_leniently(self.lines.line, RECORD)
+        except (ValueError, RecursionError):
+            return Record()
+
+    def _sessions(self) -> list[Session]:
+        sessions = []
+        for session_id, (first, last) in self.first_and_last.items():
+            is_secondhand = last.type == "progress"
+            sessions.append(
+                Session(
+                    "claude",
+                    session_id,
+                    "" if is_secondhand else self.path,
+                    "" if session_id == self.stem else (last.session_id or "") if self.is_agent_file else self.stem,
+                    first.cwd or "",
+                    self.titles.pop(session_id, ""),
+                    last.git_branch or "",
+                    str(last.version or ""),
+                    unix_seconds(last.timestamp),
+                )
+            )
+        if self.titles and not self.lines.from_start:
+            sessions.append(Session("claude", self.stem, self.path, title=self.titles[self.stem]))
+        return sessions

@@ -1,0 +1,100 @@
+"""Tells what a person typed from what Claude Code itself sends in the user's role."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from compact.assistants.claude.records import Record
+from compact.history.steps import Message, Origin, ToolCall
+
+_HARNESS_TAGS = (
+    r"system-reminder|ide_\w+|local-command-\w+|bash-(?:input|stdout|stderr)|task-notification|teammate-message"
+    r"|agent-message|user-prompt-submit-hook|session-start-hook|post-tool-use-hook|tick|channel|mcp-resource-update"
+)
+_LEADING_TAG = re.compile(rf"\s*<({_HARNESS_TAGS})(?: [^>]*)?>")
+_TRAILING_REMINDER = re.compile(r"\n<system-reminder>")
+_NOTICES = (
+    "[Request interrupted by user",
+    "Caveat: The messages below were generated",
+    "This session is being continued from a previous conversation",
+    "Base directory for this skill:",
+    "Stop hook feedback:",
+    "Continue from where you left off.",
+    "[Image: ",
+)
+_COMMAND = re.compile(r"<command-name>(.*?)</command-name>(?:.*?<command-args>(.*)</command-args>)?", re.DOTALL)
+_CLIENT_COMMANDS = frozenset(
+    f"/{name}"
+    for name in ("add-dir", "clear", "compact", "config", "context", "cost", "effort", "exit", "export", "fast",
+                 "login", "logout", "mcp", "model", "plugin", "reload-plugins", "rename", "resume", "status", "theme")
+)  # fmt: skip
+_REFUSAL = re.compile(r"The user doesn't want to proceed with this tool use\..{0,300}?the user said:\n(.+)", re.DOTALL)
+_ANSWERS = re.compile(r"(?:User has answered your questions|Your questions have been answered): (.+)\. You can", re.S)
+
+
+def split_speech(text: str) -> Iterator[tuple[Origin, str]]:
+    """The parts of one text in the user's role, each with its author."""
+    while opening := _LEADING_TAG.match(text):
+        # The last closing tag, because the text inside may imitate one.
+        inside, closing, text = text.rpartition(f"</{opening[1]}>")
+        if not closing:
+            yield "harness", text
+            return
+        yield "harness", inside + closing
+        text = text.lstrip("\n")
+    if text.startswith(_NOTICES):
+        yield "harness", text
+    elif text.lstrip().startswith("<command-") and (command := _COMMAND.search(text)):
+        typed = f"{command[1]} {command[2] or ''}".strip()
+        yield ("harness" if command[1] in _CLIENT_COMMANDS else "user"), typed
+    elif text.rstrip().endswith("</system-reminder>") and (reminder := _TRAILING_REMINDER.search(text)):
+        yield "user", text[: reminder.start()]
+        yield "harness", text[reminder.start() + 1 :]
+    elif text.strip():
+        yield "user", text
+
+
+def messages_of(record: Record, at: float) -> Iterator[Message]:
+    """The text of a user record, or of a prompt that was typed while a turn ran."""
+    if queued := record.attachment:
+        if queued.type != "queued_command":
+            return
+        texts, images = texts_and_images(queued.prompt)
+        is_typed = queued.command_mode in (None, "prompt") and not queued.is_meta and _is_human(queued.origin)
+    else:
+        texts = [block.text for block in record.blocks if block.type == "text" and block.text]
+        images = sum(block.type == "image" for block in record.blocks)
+        is_typed = not record.is_meta and _is_human(record.origin)
+    if not is_typed:
+        yield from (Message("harness", text, at=at) for text in texts)
+        return
+    parts = [part for text in texts for part in split_speech(text)]
+    yield from (Message(origin, text, at=at) for origin, text in parts if origin == "harness")
+    typed = [text for origin, text in parts if origin == "user"]
+    if typed or images:
+        yield Message("agent" if record.is_sidechain else "user", "\n".join(typed), images, at)
+
+
+def words_in_result(call: ToolCall) -> str:
+    """What the user typed when refusing a tool call or answering a question. The client sends it as the result."""
+    if call.result is None:
+        return ""
+    if call.name == "AskUserQuestion" and (answers := _ANSWERS.match(call.result.text)):
+        return answers[1]
+    # A failed command's output follows its exit code, but an MCP server writes the whole of its errors.
+    can_be_trusted = call.result.is_error and not call.name.startswith("mcp__")
+    refusal = _REFUSAL.match(call.result.text) if can_be_trusted else None
+    return next(split_speech(refusal[1]), ("", ""))[1] if refusal else ""
+
+
+def texts_and_images(content: Any) -> tuple[list[str], int]:
+    """Of a string or a list of content blocks."""
+    if not isinstance(content, list):
+        return ([content] if isinstance(content, str) else []), 0
+    blocks = [block for block in content if isinstance(block, dict)]
+    texts = [block["text"] for block in blocks if isinstance(block.get("text"), str)]
+    return texts, sum(block.get("type") == "image" for block in blocks)
+
+
+def _is_human(origin: Any) -> bool:
+    return not isinstance(origin, dict) or origin.get("kind") in (None, "human")

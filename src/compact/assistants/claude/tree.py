@@ -1,0 +1,119 @@
+"""One session's records as the tree that `parentUuid` makes of them, and the branch that a resume would load."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from compact.assistants.claude.records import RECORD, Record, subagent_id
+from compact.assistants.jsonl import Records
+from compact.errors import CompactError
+from compact.history.sessions import Session
+
+_CHAIN_TYPES = ("user", "assistant", "attachment", "system")
+
+
+class Node(Struct, eq=False, gc=False):
+    record: Record
+    position: int
+    offset: int
+    """Of its line in the file."""
+    segment: int
+    """How many boundaries the file has up to and including it."""
+    parent: "Node | None"
+    """For a boundary, the record that it followed. The client loads nothing across one."""
+
+
+class Tree:
+    def __init__(self, session: Session) -> None:
+        if not session.path:
+            raise CompactError(f"Session {session.id} left no transcript of its own; only its usage is known.")
+        self.session, self.path = session, Path(session.path)
+        self.nodes: list[Node] = []
+        self.by_uuid: dict[str, Node] = {}
+        self.leaf: Node | None = None
+        self._calling: dict[str, Node] = {}
+        self._sidechain_roots: dict[str, str] = {}
+        self._responses: dict[tuple[int, str], list[Node]] = defaultdict(list)
+        self._results: dict[Node, list[Node]] = defaultdict(list)
+        self._is_agent_file = self.path.stem.startswith("agent-")
+        records = Records(self.path, RECORD)
+        for record in records:
+            if record.type == "last-prompt":
+                self._move_leaf(self.by_uuid.get(record.leaf_uuid or ""))
+            elif record.uuid and record.uuid not in self.by_uuid and self._is_own(record):
+                self._add(record, record.uuid, records.offset)
+        self.size = self.path.stat().st_size
+        self.is_complete = records.offset == self.size
+        """False while its last line is half written."""
+
+    def branch(self, leaf: Node | None, *, across_boundaries: bool = True) -> list[Node]:
+        """The leaf's ancestors in the order written, with the parallel calls and results that hang beside them."""
+        found: set[Node] = set()
+        while leaf:
+            found.add(leaf)
+            leaf = leaf.parent if across_boundaries or not leaf.record.is_boundary else None
+        for response in {(node.segment, node.record.call_id) for node in found}:
+            for node in self._responses.get(response, ()):
+                found.add(node)
+                found.update(self._results.get(node, ()))
+        return _in_order(found)
+
+    def loaded(self, leaf: Node | None) -> list[Node]:
+        """What the client sends when it resumes at this leaf, with the records that a boundary keeps by reference."""
+        nodes = self.branch(leaf, across_boundaries=False)
+        if nodes and nodes[0].record.is_boundary:
+            return [*nodes[:2], *self.preserved_by(nodes[0]), *nodes[2:]]
+        return nodes
+
+    def preserved_by(self, boundary: Node) -> list[Node]:
+        details = boundary.record.compact_metadata
+        if details and details.preserved_messages:
+            return [self.by_uuid[uuid] for uuid in details.preserved_messages.uuids if uuid in self.by_uuid]
+        segment = details.preserved_segment if details else None
+        if segment and (head := self.by_uuid.get(segment.head_uuid)):
+            return [n for n in self.branch(self.by_uuid.get(segment.tail_uuid)) if n.position >= head.position]
+        return []
+
+    def _add(self, record: Record, uuid: str, offset: int) -> None:
+        previous = self.nodes[-1] if self.nodes else None
+        segment = (previous.segment if previous else 0) + record.is_boundary
+        wanted = record.logical_parent_uuid if record.is_boundary else record.parent_uuid
+        # A parent that is missing was on a line that we skipped; what it followed is still the user's history.
+        parent = self.by_uuid.get(wanted or "") or (self.leaf if wanted or record.is_boundary else None)
+        node = Node(record, len(self.nodes), offset, segment, parent)
+        for block in record.blocks:
+            if block.type == "tool_use":
+                self._calling[block.id] = node
+            elif block.type == "tool_result" and (caller := self._calling.get(block.tool_use_id)):
+                self._results[caller].append(node)
+                if parent and parent.segment < caller.segment:
+                    # After a plugin's compaction, a kept result still names the call from before the boundary.
+                    node.parent = caller
+        if record.call_id:
+            self._responses[segment, record.call_id].append(node)
+        self.nodes.append(node)
+        self.by_uuid[uuid] = node
+        if record.type in _CHAIN_TYPES:
+            self.leaf = node
+
+    def _move_leaf(self, named: Node | None) -> None:
+        """`last-prompt` names the branch to resume. The client goes on to that branch's end."""
+        node = self.leaf
+        while named and node and node.position > named.position:
+            node = node.parent
+        if named and node is not named:
+            self.leaf = named
+
+    def _is_own(self, record: Record) -> bool:
+        if self._is_agent_file or not record.is_sidechain:
+            return self._is_agent_file or not self.session.parent_id
+        agent, own = record.agent_id, (record.uuid or "")[:8]
+        if not agent:
+            agent = self._sidechain_roots[own] = self._sidechain_roots.get((record.parent_uuid or "")[:8], own)
+        return self.session.id.startswith(subagent_id(agent, ""))
+
+
+def _in_order(nodes: Iterable[Node]) -> list[Node]:
+    return sorted(nodes, key=lambda node: node.position)
