@@ -5,7 +5,10 @@ from importlib import import_module
 
 from compact.assistants.base import Adapter
 
-ASSISTANTS = ("claude",)
+ASSISTANTS = (
+    "claude",
+    "codex",
+)
 """Each names a module here that has an `ADAPTER`."""
 
 

@@ -139,7 +139,7 @@ def block_item(block: str) -> Item:
 
 def splice(head: Sequence[Item], dropped: Sequence[Item], blocks: Sequence[Item], tail: Sequence[Item]) -> list[Item]:
     """The context after a cut. What outlasts it follows the blocks, so that earlier blocks stay a cached prefix."""
-    lasting = {_wording(item): item for item in reversed(dropped) if outlasts_cuts(item)}
+    lasting = {wording(item): item for item in reversed(dropped) if outlasts_cuts(item)}
     kept = list(reversed(lasting.values()))
     return [
         *head,
@@ -148,6 +148,11 @@ def splice(head: Sequence[Item], dropped: Sequence[Item], blocks: Sequence[Item]
         *(item for item in kept if kind_of(item) not in _OPAQUE_SUMMARIES),
         *filter(None, map(without_thinking, tail)),
     ]
+
+
+def wording(item: Item) -> str:
+    """The same for items that tell the model the same."""
+    return json.dumps({key: value for key, value in item.items() if key not in ("id", METADATA)}, sort_keys=True)
 
 
 def native_summary_of(items: Sequence[Item]) -> str:
@@ -199,10 +204,6 @@ def _thinking(item: Item) -> str:
     if kind_of(item) != "reasoning":
         return ""
     return "\n\n".join([*_texts(item.get("summary")), *_texts(item.get("content"))])
-
-
-def _wording(item: Item) -> str:
-    return json.dumps({key: value for key, value in item.items() if key not in ("id", METADATA)}, sort_keys=True)
 
 
 def _call_id(item: Item) -> str:

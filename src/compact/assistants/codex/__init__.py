@@ -1,0 +1,50 @@
+"""Codex CLI: JSON-lines rollouts under `sessions/` and `archived_sessions/` in its home."""
+
+import re
+from pathlib import Path
+
+from compact.assistants.base import Adapter, Cursor, Scan
+from compact.assistants.codex import appending
+from compact.assistants.codex.locking import is_loaded
+from compact.assistants.codex.reading import Thread
+from compact.assistants.codex.rollouts import FOLDERS, codex_home
+from compact.assistants.codex.scanning import scan_file
+from compact.history.cuts import Cut
+from compact.history.sessions import Session
+from compact.history.steps import History
+
+_SIGNATURE = re.compile(rb'"type"\s*:\s*"(session_meta|response_item)"')
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+
+class Codex(Adapter):
+    name = "codex"
+    title = "Codex"
+    cuts_at_boundaries = True
+
+    def roots(self) -> list[Path]:
+        return [codex_home() / folder for folder in FOLDERS]
+
+    def is_transcript(self, path: str) -> bool:
+        return path.endswith((".jsonl", ".jsonl.zst"))
+
+    def recognises(self, head: bytes) -> bool:
+        return bool(_SIGNATURE.search(head)) or head.startswith(_ZSTD_MAGIC)
+
+    def scan(self, path: Path, cursor: Cursor) -> Scan:
+        return scan_file(path, cursor)
+
+    def read(self, session: Session, *, every_branch: bool = False) -> History:
+        return Thread(session, every_branch=every_branch).history()
+
+    def is_open(self, session: Session) -> bool | None:
+        return is_loaded(Path(session.path), session.id)
+
+    def append_cut(self, session: Session, cut: Cut) -> None:
+        appending.append_cut(Thread(session), cut)
+
+    def append_undo(self, session: Session, cut_id: str) -> None:
+        appending.append_undo(Thread(session), cut_id)
+
+
+ADAPTER = Codex()
