@@ -14,6 +14,9 @@ from compact.history.refs import Stub
 CutState = Literal["started", "ready", "applied", "consumed", "abandoned", "failed", "undone"]
 Route = Literal["boundary", "live", "proxy"]
 
+MIN_CALLS_BETWEEN_LIVE_CUTS = 3
+"""Within one turn. Claude Code takes cuts that come closer for thrashing, and aborts the turn."""
+
 _MARK = re.compile(r"\[compact cut ([0-9a-f]{12})\]")
 
 
