@@ -1,6 +1,10 @@
 """What a call used, and what that costs."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+_Dollars = Annotated[float, Meta(ge=0, le=1e6)]
 
 
 class Usage(Struct, frozen=True, array_like=True, gc=False):
@@ -42,3 +46,14 @@ class Prices(Struct, frozen=True):
 
     def write_price(self, ttl_seconds: float) -> float:
         return self.cache_write_1h if ttl_seconds >= 3600 else self.cache_write
+
+
+class PriceOverride(Struct, frozen=True, forbid_unknown_fields=True):
+    """Dollars per million tokens. An omitted cache price is that of input, and a 1-hour write that of a write."""
+
+    input: _Dollars
+    output: _Dollars
+    cache_read: _Dollars | None = None
+    cache_write: _Dollars | None = None
+    cache_write_1h: _Dollars | None = None
+    window_tokens: Annotated[int, Meta(ge=1)] | None = None

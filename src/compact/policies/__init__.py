@@ -5,8 +5,6 @@ from importlib import import_module
 from compact.errors import CompactError
 from compact.policies.base import AnyPolicy
 
-DEFAULT_POLICY = "auto"
-
 POLICIES = {
     "auto": "auto:POLICY",
     "cliff": "cliff:POLICY",
@@ -22,6 +20,7 @@ POLICIES = {
 
 
 def policy_named(name: str) -> AnyPolicy:
+    name = name.strip().lower()
     if name not in POLICIES:
         raise CompactError(f"There is no policy {name!r}. Choose one of: {', '.join(POLICIES)}.")
     module, _, attribute = POLICIES[name].partition(":")

@@ -43,7 +43,7 @@ class ClaudeCode(Adapter):
         return read_history(Tree(session), every_branch=every_branch).history
 
     def is_open(self, session: Session) -> bool | None:
-        return has_open_client(config_dir() / "sessions", session.parent_id or session.id)
+        return has_open_client(config_dir() / "sessions", session)
 
     def append_cut(self, session: Session, cut: Cut) -> None:
         self._require_ended(session)

@@ -1,8 +1,13 @@
 """Claude Code lists each of its running processes in `sessions/<pid>.json`."""
 
+import re
 from pathlib import Path
 
 import msgspec
+
+from compact.history.sessions import Session
+
+_OLDEST_SEEN_TO_LIST = (2, 1, 200)
 
 
 class _Process(msgspec.Struct, rename="camel"):
@@ -10,11 +15,12 @@ class _Process(msgspec.Struct, rename="camel"):
     session_id: str = ""
 
 
-def has_open_client(registry: Path, session_id: str) -> bool | None:
-    """None where the client keeps no such list, as old versions do not."""
-    if not registry.is_dir():
-        return None
-    return any(_holds(entry, session_id) for entry in registry.glob("*.json"))
+def has_open_client(registry: Path, session: Session) -> bool | None:
+    """None if the session is not listed, but its client may be too old to list it."""
+    if any(_holds(entry, session.parent_id or session.id) for entry in registry.glob("*.json")):
+        return True
+    version = tuple(map(int, re.findall(r"\d{1,9}", session.version)))
+    return False if version >= _OLDEST_SEEN_TO_LIST else None
 
 
 def _holds(entry: Path, session_id: str) -> bool:

@@ -1,0 +1,97 @@
+"""The boundary route: a cut, or its undoing, as one append to a transcript that no client has open."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from compact.assistants import adapter_named
+from compact.engine.deciding import cut_in_force, decide, load_context, preview
+from compact.engine.lookup import history_of
+from compact.engine.state import Engine
+from compact.errors import CannotCut
+from compact.files import private_dir
+from compact.history.cuts import Cut, NoCut
+from compact.history.refs import digest
+from compact.history.sessions import Session
+from compact.ledger.cuts import CutRecord
+from compact.locations import state_dir
+from compact.policies.base import Decision
+
+_LOCK_WAIT_SECONDS = 900
+
+
+def cut_at_boundary(engine: Engine, session: Session, *, forced: bool = False) -> Cut | NoCut:
+    """Applies the chosen policy. Raises `CannotCut` if its cut cannot be delivered."""
+    adapter, cuts = adapter_named(session.assistant), engine.ledger.cuts
+    with _alone_with(session):
+        _require_reachable(engine, session)
+        context = load_context(engine, history_of(engine, session))
+        decision = decide(engine, context, "boundary", "boundary", forced=forced)
+        if not isinstance(decision, Cut):
+            return decision if isinstance(decision, NoCut) else NoCut(decision.reason)
+        cuts.prepare(session, decision, "boundary")
+        try:
+            adapter.append_cut(context.history.session, decision)
+        except CannotCut as error:
+            cuts.move(decision.id, "failed", note=str(error))
+            raise
+        cuts.move(decision.id, "applied")
+        return decision
+
+
+def preview_cut(engine: Engine, session: Session, *, forced: bool = False) -> Decision:
+    return preview(engine, load_context(engine, history_of(engine, session)), "boundary", forced)
+
+
+def cut_to_undo(engine: Engine, session: Session) -> CutRecord:
+    """The cut that `undo` would take back."""
+    history = load_context(engine, history_of(engine, session)).history
+    in_force = cut_in_force(engine, history)
+    if in_force and (record := engine.ledger.cuts.record(in_force.id)):
+        return record
+    if history.compactions and (cut_id := history.compactions[-1].cut_id):
+        # The transcript knows of it although this ledger does not.
+        return CutRecord(cut_id, "unknown", "boundary", "", "applied", {})
+    proxied = [record for record in engine.ledger.cuts.of(session) if record.route == "proxy" and record.is_active]
+    if proxied:
+        return proxied[-1]
+    if history.compactions:
+        raise CannotCut("The last compaction of this session is the assistant's own, which compact does not undo.")
+    raise CannotCut("This session has no cut to undo.")
+
+
+def undo(engine: Engine, session: Session) -> CutRecord:
+    """Takes the cut in force back. Turns made since stay."""
+    adapter = adapter_named(session.assistant)
+    with _alone_with(session):
+        record = cut_to_undo(engine, session)
+        if adapter.cuts_at_boundaries and record.route != "proxy":
+            adapter.append_undo(session, record.id)
+        engine.ledger.cuts.move(record.id, "undone")
+        engine.ledger.sessions.note_decision(session, "its last cut was undone")
+        return record
+
+
+def _require_reachable(engine: Engine, session: Session) -> None:
+    """Checked before deciding, since a decision may pay for a summary."""
+    adapter = adapter_named(session.assistant)
+    if not adapter.cuts_at_boundaries:
+        raise CannotCut(f"{adapter.title} sessions are cut while they run. Use: compact install {adapter.name}")
+    if session.parent_id:
+        raise CannotCut("This is a subagent's session, which ends with its task. Cut its parent instead.")
+    if any(record.route == "proxy" and record.is_active for record in engine.ledger.cuts.of(session)):
+        raise CannotCut("This session is cut by the proxy. Resume it through the proxy, or undo those cuts first.")
+    if adapter.is_open(session):
+        raise CannotCut(f"{adapter.title} has this session open and would not see a cut. Quit it first.")
+
+
+@contextmanager
+def _alone_with(session: Session) -> Iterator[None]:
+    """Whoever comes second reads the transcript with the first one's cut in it."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(private_dir(state_dir() / "locks") / digest(session.assistant, session.id, digits=2), mode=0o600)
+    try:
+        with lock.acquire(timeout=_LOCK_WAIT_SECONDS):
+            yield
+    except Timeout as error:
+        raise CannotCut("Another compact process is still working on this session.") from error

@@ -1,0 +1,115 @@
+"""Asks the chosen policy about a session. Every route decides here."""
+
+import time
+
+from msgspec.structs import replace
+
+from compact.engine.config import Config
+from compact.engine.settling import is_in_transcript, settle
+from compact.engine.state import Engine
+from compact.engine.summaries import open_summary, recent_failure, write_summary
+from compact.history.context import Context, context_of
+from compact.history.cuts import Cut, NoCut, Route, SummaryRequest
+from compact.history.situation import Cache, Moment, Situation
+from compact.history.steps import History
+from compact.ledger.baseline import budget_of
+from compact.ledger.cache import lifetime_seconds
+from compact.policies.base import Decision
+
+STEPS_LEFT_ALONE_AFTER_UNDO = 10
+
+
+def load_context(engine: Engine, history: History) -> Context:
+    """What the model would read now, with our cut in force if there is one."""
+    settle(engine, history)
+    return context_of(history, cut_in_force(engine, history))
+
+
+def cut_in_force(engine: Engine, history: History, route: Route = "live") -> Cut | None:
+    """The newest cut that is replayed on this route and still fits; else the one that the transcript shows."""
+    last = history.compactions[-1] if history.compactions else None
+    ids = [
+        record.id
+        for record in reversed(engine.ledger.cuts.of(history.session))
+        if record.is_active
+        and record.route == route
+        and not is_in_transcript(history.session, record)
+        and record.reached["applied"] > (last.at if last else 0)
+    ]
+    cuts = map(engine.ledger.cuts.cut, [*ids, last.cut_id] if last and last.cut_id else ids)
+    return next((cut for cut in cuts if cut and cut.first_kept_id in history.positions), None)
+
+
+def situation_of(
+    engine: Engine, config: Config, context: Context, moment: Moment, forced: bool = False, pressure: int = 0
+) -> Situation:
+    session, steps = context.history.session, context.history.steps
+    last = next((step for step in reversed(steps) if step.model), None)
+    model, provider = (last.model, last.provider) if last else ("", "")
+    peak = max((step.usage.prompt_tokens for step in steps if step.usage), default=0)
+    natives = engine.ledger.sessions.compactions(session)
+    listed = engine.prices.window_tokens(model, provider)
+    budget = budget_of(
+        config.window_tokens or session.window_tokens, listed, peak, natives, config.output_reserve_tokens
+    )
+    idle_seconds = max(time.time() - steps[-1].at, 0) if steps and steps[-1].at else 0
+    prices = engine.prices.prices(model, provider, context.tokens)
+    return Situation(context, budget, Cache(lifetime_seconds(steps), idle_seconds), prices, moment, forced, pressure)
+
+
+def preview(engine: Engine, context: Context, moment: Moment, forced: bool = False) -> Decision:
+    """What the policy would do, with nothing recorded and no summariser called."""
+    config = engine.config_for(context.history.session.cwd)
+    policy, settings = config.chosen()
+    return policy.decide(situation_of(engine, config, context, moment, forced), settings)
+
+
+def decide(
+    engine: Engine, context: Context, moment: Moment, route: Route, *, forced: bool = False, pressure: int = 0
+) -> Decision:
+    """The policy's decision, with its reason noted for the screen.
+
+    A blocking summary is written here, as is any summary at a boundary. A `SummaryRequest` that comes back has been
+    started in the ledger: the caller passes it to `write_summary` in the background, and carries on uncut.
+    """
+    decision = _decide(engine, context, moment, route, forced, pressure)
+    engine.ledger.sessions.note_decision(context.history.session, decision.reason)
+    return decision
+
+
+def _decide(engine: Engine, context: Context, moment: Moment, route: Route, forced: bool, pressure: int) -> Decision:
+    session, cuts = context.history.session, engine.ledger.cuts
+    if not forced and (hold := _reason_to_hold(engine, context, moment)):
+        return NoCut(hold)
+    config = engine.config_for(session.cwd)
+    policy, settings = config.chosen()
+    pending = open_summary(engine, context, policy.name)
+    situation = replace(situation_of(engine, config, context, moment, forced, pressure), summary=pending)
+    decision = policy.decide(situation, settings)
+    if not isinstance(decision, SummaryRequest):
+        return decision
+
+    if not forced and (failure := recent_failure(engine, session)):
+        return NoCut(f"the summariser failed a moment ago: {failure.note}")
+    if pending:
+        cuts.move(pending.request.id, "abandoned", note="a newer summary was needed before it could be used")
+    if not cuts.start(session, decision, route):
+        return NoCut("a summary is already being written")
+    if not decision.blocking and moment != "boundary":
+        return decision
+    written = write_summary(engine, session, decision)
+    if written.text is None:
+        return NoCut(f"the summariser failed, and nothing was dropped: {written.error}")
+    result = policy.decide(replace(situation, summary=cuts.summary(decision.id)), settings)
+    return NoCut(result.reason) if isinstance(result, SummaryRequest) else result
+
+
+def _reason_to_hold(engine: Engine, context: Context, moment: Moment) -> str:
+    steps = context.history.steps
+    if context.cut and steps and context.cut.newest_id == steps[-1].id:
+        return "it was cut, and no call has been made since"
+    undone_at = max((r.reached.get("undone", 0) for r in engine.ledger.cuts.of(context.history.session)), default=0)
+    wanted = 1 if moment == "boundary" else STEPS_LEFT_ALONE_AFTER_UNDO
+    if undone_at and sum(step.at > undone_at for step in steps) < wanted:
+        return "its last cut was undone, so it is left alone for now"
+    return ""

@@ -1,0 +1,166 @@
+"""Brings the ledger up to date with the transcripts on disk."""
+
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from stat import S_ISREG
+from typing import NamedTuple
+
+import msgspec
+
+from compact.assistants import ASSISTANTS, adapter_named
+from compact.assistants.base import Cursor, Scan
+from compact.engine.state import Engine
+from compact.errors import CompactError
+from compact.history.sessions import Session
+from compact.ledger.transcripts import Progress
+
+log = logging.getLogger(__name__)
+
+_WORTH_PROCESSES_BYTES = 64 * 2**20
+_BATCH_BYTES = 8 * 2**20
+_MAX_PROCESSES = 4
+
+
+class Source(NamedTuple):
+    assistant: str
+    path: str
+
+
+class Intake(NamedTuple):
+    """After each batch of files."""
+
+    sessions: list[Session]
+    """Those that gained something, with only what the new lines say of them."""
+    done_bytes: int
+    total_bytes: int
+
+
+class _Job(NamedTuple):
+    modified_ns: int
+    source: Source
+    stamp: str
+    new_bytes: int
+    before: Progress
+
+
+def find_sources(assistants: Iterable[str] = ASSISTANTS) -> list[Source]:
+    return [Source(name, path) for name in assistants for path in adapter_named(name).find()]
+
+
+def catch_up(
+    engine: Engine, sources: Iterable[Source] | None = None, on_batch: Callable[[Intake], None] | None = None
+) -> list[Session]:
+    """Reads what is new in these files, by default in all, and returns the sessions that gained something."""
+    stamps = engine.ledger.transcripts.stamps() if sources is None else {}
+    jobs = (_job(engine, source, stamps) for source in (find_sources() if sources is None else sources))
+    # Oldest first, so that a call belongs to the session that made it rather than to a later fork.
+    batches = list(_batches(sorted(job for job in jobs if job)))
+    total_bytes, done_bytes = sum(job.new_bytes for batch in batches for job in batch), 0
+    changed: list[Session] = []
+    for batch, scans in zip(batches, _scan_all(batches, total_bytes), strict=True):
+        sessions = _store(engine, batch, msgspec.msgpack.decode(scans, type=list[Scan | str]))
+        changed += sessions
+        done_bytes += sum(job.new_bytes for job in batch)
+        if on_batch:
+            on_batch(Intake(sessions, done_bytes, total_bytes))
+    _settle(engine, changed)
+    return changed
+
+
+def _job(engine: Engine, source: Source, stamps: dict[str, str]) -> _Job | None:
+    try:
+        status = os.stat(source.path)  # noqa: PTH116 - a Path for each of thousands of files would double the time
+    except OSError:
+        return None
+    stamp = f"{status.st_size} {status.st_ino} {status.st_mtime_ns}"
+    if source.path.endswith(".db"):
+        stamp += _journal_stamp(Path(f"{source.path}-wal"))
+    if stamps.get(source.path) == stamp or not S_ISREG(status.st_mode):
+        return None
+    before = engine.ledger.transcripts.progress(source.path)
+    new_bytes = abs(status.st_size - int(before.stamp.partition(" ")[0] or 0))
+    return None if before.stamp == stamp else _Job(status.st_mtime_ns, source, stamp, new_bytes, before)
+
+
+def _journal_stamp(journal: Path) -> str:
+    try:
+        status = journal.stat()
+    except OSError:
+        return ""
+    return f" {status.st_size} {status.st_mtime_ns}" if status.st_size else ""
+
+
+def _batches(jobs: Sequence[_Job]) -> Iterator[list[_Job]]:
+    batch, size = [], 0
+    for job in jobs:
+        batch.append(job)
+        size += job.new_bytes
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _scan_all(batches: list[list[_Job]], total_bytes: int) -> Iterator[bytes]:
+    processes = min(os.cpu_count() or 1, _MAX_PROCESSES, len(batches))
+    if total_bytes < _WORTH_PROCESSES_BYTES or processes < 2:
+        yield from map(_scan_batch, batches)
+        return
+    import multiprocessing
+    import signal
+
+    # Forking starts at once, but is safe only with one thread, and not on macOS.
+    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    context = multiprocessing.get_context("fork" if can_fork else "spawn")
+    with context.Pool(processes, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        yield from pool.imap(_scan_batch, batches)
+
+
+def _scan_batch(batch: list[_Job]) -> bytes:
+    return msgspec.msgpack.encode([_scan(job) for job in batch])
+
+
+def _scan(job: _Job) -> Scan | str:
+    """Or why the file could not be read. One bad file must not stop the others."""
+    cursor = msgspec.msgpack.decode(job.before.cursor, type=Cursor) if job.before.cursor else Cursor()
+    try:
+        return adapter_named(job.source.assistant).scan(Path(job.source.path), cursor)
+    except OSError as error:
+        return error.strerror or str(error)
+    except CompactError as error:
+        return str(error)
+    except Exception as error:
+        return f"its format was not understood ({error!r})"
+
+
+def _store(engine: Engine, batch: list[_Job], scans: list[Scan | str]) -> list[Session]:
+    ledger, sessions = engine.ledger, []
+    with ledger.database.writing():
+        for job, scan in zip(batch, scans, strict=True):
+            assistant, path = job.source
+            if isinstance(scan, str):
+                log.warning("Cannot read %s: %s", path, scan)
+                continue
+            # Saving twice does no harm, so this needs no care for another process that read the same lines.
+            ledger.sessions.save(assistant, scan.sessions, scan.calls, scan.compactions)
+            skipped = scan.skipped_lines + (0 if scan.from_start else job.before.skipped_lines)
+            ledger.transcripts.save(path, assistant, Progress(job.stamp, msgspec.msgpack.encode(scan.cursor), skipped))
+            sessions += scan.sessions
+    return sessions
+
+
+def _settle(engine: Engine, changed: list[Session]) -> None:
+    unsettled = engine.ledger.cuts.unsettled_sessions() if changed else set()
+    for session in {(s.id, s.assistant): s for s in changed if (s.id, s.assistant) in unsettled}.values():
+        from compact.engine.lookup import history_of
+        from compact.engine.settling import settle
+
+        try:
+            settle(engine, history_of(engine, session))
+        except CompactError as error:
+            log.warning("%s", error)

@@ -1,0 +1,77 @@
+"""Started is not consumed: a cut counts only once a later call shows that it was carried."""
+
+from compact.assistants import adapter_named
+from compact.engine.state import Engine
+from compact.history.cuts import Cut
+from compact.history.sessions import Session
+from compact.history.steps import History
+from compact.history.tokens import calibrate, estimated_tokens, text_tokens
+from compact.ledger.cuts import CutRecord
+
+
+def is_in_transcript(session: Session, record: CutRecord) -> bool:
+    """Whether the transcript shows this kind of cut. The others are replayed on each request from the ledger."""
+    return record.route != "proxy" and adapter_named(session.assistant).cuts_at_boundaries
+
+
+def settle(engine: Engine, history: History) -> None:
+    """Moves each cut that is on its way to the state that the history shows. The proxy settles its own."""
+    cuts = engine.ledger.cuts
+    for record in cuts.of(history.session):
+        if record.state in ("ready", "applied") and record.route != "proxy" and (cut := cuts.cut(record.id)):
+            if is_in_transcript(history.session, record):
+                _settle_recorded(engine, history, record, cut)
+            else:
+                _settle_replayed(engine, history, record, cut)
+
+
+def consume(engine: Engine, history: History, cut: Cut, index: int) -> None:
+    """Marks the cut as carried by the step at `index`, and measures what it removed."""
+    step = history.steps[index]
+    removed = cut.tokens_before - cut.tokens_after
+    if step.usage:
+        removed = _prompt_without(history, cut, index) - step.usage.prompt_tokens
+    engine.ledger.cuts.move(cut.id, "consumed", step.at, removed_tokens=removed, first_call=step.id)
+
+
+def _settle_recorded(engine: Engine, history: History, record: CutRecord, cut: Cut) -> None:
+    cuts, compactions = engine.ledger.cuts, history.compactions
+    position = next((i for i in reversed(range(len(compactions))) if compactions[i].cut_id == cut.id), None)
+    if position is None:
+        if any(step.at > record.reached[record.state] for step in history.steps[-1:]):
+            cuts.move(cut.id, "abandoned", note="the session went on without it")
+        return
+    cuts.move(cut.id, "applied")
+    first = compactions[position].before_step
+    if any(later.before_step == first for later in compactions[position + 1 :]):
+        return  # Another took its place before any call, but undoing that one would bring it back.
+    if first < len(history.steps):
+        consume(engine, history, cut, first)
+        _abandon_overtaken(engine, history, position)
+
+
+def _abandon_overtaken(engine: Engine, history: History, position: int) -> None:
+    for earlier in history.compactions[:position]:
+        if earlier.cut_id and earlier.before_step == history.compactions[position].before_step:
+            engine.ledger.cuts.move(earlier.cut_id, "abandoned", note="another cut took its place before any call")
+
+
+def _settle_replayed(engine: Engine, history: History, record: CutRecord, cut: Cut) -> None:
+    newest = history.positions.get(cut.newest_id)
+    if record.state != "applied" or newest is None or newest + 1 == len(history.steps):
+        return
+    usage = history.steps[newest + 1].usage
+    # Nothing but its size shows whether a request was changed on its way out.
+    if usage and usage.prompt_tokens >= _prompt_without(history, cut, newest + 1) > cut.tokens_after:
+        return
+    if usage or newest + 2 < len(history.steps):
+        consume(engine, history, cut, newest + 1)
+
+
+def _prompt_without(history: History, cut: Cut, index: int) -> int:
+    """The prompt that the step at `index` would have had if nothing had been cut just before it."""
+    steps, ratio = history.steps, calibrate(history.steps[:index])
+    previous = steps[index - 1]
+    if previous.usage:
+        return previous.usage.prompt_tokens + estimated_tokens(previous, ratio)
+    return cut.tokens_before + sum(text_tokens(message.text, ratio) for message in previous.after)

@@ -1,0 +1,85 @@
+"""What a session would have cost without our cuts, with the assistant still compacting by itself.
+
+The agent is taken to act as it did. So the baseline's prompt is the real one plus what cuts removed, until that
+fills the window and the assistant replaces it with a summary.
+"""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from compact.history.sessions import Call, NativeCompaction
+from compact.history.situation import Budget
+from compact.history.usage import Usage
+from compact.ledger.cache import AN_HOUR, was_warm
+
+NAME = "no cuts, with the assistant compacting by itself when its window is full"
+NATIVE_SUMMARY_TOKENS = 4_000
+_SMALL_WINDOW_TOKENS = Budget().window_tokens
+
+
+class Change(Struct):
+    """What happened to the prefix just before a call."""
+
+    removed_tokens: int = 0
+    """By our cuts; negative for an undo."""
+    by_us: bool = False
+    native: bool = False
+
+
+class Baseline:
+    def __init__(self, limit_tokens: int, fixed_tokens: int, ttl_seconds: float) -> None:
+        self._limit_tokens, self._fixed_tokens, self._ttl_seconds = limit_tokens, fixed_tokens, ttl_seconds
+        self._extra_tokens = self._last_prompt_tokens = 0
+        self._previous: Call | None = None
+        self._reads_cache = self._writes_cache = False
+
+    def instead_of(self, call: Call, change: Change, overhead_tokens: int) -> list[Usage]:
+        """What the baseline uses where the real session made this call. Give it every call, in order."""
+        real, previous, usages = call.usage, self._previous, []
+        self._reads_cache |= real.cache_read_tokens > 0
+        self._writes_cache |= real.cache_write_tokens > 0
+        self._extra_tokens = 0 if change.native else self._extra_tokens + change.removed_tokens
+        prompt = max(real.prompt_tokens + self._extra_tokens - overhead_tokens, 0)
+        if previous is None or change.native:
+            is_warm = False
+        elif change.by_us:
+            is_warm = self._reads_cache and call.at - previous.at < self._ttl_seconds and call.model == previous.model
+        else:
+            is_warm = was_warm(previous.usage, real)
+
+        if not is_warm:
+            read = min(real.cache_read_tokens, self._fixed_tokens) if change.by_us else real.cache_read_tokens
+        elif change.by_us:
+            read = self._last_prompt_tokens
+        else:
+            read = real.cache_read_tokens + prompt - real.prompt_tokens
+
+        if self._extra_tokens > 0 and prompt > self._limit_tokens:
+            usages.append(self._usage(prompt, read, Usage(output_tokens=NATIVE_SUMMARY_TOKENS)))
+            prompt, read = self._fixed_tokens + NATIVE_SUMMARY_TOKENS, self._fixed_tokens * self._reads_cache
+            self._extra_tokens = prompt - real.prompt_tokens + overhead_tokens
+        self._previous, self._last_prompt_tokens = call, prompt
+        is_same = (prompt, read) == (real.prompt_tokens, real.cache_read_tokens)
+        return [*usages, real if is_same else self._usage(prompt, read, real)]
+
+    def _usage(self, prompt: int, read: int, like: Usage) -> Usage:
+        read = max(min(read, prompt), 0)
+        plain = min(like.input_tokens, prompt - read) if self._writes_cache else prompt - read
+        written = prompt - read - plain
+        return Usage(plain, like.output_tokens, read, written, written if self._ttl_seconds >= AN_HOUR else 0)
+
+
+def budget_of(
+    stated: int | None, listed: int | None, peak_tokens: int, natives: Sequence[NativeCompaction], reserve_tokens: int
+) -> Budget:
+    """With the window that the client works with: as the user or the client states it, or as the session shows it."""
+    if stated:
+        window = stated
+    elif peak_tokens > _SMALL_WINDOW_TOKENS:
+        window = listed if listed and listed > peak_tokens else max(1_000_000, peak_tokens)
+    elif any(0.7 * _SMALL_WINDOW_TOKENS < native.tokens_before < _SMALL_WINDOW_TOKENS for native in natives):
+        window = _SMALL_WINDOW_TOKENS
+    else:
+        window = listed or _SMALL_WINDOW_TOKENS
+    return Budget(window, min(reserve_tokens, window // 2))

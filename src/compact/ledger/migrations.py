@@ -1,0 +1,84 @@
+"""The schema, as numbered steps. The database's `user_version` is how many it has had. Released steps never change."""
+
+MIGRATIONS = [
+    """
+    CREATE TABLE transcripts (
+        path TEXT PRIMARY KEY,
+        assistant TEXT NOT NULL,
+        stamp TEXT NOT NULL,
+        cursor BLOB NOT NULL,
+        skipped_lines INTEGER NOT NULL
+    );
+    CREATE TABLE sessions (
+        number INTEGER PRIMARY KEY,
+        assistant TEXT NOT NULL,
+        id TEXT NOT NULL,
+        path TEXT NOT NULL,
+        parent_id TEXT NOT NULL,
+        cwd TEXT NOT NULL,
+        title TEXT NOT NULL,
+        branch TEXT NOT NULL,
+        version TEXT NOT NULL,
+        active_at REAL NOT NULL,
+        window_tokens INTEGER NOT NULL,
+        overhead_tokens INTEGER NOT NULL DEFAULT 0,
+        overhead_since REAL NOT NULL DEFAULT 0,
+        decision TEXT NOT NULL DEFAULT '',
+        revision INTEGER NOT NULL DEFAULT 0,
+        UNIQUE (id, assistant)
+    );
+    CREATE TABLE calls (
+        key TEXT NOT NULL UNIQUE,
+        session INTEGER NOT NULL REFERENCES sessions,
+        at REAL NOT NULL,
+        model TEXT NOT NULL,
+        provider TEXT NOT NULL,
+        copied INTEGER NOT NULL,
+        changes_tools INTEGER NOT NULL,
+        input_tokens INTEGER NOT NULL,
+        output_tokens INTEGER NOT NULL,
+        cache_read_tokens INTEGER NOT NULL,
+        cache_write_tokens INTEGER NOT NULL,
+        cache_write_1h_tokens INTEGER NOT NULL
+    );
+    CREATE INDEX calls_in_order ON calls (session, at);
+    CREATE TABLE native_compactions (
+        session INTEGER NOT NULL REFERENCES sessions,
+        key TEXT NOT NULL,
+        at REAL NOT NULL,
+        tokens_before INTEGER NOT NULL,
+        PRIMARY KEY (session, key)
+    );
+    CREATE TABLE cuts (
+        id TEXT PRIMARY KEY,
+        session INTEGER NOT NULL REFERENCES sessions,
+        state TEXT NOT NULL,
+        record TEXT NOT NULL,
+        cut TEXT,
+        summary TEXT
+    );
+    CREATE INDEX cuts_by_session ON cuts (session);
+    CREATE TABLE stubs (
+        ref TEXT NOT NULL,
+        session INTEGER NOT NULL REFERENCES sessions,
+        step_id TEXT NOT NULL,
+        last_step_id TEXT NOT NULL,
+        PRIMARY KEY (ref, session)
+    ) WITHOUT ROWID;
+    CREATE TABLE summariser_calls (
+        session INTEGER NOT NULL REFERENCES sessions,
+        call TEXT NOT NULL
+    );
+    CREATE INDEX summariser_calls_by_session ON summariser_calls (session);
+    CREATE TABLE derived (
+        kind TEXT NOT NULL,
+        key TEXT NOT NULL,
+        basis TEXT NOT NULL,
+        value BLOB NOT NULL,
+        PRIMARY KEY (kind, key)
+    );
+    CREATE TRIGGER call_changed AFTER UPDATE ON calls BEGIN
+        UPDATE sessions SET revision = revision + 1 WHERE number = old.session;
+    END;
+    """,
+]

@@ -1,0 +1,156 @@
+"""Sessions, their calls and the assistants' own compactions. They stay when their transcripts go."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from compact.history.sessions import Call, NativeCompaction, Session
+from compact.history.usage import Usage
+from compact.ledger.database import Database
+
+_FIELDS = Session.__struct_fields__
+_COUNTERS = Usage.__struct_fields__
+
+_SAVE_SESSION = f"""
+    INSERT INTO sessions ({", ".join(_FIELDS)}) VALUES ({", ".join("?" * len(_FIELDS))})
+    ON CONFLICT (id, assistant) DO UPDATE SET
+        path = iif(excluded.path != '' AND (path = '' OR excluded.active_at >= active_at), excluded.path, path),
+        parent_id = iif(parent_id = '', excluded.parent_id, parent_id),
+        cwd = iif(cwd = '', excluded.cwd, cwd),
+        title = iif(excluded.title = '', title, excluded.title),
+        branch = iif(excluded.branch = '', branch, excluded.branch),
+        version = iif(excluded.version = '', version, excluded.version),
+        active_at = max(active_at, excluded.active_at),
+        window_tokens = iif(excluded.window_tokens, excluded.window_tokens, window_tokens)
+"""
+_TOTAL = "{0}.input_tokens + {0}.output_tokens + {0}.cache_read_tokens + {0}.cache_write_tokens"
+_IS_FULLER = f"{_TOTAL.format('excluded')} >= {_TOTAL.format('calls')}"
+_SAVE_CALL = f"""
+    INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (key) DO UPDATE SET
+        session = iif(copied > excluded.copied, excluded.session, session),
+        at = iif(copied > excluded.copied, excluded.at, at),
+        model = iif(model = '', excluded.model, model),
+        copied = min(copied, excluded.copied),
+        changes_tools = max(changes_tools, excluded.changes_tools),
+        {", ".join(f"{name} = iif({_IS_FULLER}, excluded.{name}, {name})" for name in _COUNTERS)}
+"""
+
+
+class SessionRow(Struct, frozen=True):
+    session: Session
+    number: int
+    overhead_tokens: int
+    """What our tools and brief add to each call from `overhead_since` on. It counts against the saving."""
+    overhead_since: float
+    decision: str
+    """Why the policy last cut, or did not."""
+    revision: int
+    """Changes with anything that the session's account depends on."""
+
+
+class Sessions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def save(
+        self,
+        assistant: str,
+        sessions: Sequence[Session],
+        calls: Sequence[Call] = (),
+        compactions: Sequence[NativeCompaction] = (),
+    ) -> None:
+        """Saving the same again changes nothing. Under one key, the call with the largest usage counts."""
+        with self._database.writing() as connection:
+            connection.executemany(_SAVE_SESSION, map(astuple, sessions))
+            ids = {s.id for s in sessions} | {c.session_id for c in calls} | {c.session_id for c in compactions}
+            numbers = {id: touch(self._database, Session(assistant, id, "")) for id in ids}
+            rows = [
+                (c.key, numbers[c.session_id], c.at, c.model, c.provider, c.copied, c.changes_tools, *astuple(c.usage))
+                for c in calls
+            ]
+            connection.executemany(_SAVE_CALL, rows)
+            connection.executemany(
+                "INSERT OR IGNORE INTO native_compactions VALUES (?, ?, ?, ?)",
+                [(numbers[c.session_id], c.key, c.at, c.tokens_before) for c in compactions],
+            )
+
+    def all(self) -> list[SessionRow]:
+        """The most recently active first."""
+        return self._select("1")
+
+    def row(self, session: Session) -> SessionRow | None:
+        return next(iter(self._select("id = ? AND assistant = ?", session.id, session.assistant)), None)
+
+    def starting_with(self, prefix: str) -> list[Session]:
+        return [row.session for row in self._select("instr(lower(id), lower(?)) = 1", prefix)]
+
+    def held_by(self, path: str) -> list[Session]:
+        return [row.session for row in self._select("path = ?", path)]
+
+    def children(self, parent: Session) -> list[SessionRow]:
+        return self._select("parent_id = ? AND assistant = ?", parent.id, parent.assistant)
+
+    def calls(self, session: Session) -> list[Call]:
+        rows = self._database.execute(
+            f"SELECT key, at, model, provider, changes_tools, {', '.join(_COUNTERS)} FROM calls "
+            f"WHERE session = {NUMBER} ORDER BY at, rowid",
+            identity(session),
+        )
+        return [Call(r[0], session.id, r[1], r[2], Usage(*r[5:]), r[3], False, bool(r[4])) for r in rows]
+
+    def compactions(self, session: Session) -> list[NativeCompaction]:
+        query = f"SELECT key, at, tokens_before FROM native_compactions WHERE session = {NUMBER} ORDER BY at"
+        rows = self._database.execute(query, identity(session))
+        return [NativeCompaction(key, session.id, at, tokens) for key, at, tokens in rows]
+
+    def add_summariser_call(self, session: Session, model: str, provider: str, usage: Usage) -> None:
+        """Charged to the session whether or not anything came of it."""
+        call = msgspec.json.encode(Call("", session.id, time.time(), model, usage, provider)).decode()
+        with self._database.writing() as connection:
+            connection.execute("INSERT INTO summariser_calls VALUES (?, ?)", (touch(self._database, session), call))
+
+    def summariser_calls(self, session: Session) -> list[Call]:
+        rows = self._database.execute(f"SELECT call FROM summariser_calls WHERE session = {NUMBER}", identity(session))
+        return [msgspec.json.decode(call, type=Call) for (call,) in rows]
+
+    def note_decision(self, session: Session, reason: str) -> None:
+        with self._database.writing() as connection:
+            number = touch(self._database, session)
+            connection.execute("UPDATE sessions SET decision = ? WHERE number = ?", (reason, number))
+
+    def note_overhead(self, session: Session, tokens: int) -> None:
+        with self._database.writing() as connection:
+            connection.execute(
+                "UPDATE sessions SET overhead_tokens = ?, overhead_since = iif(overhead_since, overhead_since, ?) "
+                "WHERE number = ?",
+                (tokens, time.time(), touch(self._database, session)),
+            )
+
+    def _select(self, condition: str, *values: str) -> list[SessionRow]:
+        rows: Iterable[Any] = self._database.execute(
+            f"SELECT {', '.join(_FIELDS)}, {', '.join(SessionRow.__struct_fields__[1:])} FROM sessions "
+            f"WHERE {condition} ORDER BY active_at DESC, number DESC",
+            values,
+        )
+        return [SessionRow(Session(*row[: len(_FIELDS)]), *row[len(_FIELDS) :]) for row in rows]
+
+
+NUMBER = "(SELECT number FROM sessions WHERE id = ? AND assistant = ?)"
+"""SQL for the number of the session whose `identity` is bound to it."""
+
+
+def identity(session: Session) -> tuple[str, str]:
+    return session.id, session.assistant
+
+
+def touch(database: Database, session: Session) -> int:
+    """The session's number, after marking it as changed. A session not seen before is added."""
+    update = "UPDATE sessions SET revision = revision + 1 WHERE id = ? AND assistant = ? RETURNING number"
+    if rows := database.execute(update, identity(session)).fetchall():
+        return int(rows[0][0])
+    return database.execute(_SAVE_SESSION, astuple(session)).lastrowid or 0
