@@ -1,0 +1,152 @@
+import json
+import shutil
+import stat
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compact.errors import CompactError
+from compact.hooks import settings_files
+from compact.hooks.changes import ListItem, OwnFile, Setting
+from compact.hooks.installer import Installer
+from compact.hooks.installing import install, uninstall
+from compact.locations import state_dir
+
+OUR_HOOK = {"command": "ours"}
+AS_SAVED = {
+    "plain.json": '{"model": "opus", "hooks": {"End": [{"command": "mine"}]}}',
+    "windows.json": '\ufeff{\r\n\t"model": "缓存",\r\n\t"n": 1.50\r\n}\r\n',
+    "blank.json": "\n",
+    "commented.toml": '# mine\nmodel = "gpt"  # why\n\n[servers.other]\ncommand = "x"\n',
+    "commented.yaml": "# mine\nmodel: 'no'  # why\nhooks:\n  End:\n    - command: mine\n",
+}
+
+
+class Made(Installer):
+    program = "made-up"
+
+    def __init__(self, settings, hook=OUR_HOOK):
+        self.settings, self.hook = settings, hook
+
+    def config_dir(self):
+        return self.settings.parent
+
+    def changes(self):
+        return [
+            OwnFile(str(self.config_dir() / "plugins/compact/shim.js"), "ours\n"),
+            Setting(str(self.settings), ("servers", "compact"), {"args": ["mcp"]}),
+            ListItem(str(self.settings), ("hooks", "End"), self.hook),
+        ]
+
+    def route(self, version):
+        return "live"
+
+
+def made(home, name, text=None):
+    settings = home / "config" / name
+    if text is not None:
+        settings.parent.mkdir(exist_ok=True)
+        settings.write_bytes(text.encode())
+    return Made(settings)
+
+
+def put(installer, **options):
+    return install(installer, installer.changes(), **options)
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("name", [*AS_SAVED, "absent.json"])
+def test_installing_twice_and_uninstalling_restores_every_byte(home, name):
+    installer = made(home, name, AS_SAVED.get(name))
+    before, own = snapshot(home), settings_files.read(installer.settings)
+
+    assert len(put(installer)) == 3
+    settings, once = settings_files.read(installer.settings), snapshot(home)
+    assert settings["servers"]["compact"] == {"args": ["mcp"]}
+    assert settings["hooks"]["End"] == [*own.get("hooks", {}).get("End", []), OUR_HOOK]
+    assert settings.get("model") == own.get("model")
+    assert put(installer) == []
+    assert snapshot(home) == once
+
+    assert len(uninstall(installer)) == 3
+    assert snapshot(home) == before
+    assert uninstall(installer) == []
+
+
+@pytest.mark.parametrize("name", ["commented.toml", "commented.yaml", "windows.json"])
+def test_comments_and_line_ends_are_kept(home, name):
+    installer = made(home, name, AS_SAVED[name])
+    put(installer)
+    assert installer.settings.read_bytes().startswith("".join(AS_SAVED[name].splitlines(True)[:2]).encode())
+
+
+@given(st.dictionaries(st.sampled_from(["model", "theme", "缓存"]), st.integers() | st.text(), min_size=1))
+def test_what_the_user_changed_since_survives_reinstalling_and_uninstalling(home, added):
+    installer = made(home, "plain.json", AS_SAVED["plain.json"])
+    put(installer)
+    settings = json.loads(installer.settings.read_text()) | added
+    settings["hooks"]["End"].append({"command": "later"})
+    installer.settings.write_text(json.dumps(settings))
+    put(installer)
+    uninstall(installer)
+    hooks = {"End": [{"command": "mine"}, {"command": "later"}]}
+    assert json.loads(installer.settings.read_text()) == {"model": "opus", "hooks": hooks} | added
+
+
+def test_a_new_installation_replaces_the_old_ones_entries(home):
+    installer = made(home, "s.json")
+    put(installer)
+    put(Made(installer.settings, {"command": "moved"}))
+    assert settings_files.read(installer.settings)["hooks"] == {"End": [{"command": "moved"}]}
+
+
+def test_a_value_that_we_replaced_comes_back_and_one_that_the_user_replaced_stays(home):
+    installer = made(home, "s.json", '{"servers": {"compact": "earlier"}}')
+    put(installer)
+    installer.settings.write_text(installer.settings.read_text() + "\n")
+    uninstall(installer)
+    assert settings_files.read(installer.settings) == {"servers": {"compact": "earlier"}}
+
+    put(installer)
+    installer.settings.write_text('{"servers": {"compact": "edited"}}')
+    uninstall(installer)
+    assert settings_files.read(installer.settings) == {"servers": {"compact": "edited"}}
+
+
+def test_uninstalling_works_after_our_state_was_deleted(home):
+    installer = made(home, "plain.json", AS_SAVED["plain.json"])
+    put(installer)
+    shutil.rmtree(state_dir())
+    uninstall(installer)
+    assert settings_files.read(installer.settings) == json.loads(AS_SAVED["plain.json"])
+    assert list(installer.config_dir().iterdir()) == [installer.settings]
+
+
+def test_a_linked_settings_file_stays_a_link_with_its_mode(home):
+    installer, target = made(home, "s.json", ""), home / "dotfiles.json"
+    target.write_text("{}")
+    target.chmod(0o644)
+    installer.settings.unlink()
+    installer.settings.symlink_to(target)
+    put(installer)
+    assert installer.settings.is_symlink()
+    assert "compact" in target.read_text()
+    assert stat.S_IMODE(target.stat().st_mode) == 0o644
+
+
+@pytest.mark.parametrize("text", ["{broken", "[]", '{"hooks": 3}', '{"hooks": {"End": {}}}', "[" * 10**5, "// a\n{}"], ids=range(6))
+def test_settings_that_cannot_be_edited_safely_stop_everything(home, text):
+    installer = made(home, "s.json", text)
+    before = snapshot(home)
+    with pytest.raises(CompactError, match=r"s\.json"):
+        put(installer)
+    assert snapshot(home) == before
+
+
+def test_a_dry_run_writes_nothing(home):
+    assert len(put(made(home, "s.json"), dry_run=True)) == 3
+    assert snapshot(home) == {}
