@@ -8,6 +8,9 @@ from compact.assistants.base import Adapter
 ASSISTANTS = (
     "claude",
     "codex",
+    "opencode",
+    "pi",
+    "hermes",
 )
 """Each names a module here that has an `ADAPTER`."""
 

@@ -1,0 +1,95 @@
+"""The rows of Hermes's state database. Columns vary between versions, so a missing one reads as empty."""
+
+import json
+import sqlite3
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from compact.assistants.databases import snapshot
+from compact.assistants.folding import tool_input
+from compact.history.steps import ToolCall
+
+Row = dict[str, Any]
+
+SUMMARY_STARTS = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]:")
+MERGED_START = "[PRIOR CONTEXT — for reference only; not a new message]\n"
+"""Where roles would not alternate, Hermes puts its summary inside the first message that it keeps."""
+
+_MERGED_SUMMARY = "\n\n[END OF PRIOR CONTEXT — COMPACTION SUMMARY BELOW]\n\n"
+_JSON_CONTENT = "\0json:"
+
+
+def open_state(path: Path) -> AbstractContextManager[sqlite3.Connection]:
+    return snapshot(path, ("sessions", "messages", "session_model_usage"))
+
+
+class Sessions:
+    """Hermes may go on under a new id after a compaction. The whole conversation keeps its first."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        rows = database.execute("SELECT * FROM sessions ORDER BY started_at")
+        self.rows: dict[str, Row] = {row["id"]: {**row, "system_prompt": None} for row in rows}
+        self.first_ids: dict[str, str] = {}
+        for session_id, row in self.rows.items():
+            parent = self.rows.get(row.get("parent_session_id") or "", {})
+            continues = parent.get("end_reason") == "compression" and row["started_at"] >= (parent["ended_at"] or 0)
+            is_same = continues and not _has_origin(row, "_delegate_from") and not _has_origin(row, "_branched_from")
+            self.first_ids[session_id] = self.first_ids.get(parent["id"], session_id) if is_same else session_id
+
+    def parts_of(self, first_id: str) -> list[str]:
+        return [session_id for session_id, first in self.first_ids.items() if first == first_id]
+
+    def parent_of(self, first_id: str) -> str:
+        """The session that delegated this one. A branch is a session of its own."""
+        row = self.rows[first_id]
+        return "" if _has_origin(row, "_branched_from") else self.first_ids.get(row.get("parent_session_id") or "", "")
+
+
+def _has_origin(row: Row, marker: str) -> bool:
+    return f'"{marker}"' in str(row.get("model_config"))
+
+
+def parsed(text: Any) -> Any:
+    """The value that JSON text holds, or None."""
+    try:
+        return json.loads(text)
+    except (TypeError, ValueError, RecursionError):
+        return None
+
+
+def content_of(row: Row) -> Any:
+    """Text, or a list of parts."""
+    content = row.get("content")
+    is_json = isinstance(content, str) and content.startswith(_JSON_CONTENT)
+    return parsed(str(content).removeprefix(_JSON_CONTENT)) if is_json else content
+
+
+def text_and_images(row: Row) -> tuple[str, int]:
+    content = content_of(row)
+    if not isinstance(content, list):
+        return str(content or ""), 0
+    parts = [part for part in content if isinstance(part, dict)]
+    texts = (str(part["text"]) for part in parts if part.get("text"))
+    return "\n".join(texts), sum("image" in str(part.get("type")) for part in parts)
+
+
+def split_summary(text: str) -> tuple[str, str]:
+    """A message's own text, and the summary that Hermes wrote into it or in its place."""
+    if text.startswith(MERGED_START):
+        own, _, summary = text.removeprefix(MERGED_START).rpartition(_MERGED_SUMMARY)
+        return own, summary
+    return ("", text) if text.startswith(SUMMARY_STARTS) else (text, "")
+
+
+def calls_of(row: Row) -> tuple[ToolCall, ...]:
+    calls = parsed(row.get("tool_calls"))
+    return tuple(_call(call) for call in calls if isinstance(call, dict)) if isinstance(calls, list) else ()
+
+
+def _call(call: Row) -> ToolCall:
+    function = call["function"] if isinstance(call.get("function"), dict) else call
+    arguments = function.get("arguments")
+    value = parsed(arguments)
+    name = str(function.get("name") or "")
+    return ToolCall(str(call.get("id") or ""), name, tool_input(arguments if value is None else value))

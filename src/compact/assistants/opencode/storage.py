@@ -1,0 +1,94 @@
+"""Loads conversations from OpenCode's database, or from an export."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from compact.assistants.databases import has_table, snapshot
+from compact.assistants.jsonl import decode_leniently
+from compact.assistants.opencode.records import Conversation, Entry, Info, Part, Revert, SessionInfo, Times
+from compact.errors import CompactError
+
+MAX_EXPORT_BYTES = 2**30
+_TABLES = ("session", "message", "part")
+_CONVERSATION, _INFO = msgspec.json.Decoder(Conversation), msgspec.json.Decoder(Info)
+_PART, _REVERT = msgspec.json.Decoder(Part), msgspec.json.Decoder(Revert)
+
+T = TypeVar("T")
+
+
+def load_export(path: Path) -> Conversation | None:
+    """None if it is damaged, or still being written."""
+    if path.stat().st_size > MAX_EXPORT_BYTES:
+        raise CompactError(f"{path} is over the limit of {MAX_EXPORT_BYTES >> 20} MB for an export.")
+    data = path.read_bytes()
+    # Some versions print a line of progress before the JSON.
+    return _decode(data[data.find(b"{") :], _CONVERSATION)
+
+
+class Store:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self.skipped_rows = 0
+
+    def changed_since(self, milliseconds: float) -> dict[str, float]:
+        """The sessions that were written to after then, each with the time of its last write."""
+        if not all(has_table(self._database, table) for table in _TABLES):
+            return {}
+        rows = self._database.execute(
+            "SELECT id, max(time_updated) FROM (SELECT id, time_updated FROM session WHERE time_updated > :since "
+            "UNION ALL SELECT session_id, time_updated FROM message WHERE time_updated > :since) GROUP BY id",
+            {"since": milliseconds},
+        )
+        return {row[0]: row[1] for row in rows}
+
+    def conversation(self, session_id: str, since_milliseconds: float = -1) -> Conversation | None:
+        """With the messages that were written to after then."""
+        found = self._database.execute("SELECT * FROM session WHERE id = ?", (session_id,)).fetchone()
+        if found is None:
+            return None
+        row = dict(found)
+        times = Times(row.get("time_created") or 0, row["time_updated"] or 0)
+        revert = _decode(str(row["revert"]).encode(), _REVERT) if row.get("revert") else None
+        info = SessionInfo(
+            session_id, row.get("parent_id"), row.get("directory"), row.get("title"), row.get("version"), times, revert
+        )
+        return Conversation(info, list(self._messages(session_id, since_milliseconds)))
+
+    def _messages(self, session_id: str, since_milliseconds: float) -> Iterator[Entry]:
+        rows = self._database.execute(
+            "SELECT id, CAST(data AS BLOB) FROM message WHERE session_id = ? AND time_updated > ? "
+            "ORDER BY time_created, id",
+            (session_id, since_milliseconds),
+        )
+        for message_id, data in rows:
+            if info := self._decode_row(data, _INFO):
+                info.id = message_id
+                query = "SELECT CAST(data AS BLOB) FROM part WHERE message_id = ? ORDER BY id"
+                parts = (self._decode_row(row[0], _PART) for row in self._database.execute(query, (message_id,)))
+                yield Entry(info, [part for part in parts if part])
+
+    def _decode_row(self, data: bytes | None, decoder: msgspec.json.Decoder[T]) -> T | None:
+        value = _decode(data or b"", decoder)
+        self.skipped_rows += value is None
+        return value
+
+
+@contextmanager
+def open_store(path: Path) -> Iterator[Store]:
+    with snapshot(path, _TABLES) as database:
+        yield Store(database)
+
+
+def _decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T | None:
+    try:
+        try:
+            return decoder.decode(data)
+        except ValueError:
+            return decode_leniently(data, decoder)
+    except (ValueError, RecursionError):
+        return None

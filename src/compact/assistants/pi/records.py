@@ -1,0 +1,98 @@
+"""The entries of a pi session. Version 1 is a list; later versions link entries into a tree."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from compact.history.sessions import UNIQUE_ID_CHARS
+from compact.history.steps import Message
+from compact.history.usage import Usage
+
+# Greedy, because the text inside may imitate the closing tag.
+_EXPANDED = re.compile(r'(?:<skill name=".*</skill>|<file name=".*</file>)\n*', re.DOTALL)
+
+
+class Tokens(Struct, rename="camel", gc=False):
+    input: int | None = None
+    output: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+
+
+class Block(Struct, gc=False):
+    type: str = ""
+    text: str | None = None
+    thinking: str | None = None
+    id: str | None = None
+    name: str | None = None
+    arguments: Any = None
+
+
+class AgentMessage(Struct, rename="camel", gc=False):
+    role: str = ""
+    content: str | list[Block] | None = None
+    timestamp: Any = None
+    model: str | None = None
+    provider: str | None = None
+    response_id: str | None = None
+    tokens: Tokens | None = msgspec.field(default=None, name="usage")
+    stop_reason: str | None = None
+    tool_call_id: str | None = None
+    is_error: bool | None = None
+    details: Any = None
+    command: str | None = None
+    output: str | None = None
+    exclude_from_context: bool | None = None
+
+    @property
+    def usage(self) -> Usage | None:
+        tokens = self.tokens or Tokens()
+        usage = Usage(tokens.input or 0, tokens.output or 0, tokens.cache_read or 0, tokens.cache_write or 0)
+        return usage if usage.total_tokens else None
+
+    @property
+    def step_id(self) -> str:
+        """Not the entry's id: an old file gets new ones when pi opens it, and extensions do not see them."""
+        return (
+            self.response_id
+            if self.response_id and len(self.response_id) >= UNIQUE_ID_CHARS
+            else f"at-{self.timestamp}"
+        )
+
+
+class Entry(Struct, rename="camel", gc=False):
+    type: str = ""
+    id: str | None = None
+    parent_id: str | None = None
+    timestamp: Any = None
+    message: AgentMessage | None = None
+    content: str | list[Block] | None = None
+    summary: str | None = None
+    first_kept_entry_id: str | None = None
+    first_kept_entry_index: int | None = None
+    tokens_before: int | None = None
+    name: str | None = None
+    cwd: str | None = None
+    parent_session: str | None = None
+    branched_from: str | None = None
+
+
+ENTRY = msgspec.json.Decoder(Entry)
+
+
+def text_and_images(content: str | list[Block] | None) -> tuple[str, int]:
+    if not isinstance(content, list):
+        return content or "", 0
+    return "\n".join(block.text for block in content if block.text), sum(block.type == "image" for block in content)
+
+
+def speech(message: AgentMessage, at: float) -> Iterator[Message]:
+    """A user message. pi puts a skill's text and the files named with @ before what was typed."""
+    text, images = text_and_images(message.content)
+    if expanded := _EXPANDED.match(text):
+        yield Message("harness", expanded[0], at=at)
+        text = text[expanded.end() :]
+    yield Message("user", text, images, at)
