@@ -52,7 +52,9 @@ def address_file(folder: Path) -> Path:
 
 def all_wikis() -> list[Path]:
     written = (Path(os.fsdecode(file.read_bytes())) for file in state_dir().glob("wiki-cache/*/address"))
-    return sorted({folder.resolve(): folder for folder in (*written, *wikis_dir().glob("*")) if folder.is_dir()}.values())
+    return sorted(
+        {folder.resolve(): folder for folder in (*written, *wikis_dir().glob("*")) if folder.is_dir()}.values()
+    )
 
 
 def _parts_below(project: Path, folder: Path) -> list[str]:

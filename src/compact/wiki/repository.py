@@ -1,0 +1,101 @@
+"""The wiki's own git repository: its write log, and how a team shares it. Pages never depend on it."""
+
+import logging
+import os
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from compact.files import replace_file
+from compact.wiki import glossary
+
+ATTRIBUTES = "# Lines that two people added are all kept.\n*.md merge=union\n.compact/filed.txt merge=union\n"
+_OPTIONS = (
+    f"core.hooksPath={os.devnull}",
+    f"core.excludesFile={os.devnull}",
+    "core.fsmonitor=false",
+    "core.autocrlf=false",
+    "commit.gpgSign=false",
+    "gc.autoDetach=false",
+    "maintenance.autoDetach=false",
+)
+_FIRST_DATE = "2000-01-01T00:00:00Z"
+_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_LOCK_PATIENCE_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+def commit(folder: Path, message: str, may_commit: Callable[[str], bool]) -> None:
+    """Commits what has changed, hand edits included. What cannot be committed now goes with the next update."""
+    if not shutil.which("git"):
+        return
+    try:
+        import git
+    except ImportError as error:
+        log.warning("git does not run, so %s has no write log: %s", folder, error)
+        return
+    try:
+        if any((folder / ".git" / name).exists() for name in _UNFINISHED) or not _clear_locks(folder):
+            return
+        run = _runner(folder)
+        if not (folder / ".git/HEAD").exists() or not run("rev-list", "--all", "--max-count=1"):
+            _start(folder, run)
+        changed = run("ls-files", "-z", "--modified", "--deleted", "--others", "--exclude-standard").split("\0")
+        paths = [path for path in dict.fromkeys(changed) if path and may_commit(path)]
+        for start in range(0, len(paths), 200):
+            run("update-index", "--add", "--remove", "--", *paths[start : start + 200])
+        if run("diff", "--cached", "--name-only"):
+            run("commit", "--quiet", "--message", message)
+    except (git.GitError, OSError) as error:
+        log.warning("The update of %s is on disk but not committed: %s", folder, error)
+
+
+def _start(folder: Path, run: Callable[..., str]) -> None:
+    """Every wiki begins with the very same commit, so that any two of them can be merged."""
+    run("-c", "init.defaultBranch=main", "init", "--quiet", "--template=")
+    for path, text in ((".gitattributes", ATTRIBUTES), (glossary.PATH, glossary.FIRST_TEXT)):
+        replace_file(draft := folder / ".git/first-text", text.encode())
+        run("update-index", "--add", "--cacheinfo", "100644", run("hash-object", "-w", "--no-filters", draft), path)
+        draft.unlink()
+    run("commit", "--quiet", "--message", "Start the wiki", GIT_AUTHOR_DATE=_FIRST_DATE, GIT_COMMITTER_DATE=_FIRST_DATE)
+
+
+def _runner(folder: Path) -> Callable[..., str]:
+    import git
+
+    identity = {"NAME": "compact", "EMAIL": "compact@localhost"}
+    # We may be running under a git hook, whose variables point at the user's repository.
+    places = {"DIR": ".git", "COMMON_DIR": ".git", "INDEX_FILE": ".git/index", "OBJECT_DIRECTORY": ".git/objects"}
+    environment = {f"GIT_{name}": str(folder / place) for name, place in {**places, "WORK_TREE": ""}.items()}
+    environment |= {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
+    program = ["git", *(word for option in _OPTIONS for word in ("-c", option))]
+
+    def run(*arguments: object, **variables: str) -> str:
+        command = [*program, *map(str, arguments)]
+        return str(git.Git(folder).execute(command, env={**environment, **variables}, umask=0o077))
+
+    return run
+
+
+def _clear_locks(folder: Path) -> bool:
+    """Removes the locks of a git that was killed. False if one is still at work here."""
+    for lock in [*folder.glob(".git/*.lock"), *folder.glob(".git/refs/heads/**/*.lock")]:
+        with suppress(FileNotFoundError):
+            time.sleep(min(max(lock.stat().st_mtime + _LOCK_PATIENCE_SECONDS - time.time(), 0), _LOCK_PATIENCE_SECONDS))
+            if _git_runs_in(folder):
+                return False
+            lock.unlink()
+    return True
+
+
+def _git_runs_in(folder: Path) -> bool:
+    import psutil
+
+    for process in psutil.process_iter(["name"]):
+        with suppress(psutil.Error):
+            if (process.info["name"] or "").startswith("git") and Path(process.cwd()) == folder.resolve():
+                return True
+    return False

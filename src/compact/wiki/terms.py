@@ -1,0 +1,54 @@
+"""Retrieval terms: the paths, symbols, errors and commands in a text, by which someone would look for it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+from compact.wiki.markup import CODE_SPAN
+from compact.wiki.words import STOP_WORDS, UNSPACED
+
+MAX_TERMS = 10
+_MAX_TERM_CHARS = 80
+_EXTENSIONS = (
+    "py|pyi|js|jsx|mjs|cjs|ts|tsx|go|rs|rb|java|kt|swift|c|h|cc|cpp|hpp|cs|php|ex|exs|lua|zig|dart|scala|sh|sql|vue|"
+    "svelte|astro|html|css|scss|md|mdx|txt|json|jsonl|toml|yaml|yml|ini|cfg|conf|xml|lock|mod|proto|tf|nix|gradle"
+)
+PATH = re.compile(rf"(?<![\w/.@~-])[\w/.@~-]{{0,200}}\w\.(?:{_EXTENSIONS})\b(?![\w/(])", re.ASCII)
+SYMBOL = re.compile(
+    r"(?<![\w/.-])(?:[A-Za-z]\w{0,40}_\w{1,60}|[A-Za-z][a-z0-9]{1,30}[A-Z][A-Za-z0-9]{1,60}|--[a-z][\w-]{2,40}"
+    r"|[A-Z]{1,4}\d{3,5}|E[A-Z]{5,12})(?![\w/])",
+    re.ASCII,
+)
+_PHRASE_BREAK = re.compile(
+    rf"[^\w{UNSPACED} '’-]|\b(?:{'|'.join(word for word in STOP_WORDS if word.isascii())}|always|never|not|don['’]t|"
+    r"use|please|now|instead|before|after|because|must|make sure)\b(?!['’])|以后|永远|总是|不要|必须|使用|请|都|的"
+)
+
+
+def terms_of(text: str, given: Iterable[str] = ()) -> tuple[str, ...]:
+    """`given` ones come first. A text that names nothing gets its key phrases."""
+    prose = CODE_SPAN.sub(" . ", text)
+    spans = (span[2] for span in CODE_SPAN.finditer(text))
+    named = [*given, *spans, *PATH.findall(prose), *SYMBOL.findall(prose)]
+    terms = [term.strip() for term in named if 2 < len(term.strip()) <= _MAX_TERM_CHARS and "REDACTED" not in term]
+    if not terms:
+        phrases = (phrase.strip(" '’-") for phrase in _PHRASE_BREAK.split(prose.lower()))
+        terms = sorted((phrase for phrase in phrases if 1 < len(phrase) <= 40), key=len, reverse=True)[:3]
+    return tuple(dict.fromkeys(terms))[:MAX_TERMS]
+
+
+def topics_of(terms: Iterable[str]) -> set[str]:
+    """What a finding could be listed under: its files, their folders, its symbols and its programs."""
+    topics: set[str] = set()
+    for term in terms:
+        if path := PATH.match(term):
+            file = PurePosixPath(path[0])
+            topics |= {file.name, f"{file.parent.name}/"} - {"/", "src/"}
+        else:
+            topics.add(term.split()[0].removesuffix("()") if re.match(r"[a-z]+ [a-z-]", term) else term)
+    return topics
+
+
+def shared_topics(topics: Iterable[set[str]]) -> set[str]:
+    return {topic for topic, count in Counter(topic for some in topics for topic in some).items() if count > 1}
