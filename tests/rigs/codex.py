@@ -5,10 +5,10 @@ import os
 import sqlite3
 import subprocess
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from tests.rigs.clients import installed
+from tests.rigs.scripted import Turn, finished
 
 CODE_MODE_MODEL = "gpt-6.1-sol"
 """Its only tool runs JavaScript, as with nearly all of Codex's models."""
@@ -49,14 +49,6 @@ trust_level = "trusted"
 """
 
 
-@dataclass
-class Turn:
-    session_id: str
-    requests: list
-    stdout: str
-    stderr: str
-
-
 class Codex:
     """`url` is where it sends requests, if that is not straight to the provider."""
 
@@ -76,14 +68,7 @@ class Codex:
         return subprocess.Popen([self.program, *arguments], cwd=self.project, env=environment, text=True, **pipes)
 
     def run(self, *arguments):
-        """What a command that must succeed printed, as stdout and stderr."""
-        with self.start(*arguments) as process:
-            try:
-                stdout, stderr = process.communicate(timeout=300)
-            finally:
-                process.kill()
-        assert process.returncode == 0, (self.provider.rejections, stdout[-2000:], stderr[-2000:])
-        return stdout, stderr
+        return finished(self.start(*arguments), self.provider)
 
     def ask(self, prompt, *replies, session=None, fork=False, flags=()):
         """One headless turn, in a new session or a resumed one, in which the model gives these replies."""

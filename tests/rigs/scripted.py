@@ -76,6 +76,25 @@ class Request:
         return self.items[: len(earlier.items)] == earlier.items
 
 
+@dataclass
+class Turn:
+    session_id: str
+    requests: list
+    stdout: str
+    stderr: str
+
+
+def finished(process, provider):
+    """What a client that must succeed printed, as stdout and stderr."""
+    with process:
+        try:
+            stdout, stderr = process.communicate(timeout=300)
+        finally:
+            process.kill()
+    assert process.returncode == 0, (provider.rejections, stdout[-2000:], stderr[-2000:])
+    return stdout, stderr
+
+
 def tokens_of(value):
     return len(json.dumps(value, ensure_ascii=False)) // CHARS_PER_TOKEN
 

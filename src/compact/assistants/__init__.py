@@ -9,6 +9,7 @@ ASSISTANTS = (
     "claude",
     "codex",
     "opencode",
+    "gemini",
     "pi",
     "hermes",
 )

@@ -1,0 +1,66 @@
+"""Gemini CLI: one file for each session, in `tmp/<project>/chats/` under its folder."""
+
+import os
+import re
+from pathlib import Path
+
+from compact.assistants.base import Adapter, Cursor, Scan
+from compact.assistants.gemini import appending
+from compact.assistants.gemini.chat import Chat
+from compact.assistants.gemini.reading import read_history
+from compact.assistants.gemini.records import current_file
+from compact.assistants.gemini.running import has_open_client
+from compact.assistants.gemini.scanning import scan_file
+from compact.errors import CannotCut
+from compact.history.cuts import Cut
+from compact.history.sessions import Session
+from compact.history.steps import History
+
+_SIGNATURE = re.compile(rb'"projectHash"\s*:')
+_TRANSCRIPT = re.compile(r"[/\\]chats[/\\]([^/\\]+[/\\])?[^/\\]+\.jsonl?$")
+_HEADER_BYTES = 1_000
+
+
+def config_dir() -> Path:
+    return Path(os.environ.get("GEMINI_CLI_HOME") or "~").expanduser().absolute() / ".gemini"
+
+
+class GeminiCli(Adapter):
+    name = "gemini"
+    title = "Gemini CLI"
+    cuts_at_boundaries = True
+
+    def roots(self) -> list[Path]:
+        return [config_dir() / "tmp"]
+
+    def is_transcript(self, path: str) -> bool:
+        return bool(_TRANSCRIPT.search(path))
+
+    def recognises(self, head: bytes) -> bool:
+        return bool(_SIGNATURE.search(head[:_HEADER_BYTES]))
+
+    def scan(self, path: Path, cursor: Cursor) -> Scan:
+        return scan_file(path, cursor)
+
+    def read(self, session: Session, *, every_branch: bool = False) -> History:
+        return read_history(Chat(session, every_branch=every_branch))
+
+    def is_open(self, session: Session) -> bool | None:
+        return has_open_client(current_file(Path(session.path)), session.cwd)
+
+    def append_cut(self, session: Session, cut: Cut) -> None:
+        self._require_ended(session)
+        appending.append_cut(Chat(session), cut)
+
+    def append_undo(self, session: Session, cut_id: str) -> None:
+        self._require_ended(session)
+        appending.append_undo(Chat(session), cut_id)
+
+    def _require_ended(self, session: Session) -> None:
+        if session.parent_id:
+            raise CannotCut("This is a subagent's session, which ends with its task. Cut its parent instead.")
+        if self.is_open(session):
+            raise CannotCut("Gemini CLI is running in this project and would not see the change. Quit it first.")
+
+
+ADAPTER = GeminiCli()

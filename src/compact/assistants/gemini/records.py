@@ -1,0 +1,104 @@
+"""Gemini CLI's two formats. The older is one JSON document; the newer is a log of operations, one to a line.
+
+The document has the shape of the log's first line, with all messages in it.
+"""
+
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from compact.assistants.jsonl import MAX_LINE_BYTES, decode_leniently
+from compact.history.steps import Message
+from compact.history.usage import Usage
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+"""Of the lines that we append."""
+
+SUMMARY_REPLY = "Got it. Thanks for the additional context!"
+"""What the client puts in the model's mouth after its own summary. Nothing else marks a compaction."""
+
+_MAX_DOCUMENT_BYTES = 4 * MAX_LINE_BYTES
+_BY_HARNESS = re.compile(r"\s*(<session_context>|System: (Please continue|Potential loop)|/[\w:-]+\s*$)")
+_HOOK_CONTEXT = re.compile(r"(<hook_context>.*?</hook_context>)", re.DOTALL)
+_REFERENCED_FILES = "--- Content from referenced files ---"
+
+
+class Tokens(Struct, gc=False):
+    input: int | None = 0
+    """Includes what was read from the cache."""
+    output: int | None = 0
+    cached: int | None = 0
+    thoughts: int | None = 0
+
+    def usage(self) -> Usage | None:
+        cached = self.cached or 0
+        usage = Usage(max((self.input or 0) - cached, 0), (self.output or 0) + (self.thoughts or 0), cached)
+        return usage if usage.total_tokens else None
+
+
+class Note(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """Marks a line as ours, under the key `compactCli`."""
+
+    version: int
+    cut: str = ""
+    first_kept: str = ""
+    undoes: str = ""
+
+
+def current_file(path: Path) -> Path:
+    """A client that resumes a document goes on in a log beside it."""
+    log = path.with_suffix(".jsonl")
+    return log if path.suffix == ".json" and log.exists() else path
+
+
+def read_document(path: Path, decoder: msgspec.json.Decoder[T]) -> T | None:
+    """None while it is being rewritten, or if it is broken or too large."""
+    if path.stat().st_size > _MAX_DOCUMENT_BYTES:
+        return None
+    data = path.read_bytes()
+    try:
+        try:
+            return decoder.decode(data)
+        except ValueError:
+            return decode_leniently(data, decoder)
+    except (ValueError, RecursionError):
+        return None
+
+
+def objects_in(value: object) -> list[Json]:
+    """Content is a string, a part, or a list of either."""
+    values = value if isinstance(value, list) else [value]
+    return [{"text": v} if isinstance(v, str) else v for v in values if isinstance(v, str | dict)]
+
+
+def text_of(content: object) -> str:
+    return "".join(str(part.get("text") or "") for part in objects_in(content) if not part.get("thought"))
+
+
+def images_in(content: object) -> int:
+    return sum("inlineData" in part or "fileData" in part for part in objects_in(content))
+
+
+def messages_in(content: object, at: float = 0) -> list[Message]:
+    """The text of a message in the user's role, without what hooks and `@file` mentions added passing as theirs."""
+    typed, heading, files = text_of(content).partition(_REFERENCED_FILES)
+    messages = [
+        Message("harness" if index % 2 or _BY_HARNESS.match(piece) else "user", piece.strip(), at=at)
+        for index, piece in enumerate(_HOOK_CONTEXT.split(typed))
+        if piece.strip()
+    ]
+    if heading:
+        messages.append(Message("harness", heading + files, at=at))
+    if messages and (images := images_in(content)):
+        messages[0] = msgspec.structs.replace(messages[0], images=images)
+    return messages
+
+
+def request_in(content: object) -> str:
+    return next((message.text for message in messages_in(content) if message.origin == "user"), "")
