@@ -166,6 +166,13 @@ def test_the_providers_usual_key_does_not_go_to_another_server(server, monkeypat
     assert "authorization" not in server.requests[0][1]
 
 
+def test_a_local_server_is_not_reached_through_a_web_proxy(server, monkeypatch):
+    with OpenAI() as web_proxy:
+        monkeypatch.setenv("http_proxy", web_proxy.url)
+        assert ask(server, message()).text == "The summary."
+    assert not web_proxy.requests
+
+
 def test_a_missing_key_is_reported_before_any_call(server):
     assert "no key" in ask(server, api_key_env="UNSET").error
     assert not server.requests

@@ -106,6 +106,12 @@ def test_codex_summarises_without_tools_servers_or_transcript(openai, model, tmp
     assert not ran.exists() and not list(client.home.glob("sessions/**/*.jsonl"))
 
 
+def test_codex_without_a_configured_model_still_names_the_one_it_used(openai, home):
+    config = home / ".codex" / "config.toml"
+    config.write_text(config.read_text().removeprefix(f'model = "{codex.CODE_MODE_MODEL}"'))
+    assert ask("codex").summariser == openai.requests[0].body["model"] != codex.CODE_MODE_MODEL
+
+
 def test_codex_reports_a_refusal(openai):
     openai.window_tokens = 1
     written = ask("codex")

@@ -24,16 +24,21 @@ def summarise(settings: SummariserSettings, instructions: str, text: str, max_to
     """Blocks until there is a summary or the tries are used up. A provider's fault is returned, never raised."""
     module, _, function = SUMMARISERS[settings.kind].partition(":")
     ask: Callable[..., Answer] = getattr(import_module(f"{__name__}.{module}"), function)
-    instructions, text = (part.encode(errors="replace").decode() for part in (instructions, text))
+    instructions, text = _encodable(instructions), _encodable(text)
     name = settings.kind if settings.kind == "extractive" else settings.model or settings.kind
     attempts: tuple[Attempt, ...] = ()
     for retry in range(settings.retries + 1):
         answer = ask(settings, instructions, text, max_tokens)
         attempts += answer.attempts
         if answer.text.strip() and not answer.error:
-            return Written(answer.text.strip(), attempts[-1].model if attempts else name, attempts=attempts)
+            return Written(_encodable(answer.text.strip()), attempts[-1].model if attempts else name, attempts=attempts)
         if retry == settings.retries or (answer.error and not answer.worth_retrying):
             break
         pause = _FIRST_PAUSE_SECONDS * 2**retry if answer.retry_after_seconds is None else answer.retry_after_seconds
         time.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
     return Written(None, name, answer.error or "the summary was empty", attempts)
+
+
+def _encodable(text: str) -> str:
+    """Half an emoji can be neither sent nor stored."""
+    return text.encode(errors="replace").decode()

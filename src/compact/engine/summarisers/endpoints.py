@@ -82,10 +82,12 @@ def _ask(api: _Api, settings: SummariserSettings, body: dict[str, Any]) -> Answe
 
 async def _post(api: _Api, settings: SummariserSettings, key: str, body: dict[str, Any]) -> Answer:
     unknown_cost = Attempt(settings.model, api.provider if api.is_own(settings) else "")
+    # HTTPS_PROXY and its kin must not carry a local server's text off the machine.
+    is_remote = urlsplit(settings.url).hostname not in ("localhost", "127.0.0.1", "::1")
     timeout = aiohttp.ClientTimeout(total=settings.timeout_seconds)
     try:
         async with (
-            aiohttp.ClientSession(timeout=timeout, headers=api.headers(key), trust_env=api.is_own(settings)) as session,
+            aiohttp.ClientSession(timeout=timeout, headers=api.headers(key), trust_env=is_remote) as session,
             session.post(api.address(settings), json=body, allow_redirects=False) as response,
         ):
             content = await response.text(errors="replace")

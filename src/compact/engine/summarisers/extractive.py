@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import zip_longest
 
 from compact.engine.summarisers.answers import Answer
 from compact.engine.summarisers.settings import SummariserSettings
@@ -28,8 +28,8 @@ Items = dict[str, dict[str, str]]
 def ask(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> Answer:
     max_chars = min(int(max_tokens * CHARS_PER_TOKEN), max(len(text) // _LEAST_SHRINKAGE, _SHORTEST_CHARS))
     items: Items = defaultdict(dict)
-    for entry, following in pairwise([*entries_in(text), None]):
-        assert entry
+    entries = list(entries_in(text))
+    for entry, following in zip_longest(entries, entries[1:]):
         for section, subject, line in _lines(entry, following):
             items[section].pop(subject, None)
             items[section][subject] = f"- {line}"

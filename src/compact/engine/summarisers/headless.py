@@ -24,6 +24,7 @@ from compact.engine.summarisers.failures import safe_message
 from compact.engine.summarisers.settings import SummariserSettings
 from compact.history.usage import Usage
 
+_SESSION_VARIABLES = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_ENTRYPOINT", "CODEX_THREAD_ID")
 _CODEX_TOOL_FEATURES = (
     "apps browser_use computer_use goals hooks image_generation memories multi_agent plugins shell_tool sleep_tool "
     "tool_suggest unified_exec view_image"
@@ -49,10 +50,12 @@ class _Program:
     deadline: float
 
     def output(self, *arguments: str, stdin: str = "", **variables: str) -> str:
+        # Started from a hook, it would otherwise take itself for part of the session that ran the hook.
+        inherited = {name: value for name, value in os.environ.items() if name not in _SESSION_VARIABLES}
         with psutil.Popen(
             [self.path, *arguments],
             cwd=self.folder,
-            env={**os.environ, **variables, "COMPACT_NESTED": "1"},
+            env={**inherited, **variables, "COMPACT_NESTED": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -134,7 +137,7 @@ def _claude_usage(used: dict[str, int]) -> Usage:
 
 def _codex_answer(codex: _Program, model: str, instructions: str, text: str) -> Answer:
     catalog = json.loads(codex.output("debug", "models"))["models"]
-    model = model or _codex_configured_model() or catalog[0]["slug"]
+    model = model or _codex_configured_model() or min(catalog, key=lambda known: known["priority"])["slug"]
     (codex.folder / "models.json").write_text(json.dumps({"models": [m | _CODEX_MODEL_WITHOUT_TOOLS for m in catalog]}))
     (codex.folder / "instructions.md").write_text(instructions, encoding="utf-8")
     known_features = {line.partition(" ")[0] for line in codex.output("features", "list").splitlines()}
