@@ -12,6 +12,7 @@ ASSISTANTS = (
     "gemini",
     "pi",
     "hermes",
+    "proxied",
 )
 """Each names a module here that has an `ADAPTER`."""
 

@@ -72,15 +72,20 @@ def decide(
     A blocking summary is written here, as is any summary at a boundary. A `SummaryRequest` that comes back has been
     started in the ledger: the caller passes it to `write_summary` in the background, and carries on uncut.
     """
-    decision = _decide(engine, context, moment, route, forced, pressure)
+    decision = unnoted_decision(engine, context, moment, route, forced, pressure)
     engine.ledger.sessions.note_decision(context.history.session, decision.reason)
     return decision
 
 
-def _decide(engine: Engine, context: Context, moment: Moment, route: Route, forced: bool, pressure: int) -> Decision:
+def unnoted_decision(
+    engine: Engine, context: Context, moment: Moment, route: Route, forced: bool, pressure: int
+) -> Decision:
+    """For a caller that must not wait for the ledger's write lock, and notes the reason later."""
     session, cuts = context.history.session, engine.ledger.cuts
     if not forced and (hold := _reason_to_hold(engine, context, moment)):
         return NoCut(hold)
+    if not forced and route != "proxy" and _is_proxied(engine, context.history):
+        return NoCut("it goes through the proxy, which cuts it")
     config = engine.config_for(session.cwd)
     policy, settings = config.chosen()
     pending = open_summary(engine, context, policy.name)
@@ -102,6 +107,12 @@ def _decide(engine: Engine, context: Context, moment: Moment, route: Route, forc
         return NoCut(f"the summariser failed, and nothing was dropped: {written.error}")
     result = policy.decide(replace(situation, summary=cuts.summary(decision.id)), settings)
     return NoCut(result.reason) if isinstance(result, SummaryRequest) else result
+
+
+def _is_proxied(engine: Engine, history: History) -> bool:
+    """Whether its newest call was, and so was sent after the one before."""
+    row = engine.ledger.sessions.row(history.session)
+    return row is not None and len(history.steps) > 1 and row.proxied_at > history.steps[-2].at
 
 
 def _reason_to_hold(engine: Engine, context: Context, moment: Moment) -> str:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from compact.assistants import adapter_named, adapters
+from compact.assistants import adapter_named, adapters, proxied
 from compact.assistants.base import Cursor
 from compact.engine.intake import Source, catch_up
 from compact.engine.state import Engine
@@ -75,6 +75,8 @@ def session_in(source: Source) -> Session:
 def history_of(engine: Engine, session: Session, *, every_branch: bool = False) -> History:
     if not session.version and (row := engine.ledger.sessions.row(session)):
         session = row.session
+    if not session.path and proxied.transcript_path(session.id).exists():
+        return proxied.ADAPTER.read(session, every_branch=every_branch)
     try:
         return adapter_named(session.assistant).read(session, every_branch=every_branch)
     except FileNotFoundError as error:

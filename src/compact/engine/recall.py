@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from compact.assistants import proxied
 from compact.engine.intake import catch_up
 from compact.engine.lookup import history_of
 from compact.engine.state import Engine
@@ -37,7 +38,7 @@ def recall(engine: Engine, ref: str) -> str:
     ref, failure = found[0], None
     for session, stub in engine.ledger.cuts.stubs(ref):
         try:
-            texts = (resolve(history, stub) for history in _histories(engine, session))
+            texts = (resolve(history, stub) for history in _histories(engine, session, stub))
             if (text := next((text for text in texts if text is not None), None)) is not None:
                 return text
         except CompactError as error:
@@ -62,8 +63,10 @@ def grep(engine: Engine, session: Session, text: str) -> list[Match]:
     return matches
 
 
-def _histories(engine: Engine, session: Session) -> Iterator[History]:
+def _histories(engine: Engine, session: Session, stub: Stub) -> Iterator[History]:
     """A run of steps was dropped from one branch, so the present branch is tried first."""
+    if proxied.transcript_path(session.id).exists():
+        yield proxied.history_through(session, stub.last_step_id or stub.step_id)
     yield history_of(engine, session)
     yield history_of(engine, session, every_branch=True)
 

@@ -6,6 +6,9 @@ from compact.history.usage import Usage
 
 UNIQUE_ID_CHARS = 20
 
+PROXIED = "proxied"
+"""The assistant of a session that only the proxy knows."""
+
 
 class Session(Struct, frozen=True):
     """An empty field is unknown, and never overwrites a known one in the ledger."""
@@ -40,6 +43,8 @@ class Call(Struct, frozen=True, array_like=True, gc=False):
     """Seen outside its own session. It stays here only until its own session is read."""
     changes_tools: bool = False
     """The tools on offer changed after this call, which makes the next one rebuild the cache."""
+    aside: bool = False
+    """Made beside the conversation, such as for a title. It is billed, but tells nothing about the context."""
 
 
 class NativeCompaction(Struct, frozen=True):

@@ -48,7 +48,7 @@ class Epoch(Struct, frozen=True):
     cut_id: str
     started_at: float
     first_call: int
-    """An index into the session's calls that have usage."""
+    """An index into the session's calls that have usage and are no asides."""
     calls: int
     first_tokens: int
     peak_tokens: int
@@ -92,7 +92,7 @@ class _Event(Struct, frozen=True):
 
 
 def account_of(facts: Facts, price_list: PriceList, budget: Budget) -> Account:
-    calls = [call for call in facts.calls if call.usage.total_tokens]
+    calls = [call for call in facts.calls if call.usage.total_tokens and not call.aside]
     prompts = [call.usage.prompt_tokens for call in calls]
     prices = [price_list.prices(c.model, c.provider, prompt, c.at) for c, prompt in zip(calls, prompts, strict=True)]
     ttl_seconds = lifetime_seconds(calls)
@@ -118,7 +118,7 @@ def account_of(facts: Facts, price_list: PriceList, budget: Budget) -> Account:
         facts.cuts,
         budget,
         ttl_seconds,
-        facts.calls[-1].model if facts.calls else "",
+        next((call.model for call in reversed(facts.calls) if not call.aside), ""),
         prompts[-1] if prompts else 0,
         times[-1] if times else 0,
     )
@@ -176,6 +176,9 @@ def _extras(facts: Facts, price_list: PriceList) -> Iterator[tuple[Call, Totals]
     for call in facts.calls:
         if not call.usage.total_tokens:
             yield call, Totals(calls_without_usage=1)
+        elif call.aside:
+            price = price_list.prices(call.model, call.provider, call.usage.prompt_tokens, call.at)
+            yield from _priced_runs([call], [price])
     for call in facts.summariser_calls:
         price = price_list.prices(call.model, call.provider, call.usage.prompt_tokens, call.at)
         usd = price.cost_usd(call.usage) if price else 0

@@ -81,4 +81,10 @@ MIGRATIONS = [
         UPDATE sessions SET revision = revision + 1 WHERE number = old.session;
     END;
     """,
+    """
+    ALTER TABLE sessions ADD COLUMN proxied_at REAL NOT NULL DEFAULT 0;
+    ALTER TABLE calls ADD COLUMN aside INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE calls ADD COLUMN seen INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX calls_seen_by_proxy ON calls (at) WHERE seen = 1;
+    """,
 ]

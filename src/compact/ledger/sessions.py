@@ -8,9 +8,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from compact.history.sessions import Call, NativeCompaction, Session
+from compact.history.sessions import PROXIED, Call, NativeCompaction, Session
 from compact.history.usage import Usage
 from compact.ledger.database import Database
+from compact.ledger.sightings import Seen, pair_twins
 
 _FIELDS = Session.__struct_fields__
 _COUNTERS = Usage.__struct_fields__
@@ -30,12 +31,14 @@ _SAVE_SESSION = f"""
 _TOTAL = "{0}.input_tokens + {0}.output_tokens + {0}.cache_read_tokens + {0}.cache_write_tokens"
 _IS_FULLER = f"{_TOTAL.format('excluded')} >= {_TOTAL.format('calls')}"
 _SAVE_CALL = f"""
-    INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (key) DO UPDATE SET
         session = iif(copied > excluded.copied, excluded.session, session),
         at = iif(copied > excluded.copied, excluded.at, at),
         model = iif(model = '', excluded.model, model),
         copied = min(copied, excluded.copied),
+        aside = min(aside, excluded.aside),
+        seen = iif(seen = excluded.seen, seen, max(seen, {Seen.BY_BOTH:d})),
         changes_tools = max(changes_tools, excluded.changes_tools),
         {", ".join(f"{name} = iif({_IS_FULLER}, excluded.{name}, {name})" for name in _COUNTERS)}
 """
@@ -51,6 +54,8 @@ class SessionRow(Struct, frozen=True):
     """Why the policy last cut, or did not."""
     revision: int
     """Changes with anything that the session's account depends on."""
+    proxied_at: float = 0
+    """When the proxy last had a say in one of its requests."""
 
 
 class Sessions:
@@ -68,12 +73,12 @@ class Sessions:
         with self._database.writing() as connection:
             connection.executemany(_SAVE_SESSION, map(astuple, sessions))
             ids = {s.id for s in sessions} | {c.session_id for c in calls} | {c.session_id for c in compactions}
-            numbers = {id: touch(self._database, Session(assistant, id, "")) for id in ids}
-            rows = [
-                (c.key, numbers[c.session_id], c.at, c.model, c.provider, c.copied, c.changes_tools, *astuple(c.usage))
-                for c in calls
-            ]
-            connection.executemany(_SAVE_CALL, rows)
+            # The proxy's transcripts also hold sessions of other assistants.
+            owners = {session.id: session.assistant for session in sessions}
+            numbers = {id: touch(self._database, Session(owners.get(id, assistant), id, "")) for id in ids}
+            seen = int(Seen.BY_PROXY if assistant == PROXIED else Seen.IN_TRANSCRIPT)
+            connection.executemany(_SAVE_CALL, [_call_row(call, numbers[call.session_id], seen) for call in calls])
+            pair_twins(connection, calls)
             connection.executemany(
                 "INSERT OR IGNORE INTO native_compactions VALUES (?, ?, ?, ?)",
                 [(numbers[c.session_id], c.key, c.at, c.tokens_before) for c in compactions],
@@ -97,11 +102,11 @@ class Sessions:
 
     def calls(self, session: Session) -> list[Call]:
         rows = self._database.execute(
-            f"SELECT key, at, model, provider, changes_tools, {', '.join(_COUNTERS)} FROM calls "
-            f"WHERE session = {NUMBER} ORDER BY at, rowid",
+            f"SELECT key, at, model, provider, changes_tools, aside, {', '.join(_COUNTERS)} FROM calls "
+            f"WHERE session = {NUMBER} AND seen != {Seen.AS_TWIN:d} ORDER BY at, rowid",
             identity(session),
         )
-        return [Call(r[0], session.id, r[1], r[2], Usage(*r[5:]), r[3], False, bool(r[4])) for r in rows]
+        return [Call(r[0], session.id, r[1], r[2], Usage(*r[6:]), r[3], False, bool(r[4]), bool(r[5])) for r in rows]
 
     def compactions(self, session: Session) -> list[NativeCompaction]:
         query = f"SELECT key, at, tokens_before FROM native_compactions WHERE session = {NUMBER} ORDER BY at"
@@ -123,6 +128,11 @@ class Sessions:
             number = touch(self._database, session)
             connection.execute("UPDATE sessions SET decision = ? WHERE number = ?", (reason, number))
 
+    def note_proxied(self, session: Session, at: float) -> None:
+        with self._database.writing() as connection:
+            number = touch(self._database, session)
+            connection.execute("UPDATE sessions SET proxied_at = ? WHERE number = ?", (at, number))
+
     def note_overhead(self, session: Session, tokens: int) -> None:
         with self._database.writing() as connection:
             connection.execute(
@@ -142,6 +152,10 @@ class Sessions:
 
 NUMBER = "(SELECT number FROM sessions WHERE id = ? AND assistant = ?)"
 """SQL for the number of the session whose `identity` is bound to it."""
+
+
+def _call_row(c: Call, session: int, seen: int) -> tuple[Any, ...]:
+    return c.key, session, c.at, c.model, c.provider, c.copied, c.changes_tools, *astuple(c.usage), c.aside, seen
 
 
 def identity(session: Session) -> tuple[str, str]:
