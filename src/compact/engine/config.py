@@ -67,6 +67,11 @@ def load_config(cwd: str | Path = "", **flags: Any) -> Config:
     return msgspec.convert(merged, Config, strict=False)
 
 
+def names_summariser() -> bool:
+    """Whether the user chose one. If not, an assistant that can write summaries on its own login may."""
+    return "kind" in _read(config_file()).get("summariser", {})
+
+
 def _read(path: Path) -> _Table:
     try:
         if not path.is_file():

@@ -65,26 +65,40 @@ def preview(engine: Engine, context: Context, moment: Moment, forced: bool = Fal
 
 
 def decide(
-    engine: Engine, context: Context, moment: Moment, route: Route, *, forced: bool = False, pressure: int = 0
+    engine: Engine,
+    context: Context,
+    moment: Moment,
+    route: Route,
+    *,
+    forced: bool = False,
+    pressure: int = 0,
+    writes_summaries: bool = True,
 ) -> Decision:
     """The policy's decision, with its reason noted for the screen.
 
     A blocking summary is written here, as is any summary at a boundary. A `SummaryRequest` that comes back has been
     started in the ledger: the caller passes it to `write_summary` in the background, and carries on uncut.
+    Without `writes_summaries` a blocking request comes back too, and the caller asks again once it is written.
     """
-    decision = unnoted_decision(engine, context, moment, route, forced, pressure)
+    decision = unnoted_decision(engine, context, moment, route, forced, pressure, writes_summaries)
     engine.ledger.sessions.note_decision(context.history.session, decision.reason)
     return decision
 
 
 def unnoted_decision(
-    engine: Engine, context: Context, moment: Moment, route: Route, forced: bool, pressure: int
+    engine: Engine,
+    context: Context,
+    moment: Moment,
+    route: Route,
+    forced: bool,
+    pressure: int,
+    writes_summaries: bool = True,
 ) -> Decision:
     """For a caller that must not wait for the ledger's write lock, and notes the reason later."""
     session, cuts = context.history.session, engine.ledger.cuts
     if not forced and (hold := _reason_to_hold(engine, context, moment)):
         return NoCut(hold)
-    if not forced and route != "proxy" and _is_proxied(engine, context.history):
+    if not forced and route != "proxy" and is_proxied(engine, context.history):
         return NoCut("it goes through the proxy, which cuts it")
     config = engine.config_for(session.cwd)
     policy, settings = config.chosen()
@@ -100,7 +114,7 @@ def unnoted_decision(
         cuts.move(pending.request.id, "abandoned", note="a newer summary was needed before it could be used")
     if not cuts.start(session, decision, route):
         return NoCut("a summary is already being written")
-    if not decision.blocking and moment != "boundary":
+    if not writes_summaries or (not decision.blocking and moment != "boundary"):
         return decision
     written = write_summary(engine, session, decision)
     if written.text is None:
@@ -109,7 +123,7 @@ def unnoted_decision(
     return NoCut(result.reason) if isinstance(result, SummaryRequest) else result
 
 
-def _is_proxied(engine: Engine, history: History) -> bool:
+def is_proxied(engine: Engine, history: History) -> bool:
     """Whether its newest call was, and so was sent after the one before."""
     row = engine.ledger.sessions.row(history.session)
     return row is not None and len(history.steps) > 1 and row.proxied_at > history.steps[-2].at

@@ -41,7 +41,7 @@ def _settle_recorded(engine: Engine, history: History, record: CutRecord, cut: C
         if any(step.at > record.reached[record.state] for step in history.steps[-1:]):
             cuts.move(cut.id, "abandoned", note="the session went on without it")
         return
-    cuts.move(cut.id, "applied")
+    cuts.move(cut.id, "applied", compactions[position].at)
     first = compactions[position].before_step
     if any(later.before_step == first for later in compactions[position + 1 :]):
         return  # Another took its place before any call, but undoing that one would bring it back.

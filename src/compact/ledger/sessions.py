@@ -133,12 +133,12 @@ class Sessions:
             number = touch(self._database, session)
             connection.execute("UPDATE sessions SET proxied_at = ? WHERE number = ?", (at, number))
 
-    def note_overhead(self, session: Session, tokens: int) -> None:
+    def note_overhead(self, session: Session, tokens: int, since: float = 0) -> None:
         with self._database.writing() as connection:
             connection.execute(
                 "UPDATE sessions SET overhead_tokens = ?, overhead_since = iif(overhead_since, overhead_since, ?) "
                 "WHERE number = ?",
-                (tokens, time.time(), touch(self._database, session)),
+                (tokens, since or time.time(), touch(self._database, session)),
             )
 
     def _select(self, condition: str, *values: str) -> list[SessionRow]:
