@@ -43,17 +43,12 @@ def _settle_recorded(engine: Engine, history: History, record: CutRecord, cut: C
         return
     cuts.move(cut.id, "applied", compactions[position].at)
     first = compactions[position].before_step
+    if first == len(history.steps):
+        return
     if any(later.before_step == first for later in compactions[position + 1 :]):
-        return  # Another took its place before any call, but undoing that one would bring it back.
-    if first < len(history.steps):
+        cuts.move(cut.id, "abandoned", note="another compaction took its place before any call")
+    else:
         consume(engine, history, cut, first)
-        _abandon_overtaken(engine, history, position)
-
-
-def _abandon_overtaken(engine: Engine, history: History, position: int) -> None:
-    for earlier in history.compactions[:position]:
-        if earlier.cut_id and earlier.before_step == history.compactions[position].before_step:
-            engine.ledger.cuts.move(earlier.cut_id, "abandoned", note="another cut took its place before any call")
 
 
 def _settle_replayed(engine: Engine, history: History, record: CutRecord, cut: Cut) -> None:

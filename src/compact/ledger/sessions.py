@@ -94,6 +94,14 @@ class Sessions:
     def starting_with(self, prefix: str) -> list[Session]:
         return [row.session for row in self._select("instr(lower(id), lower(?)) = 1", prefix)]
 
+    def numbered(self, number: int) -> SessionRow:
+        return self._select("number = ?", number)[0]
+
+    def revisions(self) -> dict[int, tuple[int, float]]:
+        """Each session's revision and time of activity, by its number."""
+        rows = self._database.execute("SELECT number, revision, active_at FROM sessions")
+        return {number: (revision, active_at) for number, revision, active_at in rows}
+
     def held_by(self, path: str) -> list[Session]:
         return [row.session for row in self._select("path = ?", path)]
 
@@ -141,7 +149,7 @@ class Sessions:
                 (tokens, since or time.time(), touch(self._database, session)),
             )
 
-    def _select(self, condition: str, *values: str) -> list[SessionRow]:
+    def _select(self, condition: str, *values: str | int) -> list[SessionRow]:
         rows: Iterable[Any] = self._database.execute(
             f"SELECT {', '.join(_FIELDS)}, {', '.join(SessionRow.__struct_fields__[1:])} FROM sessions "
             f"WHERE {condition} ORDER BY active_at DESC, number DESC",

@@ -26,6 +26,7 @@ class Transcripts:
     def save(self, path: str, assistant: str, progress: Progress) -> None:
         self._database.execute("REPLACE INTO transcripts VALUES (?, ?, ?, ?, ?)", (path, assistant, *progress))
 
-    def skipped_lines(self) -> dict[str, int]:
+    def skipped_lines(self, assistant: str | None = None) -> dict[str, int]:
         """For each transcript that has any."""
-        return dict(self._database.execute("SELECT path, skipped_lines FROM transcripts WHERE skipped_lines"))
+        query = "SELECT path, skipped_lines FROM transcripts WHERE skipped_lines AND assistant = ifnull(?, assistant)"
+        return dict(self._database.execute(query, (assistant,)))

@@ -1,0 +1,19 @@
+"""The program. Hooks and the status line run many times a minute, so they start without click."""
+
+import sys
+
+
+def main() -> int:
+    arguments = sys.argv[1:]
+    if arguments[:1] in (["hook"], ["statusline"]) and "--help" not in arguments:
+        from compact.hooks.entry import main as run_hook
+
+        return run_hook(arguments)
+    from compact.cli import program
+
+    program(prog_name="compact")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

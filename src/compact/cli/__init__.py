@@ -1,0 +1,68 @@
+"""The command line. A command parses, calls and prints, and is imported only when it is used."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from compact import __version__
+from compact.cli.output import warn
+from compact.errors import CompactError
+from compact.logs import show_warnings
+from compact.wording import harmless
+
+COMMANDS = {
+    "watch": "watch:watch",
+    "report": "report:report",
+    "epochs": "epochs:epochs",
+    "apply": "cuts:apply",
+    "undo": "cuts:undo",
+    "recall": "recall:recall",
+    "completion": "completion:completion",
+}
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, _, name = COMMANDS[cmd_name].partition(":")
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), name)
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            raise click.NoSuchCommand(args[0], possibilities=COMMANDS, ctx=ctx)
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        show_warnings(warn)
+        try:
+            return super().invoke(ctx)
+        except CompactError as error:
+            raise click.ClickException(harmless(str(error))) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(harmless(f"{error.filename or 'System error'}: {error.strerror}.")) from error
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="compact")
+def program() -> None:
+    """Cut a coding assistant's context when that pays, see what it saved, and keep what was learned.
+
+    SESSION is an id, a unique prefix of one, a transcript's path, or `last`.
+
+    \b
+    Examples:
+      compact watch            follow your sessions, and cut them at their boundaries
+      compact demo             the same screen, on a made-up session
+      compact install claude   also cut inside running sessions
+      compact report --since 7d
+    """

@@ -1,0 +1,100 @@
+"""`compact apply` and `compact undo`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from compact.cli.options import json_option, policy_option, session_argument, threshold_option
+from compact.cli.output import print_json, say
+from compact.wording import short_id
+
+if TYPE_CHECKING:
+    from compact.policies.base import Decision
+
+
+@click.command()
+@session_argument
+@policy_option
+@threshold_option
+@click.option("--dry-run", is_flag=True, help="Show the cut and write nothing. No summariser is called.")
+@click.option("--force", is_flag=True, help="Cut even below the threshold, or when it would not pay.")
+@json_option
+def apply(session: str, policy: str | None, threshold: int | None, dry_run: bool, force: bool, as_json: bool) -> None:
+    """Cut a session now. Its next resume carries the cut.
+
+    The cut is appended to the transcript, and `compact undo` takes it back. Quit the assistant first.
+
+    \b
+    Examples:
+      compact apply last --dry-run
+      compact apply 3f2a --policy cliff --force
+    """
+    from compact.engine.boundaries import cut_at_boundary, preview_cut
+    from compact.engine.lookup import find_session
+    from compact.engine.state import open_engine
+
+    with open_engine(policy=policy, threshold_tokens=threshold) as engine:
+        found = find_session(engine, session)
+        decision = (preview_cut if dry_run else cut_at_boundary)(engine, found, forced=force)
+    if as_json:
+        print_json({"session": found.id, "dry_run": dry_run, **_as_json(decision, dry_run)})
+    else:
+        _print_decision(decision, short_id(found.id), dry_run, force)
+
+
+@click.command()
+@session_argument
+@json_option
+def undo(session: str, as_json: bool) -> None:
+    """Take a session's last cut back. Turns made since the cut stay.
+
+    \b
+    Example:
+      compact undo last
+    """
+    from compact.engine import boundaries
+    from compact.engine.lookup import find_session
+    from compact.engine.state import open_engine
+
+    with open_engine() as engine:
+        found = find_session(engine, session)
+        record = boundaries.undo(engine, found)
+    if as_json:
+        print_json({"session": found.id, "undone": record.id})
+    else:
+        say(f"Undid cut {record.id}. The next request holds what it dropped, and every turn since.")
+
+
+def _as_json(decision: "Decision", dry_run: bool) -> dict[str, Any]:
+    from compact.history.cuts import Cut
+
+    if not isinstance(decision, Cut):
+        return {"applied": False, "reason": decision.reason, "cut": None}
+    cut = {
+        "id": decision.id,
+        "policy": decision.policy,
+        "tokens_before": decision.tokens_before,
+        "tokens_after": decision.tokens_after,
+        "first_kept_call": decision.first_kept_id,
+        "blocks": decision.blocks,
+    }
+    return {"applied": not dry_run, "reason": decision.reason, "cut": cut}
+
+
+def _print_decision(decision: "Decision", name: str, dry_run: bool, force: bool) -> None:
+    from compact.history.cuts import NoCut, SummaryRequest
+
+    if isinstance(decision, NoCut):
+        say(f"No cut: {decision.reason}.{'' if force else ' --force cuts all the same.'}")
+    elif isinstance(decision, SummaryRequest):
+        say(f"Would summarise {len(decision.text):,} characters, then cut: {decision.reason}.")
+    else:
+        sizes = f"from {decision.tokens_before:,} to about {decision.tokens_after:,} tokens"
+        if dry_run:
+            say("\n".join(decision.blocks) + "\n")
+            say(f"Would cut {name} {sizes}, with the text above for the older steps.", bold=True)
+        else:
+            say(f"Cut {name} {sizes}.", bold=True)
+        say(f"{decision.policy}: {decision.reason}.")
+        if not dry_run:
+            say(f"It saves nothing until you resume the session. To take it back: compact undo {name}")

@@ -1,0 +1,103 @@
+"""`compact epochs`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from compact.cli.options import json_option, session_argument
+from compact.cli.output import print_json, print_table, say
+from compact.wording import counted, dollars, moment, one_line, tokens
+
+if TYPE_CHECKING:
+    from compact.engine.contents import Drop
+    from compact.engine.epochs import Inspection
+
+
+@click.command()
+@session_argument
+@json_option
+def epochs(session: str, as_json: bool) -> None:
+    """List a session's epochs and cuts, and what each dropped.
+
+    An epoch is a run of calls in which the prefix is only added to.
+
+    \b
+    Example:
+      compact epochs last
+    """
+    from compact.engine.epochs import inspect
+    from compact.engine.lookup import find_session
+    from compact.engine.state import open_engine
+
+    with open_engine() as engine:
+        inspection = inspect(engine, find_session(engine, session))
+    if as_json:
+        print_json(_as_json(inspection))
+    else:
+        _print(inspection)
+
+
+def _as_json(inspection: "Inspection") -> dict[str, Any]:
+    from msgspec.structs import asdict
+
+    from compact.cli.report_json import iso_time, session_json
+    from compact.ledger import baseline
+
+    account = inspection.report.account
+    return {
+        "session": session_json(inspection.report),
+        "baseline": baseline.NAME,
+        "epochs": [
+            asdict(epoch)
+            | {
+                "started_at": iso_time(epoch.started_at),
+                "first_call": epoch.first_call + 1,
+                "dropped": inspection.drops_by_epoch.get(epoch.number),
+            }
+            for epoch in account.epochs
+        ],
+        "cuts": [
+            asdict(cut)
+            | {
+                "reached": {state: iso_time(at) for state, at in cut.reached.items()},
+                "dropped": inspection.drops_by_cut.get(cut.id),
+            }
+            for cut in account.cuts
+        ],
+    }
+
+
+def _print(inspection: "Inspection") -> None:
+    from compact.cli.report_text import print_totals
+
+    session, account = inspection.report.session, inspection.report.account
+    say(f"{session.assistant} {session.id}: {one_line(session.title)}\n", bold=True)
+    rows = [
+        (e.number, e.opened_by, moment(e.started_at), e.calls, tokens(e.first_tokens), tokens(e.peak_tokens),
+         dollars(e.cost_usd))
+        for e in account.epochs
+    ]  # fmt: skip
+    print_table(("Epoch", "Opened by", "Started", "Calls", "First", "Peak", "Cost"), rows, text_columns=3)
+    for epoch in account.epochs:
+        if epoch.opened_by == "native compaction" and (drop := inspection.drops_by_epoch.get(epoch.number)):
+            say(f"\nEpoch {epoch.number}: the assistant's own compaction", bold=True)
+            _print_drop(drop)
+    for cut in account.cuts:
+        say(f"\nCut {cut.id}: {cut.state}", bold=True)
+        sizes = f", {tokens(cut.tokens_before)} to about {tokens(cut.tokens_after)} tokens" * bool(cut.tokens_before)
+        say(f"  {moment(cut.reached['started'])}, {cut.policy} on the {cut.route} route{sizes}")
+        for line in filter(None, (cut.reason, cut.note, cut.summariser and f"summary by {cut.summariser}")):
+            say(f"  {one_line(line)}")
+        if drop := inspection.drops_by_cut.get(cut.id):
+            _print_drop(drop)
+    if inspection.report.decision:
+        say(f"\nLast decision: {one_line(inspection.report.decision)}")
+    if inspection.contents is None:
+        say("\nThe transcript is gone, so what was dropped can no longer be shown.")
+    print_totals([inspection.report])
+
+
+def _print_drop(drop: "Drop") -> None:
+    kinds = ", ".join(f"{tokens(size)} {kind}" for kind, size in drop.dropped.tokens_by_kind.items())
+    say(f"  replaced steps {drop.first_dropped} to {drop.last_dropped} ({kinds})")
+    say(f"  kept {counted(drop.kept_steps, 'step')} whole; all that was dropped: compact recall {drop.ref}")

@@ -1,0 +1,49 @@
+"""Options and arguments that several commands share."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from compact.engine.intake import Intake
+
+
+def _complete_policy(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    from compact.policies import POLICIES
+
+    return [name for name in POLICIES if name.startswith(typed)]
+
+
+def complete_session(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    from compact.engine.state import open_engine
+    from compact.errors import CompactError
+
+    try:
+        with open_engine() as engine:
+            ids = [session.id for session in engine.ledger.sessions.starting_with(typed) if not session.parent_id]
+    except CompactError:
+        ids = []
+    return [word for word in ("last", *ids[:50]) if word.startswith(typed)]
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+policy_option = click.option(
+    "--policy",
+    metavar="P",
+    shell_complete=_complete_policy,
+    help="auto, cliff, apec, pec, summary, async, focus, mask, window or none. Default: the config's, else auto.",
+)
+threshold_option = click.option(
+    "--threshold", type=click.IntRange(min=1), metavar="TOKENS", help="The context size from which the policy cuts."
+)
+session_argument = click.argument("session", shell_complete=complete_session)
+
+
+def show_progress(batch: "Intake") -> None:
+    """For `catch_up`, on a terminal."""
+    if sys.stderr.isatty() and batch.total_bytes > 50e6:
+        line = f"Reading transcripts: {batch.done_bytes / 1e6:,.0f} of {batch.total_bytes / 1e6:,.0f} MB"
+        click.echo(
+            f"\r{' ' * len(line)}\r" if batch.done_bytes == batch.total_bytes else f"\r{line}", err=True, nl=False
+        )

@@ -1,0 +1,50 @@
+"""`compact recall`."""
+
+import sys
+
+import click
+
+from compact.cli.options import json_option
+from compact.cli.output import print_json, say, tell
+
+
+@click.command()
+@click.argument("target", metavar="REF | --grep TEXT SESSION")
+@click.option("--grep", "text", metavar="TEXT", help="List the session's lines that hold this text, with their refs.")
+@json_option
+def recall(target: str, text: str | None, as_json: bool) -> None:
+    """Print text that a cut dropped.
+
+    Into a pipe or a file it is printed exactly. On a terminal, escape sequences are left out.
+
+    \b
+    Examples:
+      compact recall 3fa9c01b7e
+      compact recall --grep "connection refused" last
+    """
+    from compact.engine import recall as recalling
+    from compact.engine.lookup import find_session
+    from compact.engine.state import open_engine
+
+    with open_engine() as engine:
+        if text is None:
+            _print_text(target, recalling.recall(engine, target), as_json)
+            return
+        matches = recalling.grep(engine, find_session(engine, target), text)
+    if as_json:
+        print_json(matches)
+    elif not matches:
+        tell("Nothing in this session holds that text.")
+        sys.exit(1)
+    else:
+        for match in matches:
+            say(f"{match.ref}  step {match.step}, {match.label}, line {match.line_number}: {match.line}")
+
+
+def _print_text(ref: str, text: str, as_json: bool) -> None:
+    if as_json:
+        print_json({"ref": ref, "text": text})
+    elif sys.stdout.isatty():
+        say(text)
+    else:
+        click.echo(text.encode(errors="replace"), nl=False)

@@ -1,0 +1,126 @@
+"""The tables of `compact report`."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from compact.assistants import adapters
+from compact.cli.output import print_table, say
+from compact.engine.contents import Contents
+from compact.engine.reports import SessionReport, breakdowns, rebuilds_by_cause
+from compact.ledger import baseline
+from compact.ledger.totals import Totals, total_of
+from compact.wording import counted, dollars, duration, moment, short_id, tokens
+
+_FIRST_ROWS = 10
+
+
+def print_report(
+    reports: Sequence[SessionReport], contents: Contents | None, *, is_one_session: bool, show_all: bool
+) -> None:
+    if not reports:
+        say("No calls were found. Looked in:")
+        for adapter in adapters():
+            say(f"  {adapter.title}: {', '.join(map(str, adapter.roots()))}")
+        return
+    limit = None if show_all else _FIRST_ROWS
+    _print_sessions(reports, limit)
+    for kind, groups in breakdowns(reports).items():
+        if len(groups) > 1:
+            _print_groups(kind, groups, limit)
+    if is_one_session:
+        _print_rebuilds(reports[0])
+    elif causes := rebuilds_by_cause(reports):
+        say("\nCache rebuilds", bold=True)
+        rows = [
+            (cause, c.count, tokens(c.tokens), dollars(c.usd, is_partial=c.is_partial)) for cause, c in causes.items()
+        ]
+        print_table(("Likely cause", "Times", "Tokens", "Extra cost"), rows)
+    if contents:
+        say("\nWhat fills the context (estimated)", bold=True)
+        print_shares("Kind", contents.tokens_by_kind, sum(contents.tokens_by_kind.values()))
+        say()
+        print_shares("Tool", dict(list(contents.tokens_by_tool.items())[:limit]), sum(contents.tokens_by_kind.values()))
+    print_totals(reports)
+
+
+def print_totals(reports: Sequence[SessionReport]) -> None:
+    totals = total_of(report.totals for report in reports)
+    cuts = [cut for report in reports for cut in report.account.cuts]
+    consumed = sum("consumed" in cut.reached for cut in cuts)
+    say(f"\n{counted(totals.calls, 'call')} in {counted(len(reports), 'session')}", bold=True)
+    say(
+        f"Tokens       {totals.input_tokens:,} input, {totals.output_tokens:,} output, "
+        f"{totals.cache_read_tokens:,} cache read, {totals.cache_write_tokens:,} cache write"
+    )
+    say(f"Cost         {_cost(totals)} at API list prices")
+    say(f"Cache saved  {dollars(totals.known_cache_saving_usd, is_partial=totals.is_partial)}, from reported usage")
+    if consumed or totals.summariser_calls or totals.cut_saving_tokens:
+        say(f"Cuts saved   {dollars(totals.cut_saving_usd)}, estimated, by {consumed} consumed of {len(cuts)} started")
+        say(f"             net of cache rewrites and {counted(totals.summariser_calls, 'summariser call')}")
+        say(f"             baseline: {baseline.NAME}")
+    else:
+        say("Cuts saved   nothing yet: no call has carried a cut. `compact simulate` shows what cuts would save.")
+    if totals.unpriced_calls:
+        models = {line.model or "unnamed" for r in reports for line in r.account.lines if line.totals.unpriced_calls}
+        say(f"Not counted  {counted(totals.unpriced_calls, 'call')} of unknown price: {', '.join(sorted(models))}")
+        say('             a [prices."MODEL"] table in config.toml gives one')
+    if totals.calls_without_usage:
+        say(f"Not counted  {counted(totals.calls_without_usage, 'call')} whose usage the transcript does not give")
+
+
+def print_shares(name: str, sizes: dict[str, int], whole: int) -> None:
+    rows = [(key, tokens(size), f"{size / (whole or 1):.0%}") for key, size in sizes.items()]
+    print_table((name, "Tokens", "Share"), rows)
+
+
+def _print_sessions(reports: Sequence[SessionReport], limit: int | None) -> None:
+    ids = {report.session.id for report in reports}
+    listed = reports if limit is None else [r for r in reports if r.session.parent_id not in ids][:limit]
+    rows = [
+        (
+            short_id(report.session.id),
+            moment(report.session.active_at)[:10],
+            f"{PurePath(report.session.cwd).name}: {report.session.title}",
+            f"{report.totals.calls:,}",
+            tokens(report.account.context_tokens),
+            _cost(report.totals),
+        )
+        for report in listed
+    ]
+    print_table(("Session", "Active", "<Project and title", "Calls", "Context", "Cost"), rows, text_columns=2)
+    if len(listed) < len(reports):
+        say(f"and {len(reports) - len(listed):,} more, subagents included; --all lists them", dim=True)
+
+
+def _print_groups(kind: str, groups: dict[str, Totals], limit: int | None) -> None:
+    names = sorted(groups, key=lambda name: name if kind == "day" else groups[name].priced_usd, reverse=True)
+    rows = [
+        (
+            "/".join(PurePath(name).parts[-2:]) if kind == "project" else name,
+            f"{groups[name].calls:,}",
+            f"{groups[name].cached_share:.0%}",
+            _cost(groups[name]),
+            dollars(groups[name].known_cache_saving_usd, is_partial=groups[name].is_partial),
+            dollars(groups[name].cut_saving_usd),
+        )
+        for name in names[:limit]
+    ]
+    say()
+    print_table((f"<{kind.title()}", "Calls", "Cached", "Cost", "Cache saved", "Cuts saved"), rows)
+    if len(rows) < len(names):
+        say(f"and {len(names) - len(rows):,} more", dim=True)
+
+
+def _print_rebuilds(report: SessionReport) -> None:
+    if not report.account.rebuilds:
+        return
+    say(f"\nCache rebuilds (the cache lives {duration(report.account.ttl_seconds)})", bold=True)
+    rows = [
+        (moment(r.at), r.cause, r.call + 1, duration(r.idle_seconds), tokens(r.tokens), dollars(r.cost_usd))
+        for r in report.account.rebuilds
+    ]
+    print_table(("When", "Likely cause", "Call", "After", "Tokens", "Extra cost"), rows, text_columns=2)
+
+
+def _cost(totals: Totals) -> str:
+    return dollars(totals.cost_usd, is_partial=totals.is_partial)

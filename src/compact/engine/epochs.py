@@ -1,0 +1,57 @@
+"""A session's epochs and cuts, with what each dropped, read from its transcript while that exists."""
+
+from msgspec import Struct
+
+from compact.engine.contents import Contents, Drop, contents_of, drop_at, drop_of_cut
+from compact.engine.deciding import load_context, situation_of
+from compact.engine.lookup import history_of
+from compact.engine.reports import SessionReport, family_report
+from compact.engine.state import Engine
+from compact.errors import CompactError
+from compact.history.refs import run_stub
+from compact.history.sessions import Session
+from compact.history.steps import History
+from compact.ledger.accounts import Epoch
+
+
+class Inspection(Struct, frozen=True):
+    report: SessionReport
+    contents: Contents | None = None
+    """Of the next request. None, with no drops, once the transcript is gone."""
+    threshold_tokens: int | None = None
+    policy: str = ""
+    drops_by_cut: dict[str, Drop] = {}
+    drops_by_epoch: dict[int, Drop] = {}
+
+
+def inspect(engine: Engine, session: Session) -> Inspection:
+    try:
+        context = load_context(engine, history_of(engine, session))
+    except CompactError:
+        context = None
+    reports = family_report(engine, session)
+    if not reports:
+        raise CompactError(f"Session {session.id} has made no calls yet.")
+    if context is None:
+        return Inspection(reports[0])
+    history, account = context.history, reports[0].account
+    cuts = filter(None, (engine.ledger.cuts.cut(record.id) for record in account.cuts))
+    by_cut = {cut.id: drop for cut in cuts if (drop := drop_of_cut(history, cut))}
+    by_epoch = {e.number: drop for e in account.epochs if (drop := _opening_drop(history, e, by_cut))}
+    _make_recallable(engine, history, [*by_cut.values(), *by_epoch.values()])
+    config = engine.config_for(session.cwd)
+    policy, settings = config.chosen()
+    threshold = policy.threshold(situation_of(engine, config, context, "mid_turn"), settings)
+    return Inspection(reports[0], contents_of(context), threshold, policy.name, by_cut, by_epoch)
+
+
+def _opening_drop(history: History, epoch: Epoch, by_cut: dict[str, Drop]) -> Drop | None:
+    if epoch.opened_by == "native compaction":
+        return drop_at(history, epoch.started_at)
+    return by_cut.get(epoch.cut_id) if epoch.opened_by == "cut" else None
+
+
+def _make_recallable(engine: Engine, history: History, drops: list[Drop]) -> None:
+    cuts = engine.ledger.cuts
+    if stubs := [run_stub(history, 0, drop.last_dropped - 1) for drop in drops if not cuts.stubs(drop.ref)]:
+        cuts.add_stubs(history.session, stubs)

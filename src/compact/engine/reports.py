@@ -1,0 +1,123 @@
+"""Sessions with their accounts, and their sums, for the command line and the screen."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from compact import __version__
+from compact.engine.state import Engine
+from compact.history.sessions import Session
+from compact.ledger.accounts import Account, Facts, Line, Rebuild, account_of, day_of
+from compact.ledger.baseline import budget_of
+from compact.ledger.sessions import SessionRow
+from compact.ledger.totals import Totals, total_of
+from compact.locations import project_root
+
+_ACCOUNT = msgspec.msgpack.Decoder(Account)
+
+
+class SessionReport(Struct, frozen=True):
+    session: Session
+    decision: str
+    account: Account
+    totals: Totals
+
+    def cache_seconds_left(self, now: float) -> float:
+        """Not above 0 once the cache has expired."""
+        return self.account.last_call_at + self.account.ttl_seconds - now
+
+
+class RebuildTotals(Struct, frozen=True):
+    count: int
+    tokens: int
+    usd: float | None
+    is_partial: bool
+
+
+def report_on(engine: Engine, rows: Iterable[SessionRow]) -> list[SessionReport]:
+    """An account is worked out again only if its session, the prices or the time zone changed."""
+    config, reports, fresh = engine.config, [], []
+    common = f"{__version__} {engine.prices.basis} {time.tzname} {config.window_tokens} {config.output_reserve_tokens}"
+    for row in rows:
+        key, basis = str(row.number), f"{row.revision} {common}"
+        if stored := engine.ledger.derived.get("account", key, basis):
+            account = _ACCOUNT.decode(stored)
+        else:
+            account = _work_out(engine, row)
+            fresh.append((key, basis, msgspec.msgpack.encode(account)))
+        reports.append(SessionReport(row.session, row.decision, account, account.totals))
+    if fresh:
+        engine.ledger.derived.put("account", fresh)
+    return reports
+
+
+def family_report(engine: Engine, session: Session) -> list[SessionReport]:
+    """The session, then its subagents and theirs."""
+    rows = [row] if (row := engine.ledger.sessions.row(session)) else []
+    for parent in rows:
+        rows += [child for child in engine.ledger.sessions.children(parent.session) if child not in rows]
+    return report_on(engine, rows)
+
+
+def since(reports: Iterable[SessionReport], day: str) -> list[SessionReport]:
+    """Only what happened on that local day or later."""
+    kept = []
+    for report in reports:
+        lines = [line for line in report.account.lines if day <= line.day != "unknown"]
+        rebuilds = [rebuild for rebuild in report.account.rebuilds if day_of(rebuild.at) >= day]
+        if lines:
+            account = replace(report.account, lines=lines, rebuilds=rebuilds)
+            kept.append(replace(report, account=account, totals=account.totals))
+    return kept
+
+
+def is_inside(session: Session, folder: Path) -> bool:
+    return bool(session.cwd) and any(Path(session.cwd).is_relative_to(form) for form in (folder, folder.resolve()))
+
+
+def totals_by(reports: Sequence[SessionReport], key: Callable[[Session, Line], str]) -> dict[str, Totals]:
+    groups: dict[str, list[Totals]] = defaultdict(list)
+    for report in reports:
+        for line in report.account.lines:
+            groups[key(report.session, line)].append(line.totals)
+    return {name: total_of(parts) for name, parts in sorted(groups.items())}
+
+
+def breakdowns(reports: Sequence[SessionReport]) -> dict[str, dict[str, Totals]]:
+    """Totals by day, by project and by model."""
+    projects = {cwd: str(project_root(Path(cwd))) if cwd else "unknown" for cwd in {r.session.cwd for r in reports}}
+    return {
+        "day": totals_by(reports, lambda session, line: line.day),
+        "project": totals_by(reports, lambda session, line: projects[session.cwd]),
+        "model": totals_by(reports, lambda session, line: line.model or "unknown"),
+    }
+
+
+def rebuilds_by_cause(reports: Iterable[SessionReport]) -> dict[str, RebuildTotals]:
+    """The dearest cause first."""
+    groups: dict[str, list[Rebuild]] = defaultdict(list)
+    for report in reports:
+        for rebuild in report.account.rebuilds:
+            groups[rebuild.cause].append(rebuild)
+    totals = {}
+    for cause, rebuilds in groups.items():
+        costs = [rebuild.cost_usd for rebuild in rebuilds if rebuild.cost_usd is not None]
+        tokens = sum(rebuild.tokens for rebuild in rebuilds)
+        totals[cause] = RebuildTotals(len(rebuilds), tokens, sum(costs) if costs else None, len(costs) < len(rebuilds))
+    return dict(sorted(totals.items(), key=lambda item: -(item[1].usd or 0)))
+
+
+def _work_out(engine: Engine, row: SessionRow) -> Account:
+    sessions, session, config = engine.ledger.sessions, row.session, engine.config
+    calls, natives = sessions.calls(session), sessions.compactions(session)
+    listed = engine.prices.listing(calls[-1].model, calls[-1].provider, calls[-1].at).window_tokens if calls else None
+    peak = max((call.usage.prompt_tokens for call in calls), default=0)
+    stated = config.window_tokens or session.window_tokens
+    budget = budget_of(stated, listed, peak, natives, config.output_reserve_tokens)
+    facts = Facts(row, calls, natives, engine.ledger.cuts.of(session), sessions.summariser_calls(session))
+    return account_of(facts, engine.prices, budget)
