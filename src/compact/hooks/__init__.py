@@ -2,10 +2,14 @@
 
 INSTALLERS = {
     "claude": "claude.install",
+    "codex": "codex",
+    "gemini": "gemini.install",
 }
 """Each names a module here that has an `INSTALLER`."""
 
 HOOKS = {
     "claude": "claude.events",
+    "codex": "sessions",
+    "gemini": "gemini.events",
 }
 """Each names a module here that has `EVENTS`, a table from the EVENT of `compact hook A EVENT` to its handler."""

@@ -1,0 +1,1 @@
+"""Gemini CLI's extension: its hooks, and what installs it."""
