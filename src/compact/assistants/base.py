@@ -42,6 +42,9 @@ class Adapter(ABC):
     cuts_at_boundaries = False
     """Whether `append_cut` works. Its transcript then shows each cut, in `History.compactions`."""
 
+    stores_live_cuts = False
+    """The client writes a plugin's cut into its transcript, and keeps it there until the plugin takes it back."""
+
     @abstractmethod
     def roots(self) -> list[Path]:
         """The folders that hold its transcripts, by the present environment. They need not exist."""

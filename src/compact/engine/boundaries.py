@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from compact.assistants import adapter_named
-from compact.engine.deciding import cut_in_force, decide, load_context, preview
+from compact.engine.deciding import cut_in_force, decide, load_context, preview, without_undone_cuts
 from compact.engine.lookup import history_of
 from compact.engine.state import Engine
 from compact.errors import CannotCut
@@ -44,7 +44,7 @@ def preview_cut(engine: Engine, session: Session, *, forced: bool = False) -> De
 
 def cut_to_undo(engine: Engine, session: Session) -> CutRecord:
     """The cut that `undo` would take back."""
-    history = load_context(engine, history_of(engine, session)).history
+    history = without_undone_cuts(engine, load_context(engine, history_of(engine, session)).history)
     in_force = cut_in_force(engine, history)
     if in_force and (record := engine.ledger.cuts.record(in_force.id)):
         return record

@@ -4,6 +4,7 @@ import time
 
 from msgspec.structs import replace
 
+from compact.assistants import adapter_named
 from compact.engine.config import Config
 from compact.engine.settling import is_in_transcript, settle
 from compact.engine.state import Engine
@@ -38,6 +39,17 @@ def cut_in_force(engine: Engine, history: History, route: Route = "live") -> Cut
     ]
     cuts = map(engine.ledger.cuts.cut, [*ids, last.cut_id] if last and last.cut_id else ids)
     return next((cut for cut in cuts if cut and cut.first_kept_id in history.positions), None)
+
+
+def without_undone_cuts(engine: Engine, history: History) -> History:
+    """A client that stores live cuts shows an undone one until its next call."""
+    if not adapter_named(history.session.assistant).stores_live_cuts:
+        return history
+    undone = {record.id for record in engine.ledger.cuts.of(history.session) if record.state == "undone"}
+    compactions = list(history.compactions)
+    while compactions and compactions[-1].cut_id in undone:
+        compactions.pop()
+    return replace(history, compactions=tuple(compactions))
 
 
 def situation_of(

@@ -11,7 +11,8 @@ from compact.ledger.cuts import CutRecord
 
 def is_in_transcript(session: Session, record: CutRecord) -> bool:
     """Whether the transcript shows this kind of cut. The others are replayed on each request from the ledger."""
-    return record.route != "proxy" and adapter_named(session.assistant).cuts_at_boundaries
+    adapter = adapter_named(session.assistant)
+    return record.route != "proxy" and (adapter.cuts_at_boundaries or adapter.stores_live_cuts)
 
 
 def settle(engine: Engine, history: History) -> None:
@@ -57,7 +58,9 @@ def _settle_replayed(engine: Engine, history: History, record: CutRecord, cut: C
         return
     usage = history.steps[newest + 1].usage
     # Nothing but its size shows whether a request was changed on its way out.
-    if usage and usage.prompt_tokens >= _prompt_without(history, cut, newest + 1) > cut.tokens_after:
+    uncut_tokens = _prompt_without(history, cut, newest + 1)
+    if usage and usage.prompt_tokens >= (uncut_tokens + cut.tokens_after) / 2 > cut.tokens_after:
+        engine.ledger.cuts.move(cut.id, "abandoned", note="the next call went out without it")
         return
     if usage or newest + 2 < len(history.steps):
         consume(engine, history, cut, newest + 1)

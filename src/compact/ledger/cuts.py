@@ -130,6 +130,10 @@ class Cuts:
         query = "SELECT s.id, assistant FROM cuts JOIN sessions s ON number = session WHERE state IN (?, ?)"
         return set(self._database.execute(query, ("ready", "applied")))
 
+    def consumed_times(self) -> set[float]:
+        """When each cut was first carried. A fork keeps the times of the steps that it copies."""
+        return {at for (at,) in self._database.execute("SELECT json_extract(record, '$.reached.consumed') FROM cuts")}
+
     def stubs(self, ref: str) -> list[tuple[Session, Stub]]:
         """The same text may have been dropped in several sessions."""
         rows = self._database.execute(

@@ -24,6 +24,7 @@ def home_dir() -> Path:
 class Hermes(Adapter):
     name = "hermes"
     title = "Hermes"
+    stores_live_cuts = True
 
     def roots(self) -> list[Path]:
         return [home_dir()]

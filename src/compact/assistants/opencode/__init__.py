@@ -1,5 +1,6 @@
 """OpenCode: one SQLite database for all sessions, and any file that `opencode export` wrote."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -73,6 +74,15 @@ class OpenCode(Adapter):
         if conversation is None:
             raise CompactError(f"{path} no longer holds the session {session.id}.")
         return history_of(conversation, session, every_branch=every_branch)
+
+
+def database_of(session_id: str) -> Path:
+    """Each release channel of OpenCode has a database of its own."""
+    for path in [chosen] if (chosen := _chosen_database()) else sorted(data_dir().glob("opencode*.db"), reverse=True):
+        with open_store(path) as store:
+            if store.conversation(session_id, math.inf):
+                return path
+    raise CompactError(f"No database in {data_dir()} holds the session {session_id}.")
 
 
 def _chosen_database() -> Path | None:
