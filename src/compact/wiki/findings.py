@@ -13,6 +13,8 @@ LABELS: tuple[Label, ...] = get_args(Label)
 EVIDENCE: tuple[Evidence, ...] = get_args(Evidence)
 STATUSES = ("active", "superseded", "contested")
 FORMAT_VERSION = 1
+EXTRACTION_VERSION = 1
+"""Sessions are read again when this changes."""
 
 
 class Source(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -42,6 +44,24 @@ class Finding(Struct, frozen=True, kw_only=True):
     """What two findings share if they are the same lesson. Unset, the statement."""
 
 
+class Epoch(Struct, frozen=True):
+    first_step: int
+    last_step: int
+    peak_tokens: int
+    opened_by: str
+
+
+class SessionNotes(Struct, frozen=True):
+    """All that the wiki takes from one session."""
+
+    assistant: str
+    id: str
+    title: str
+    date: str
+    epochs: tuple[Epoch, ...]
+    findings: tuple[Finding, ...]
+
+
 class Page(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Any markdown file. Its fields are as its author left them, and so may be empty."""
 
@@ -68,6 +88,7 @@ class Page(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Hit(Struct, frozen=True, kw_only=True):
     page: Page
     score: float
+    matched_words: int
     snippet: str
     """One line of plain text."""
     spans: tuple[tuple[int, int], ...]

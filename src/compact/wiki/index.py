@@ -17,12 +17,13 @@ from compact.wiki.findings import Hit, Page
 from compact.wiki.places import cache_dir
 from compact.wiki.query import expression
 from compact.wiki.snippets import snippet
-from compact.wiki.words import indexed
+from compact.wiki.words import indexed, stem
 
 _FILE_NAME = "index-1.db"
 """The number changes with the schema, and with the way that text is split."""
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS files (id INTEGER PRIMARY KEY, path TEXT UNIQUE, stamp, label, superseded, weight, broken);
+CREATE INDEX IF NOT EXISTS broken_files ON files (broken) WHERE broken;
 CREATE TABLE IF NOT EXISTS pages (id INTEGER PRIMARY KEY, page BLOB, text TEXT);
 CREATE TABLE IF NOT EXISTS listing (id INTEGER PRIMARY KEY, digest BLOB);
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(title, terms, text, tokenize = 'porter unicode61');
@@ -67,8 +68,8 @@ class Index:
         return self._using(run)
 
     def pages(self, label: str = "", *, broken: bool = False) -> list[Page]:
-        select = "SELECT page FROM files JOIN pages USING (id) WHERE (?1 = '' OR label = ?1) AND broken >= ?2"
-        return self._using(lambda db: [_decode_page(page) for (page,) in db.execute(select, (label, broken))])
+        select = "SELECT page FROM files JOIN pages USING (id) WHERE ?1 IN ('', label)" + " AND broken" * broken
+        return self._using(lambda db: [_decode_page(page) for (page,) in db.execute(select, (label,))])
 
     def _using(self, action: Callable[[sqlite3.Connection], T], *, fresh: bool = True) -> T:
         """Tries the index as it is, then a new one, then one in memory."""
@@ -172,4 +173,6 @@ def _hit(score: float, stored: bytes, text: str, highlighted: str) -> Hit:
     for other in (page.title, ", ".join(page.terms)):
         if not spans and (better := snippet(other, matched))[1]:
             shown, spans = better
-    return Hit(page=page, score=score, snippet=shown or page.title, spans=spans)
+    return Hit(
+        page=page, score=score, matched_words=len(set(map(stem, matched))), snippet=shown or page.title, spans=spans
+    )

@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
+from itertools import pairwise
 
 from msgspec import Struct
 
 from compact.history.steps import History
 from compact.wiki import glossary
-from compact.wiki.findings import FORMAT_VERSION, Page, iso_date
+from compact.wiki.findings import FORMAT_VERSION, Epoch, Finding, Page, SessionNotes, iso_date
 from compact.wiki.markup import clip, code, inline, link, one_line
 from compact.wiki.terms import shared_topics, topics_of
 from compact.wiki.writing import relative, session_path, with_front_matter
@@ -57,23 +58,37 @@ def topic_listing(pages: list[Page]) -> Listing:
     return Listing(TOPICS, _head({"kind": "index"}, "By topic"), sections)
 
 
-def session_listing(history: History, pages: list[Page], cuts: dict[int, str]) -> Listing:
+def session_notes(history: History, findings: list[Finding], cuts: dict[int, str]) -> SessionNotes:
     """`cuts` says what opened each epoch after the first, by the index of its first step."""
     session, steps = history.session, history.steps
-    path = session_path(session.assistant, session.id)
-    sections: dict[str, list[str]] = defaultdict(list)
     starts = sorted({0, *(start for start in cuts if start < len(steps))})
-    for number, (start, end) in enumerate(zip(starts, [*starts[1:], len(steps)], strict=True), 1):
-        heading = f"Epoch {number}"
-        peak = max((step.usage.prompt_tokens for step in steps[start:end] if step.usage), default=0)
-        facts = [f"Steps {start + 1} to {end}", f"up to {peak:,} tokens" * bool(peak), cuts.get(start, "")]
-        sections[heading].append(f"- {', '.join(filter(None, facts))}")
-        for page in _findings(pages):
-            if any(source.session == session.id and start < max(source.step, 1) <= end for source in page.sources):
-                sections[heading].append(_item(path, page))
-    began = next((step.at for step in steps if step.at), session.active_at)
-    fields = {"kind": "session", "assistant": session.assistant, "session": session.id, "date": iso_date(began)}
-    return Listing(path, _head(fields, _session_title(history)), sections)
+    epochs = tuple(
+        Epoch(
+            start + 1,
+            end,
+            max((s.usage.prompt_tokens for s in steps[start:end] if s.usage), default=0),
+            cuts.get(start, ""),
+        )
+        for start, end in pairwise([*starts, len(steps)])
+    )
+    began = iso_date(next((step.at for step in steps if step.at), session.active_at))
+    return SessionNotes(
+        session.assistant, clip(session.id, 200), _session_title(history), began, epochs, tuple(findings)
+    )
+
+
+def session_listing(notes: SessionNotes, pages: list[Page]) -> Listing:
+    path = session_path(notes.assistant, notes.id)
+    steps = [(max(s.step, 1), page) for page in _findings(pages) for s in page.sources if s.session == notes.id]
+    steps.sort(key=lambda pair: (pair[0], pair[1].path))
+    sections: dict[str, list[str]] = {}
+    for number, epoch in enumerate(notes.epochs, 1):
+        size = f"up to {epoch.peak_tokens:,} tokens" if epoch.peak_tokens else ""
+        facts = ", ".join(filter(None, (f"Steps {epoch.first_step} to {epoch.last_step}", size, epoch.opened_by)))
+        found = (_item(path, page) for step, page in steps if epoch.first_step <= step <= epoch.last_step)
+        sections[f"Epoch {number}"] = [f"- {facts}", *dict.fromkeys(found)]
+    fields = {"kind": "session", "assistant": notes.assistant, "session": notes.id, "date": notes.date}
+    return Listing(path, _head(fields, notes.title), sections)
 
 
 def merged(text: str | None, earlier: list[tuple[str, str]], listing: Listing) -> str:

@@ -50,6 +50,14 @@ def address_file(folder: Path) -> Path:
     return cache_dir(folder) / "address"
 
 
+def birth_stamp(folder: Path) -> int:
+    """Changes when a wiki is deleted and started again: this file is written only then."""
+    try:
+        return (folder / ".gitattributes").stat().st_mtime_ns
+    except OSError:
+        return 0
+
+
 def all_wikis() -> list[Path]:
     written = (Path(os.fsdecode(file.read_bytes())) for file in state_dir().glob("wiki-cache/*/address"))
     return sorted(

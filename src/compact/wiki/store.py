@@ -50,6 +50,10 @@ class Wiki:
         pages = [page for page in self._every_page(label.lower()) if not page.kind]
         return sorted(pages, key=lambda page: (page.date, page.path), reverse=True)
 
+    def broken_pages(self) -> list[Page]:
+        """Those that we leave as they are, as of the last refresh."""
+        return self.index.pages(broken=True) if self.folder.is_dir() else []
+
     def find(self, name: str) -> Page:
         """By id or a prefix of it, by path, by file name or by title."""
         pages, wanted = self._every_page(), name.strip().replace("\\", "/").lower()

@@ -17,10 +17,9 @@ from ruamel.yaml.error import YAMLError
 
 from compact.errors import CompactError
 from compact.files import private_dir, replace_file
-from compact.history.steps import History
 from compact.wiki import brief, filed, glossary, listings, repository, writing
 from compact.wiki.claims import claim_of, dispute
-from compact.wiki.findings import EVIDENCE, Finding, Page, Source
+from compact.wiki.findings import EVIDENCE, Finding, Page, SessionNotes, Source
 from compact.wiki.index import Index
 from compact.wiki.markup import clip, inline, one_line, safe
 from compact.wiki.parsing import parse, parse_file
@@ -84,21 +83,18 @@ class Update:
         self._filed.note(page.id, source, finding.label, gist)
         return self._pages[page.path]
 
-    def record(self, history: History, findings: list[Finding], cuts: dict[int, str]) -> None:
+    def record(self, notes: SessionNotes) -> None:
         """Files what a session taught, and writes the session's own page."""
-        current = {page.id for finding in findings if (page := self.file(finding))}
-        listing = listings.session_listing(history, list(self._pages.values()), cuts)
+        current = {page.id for finding in notes.findings if (page := self.file(finding))}
+        listing = listings.session_listing(notes, list(self._pages.values()))
         is_new = listing.path not in self._pages
         if self._list(listing):
-            self._changes.append(("Add" if is_new else "Update", f"session {history.session.id[:8]}"))
-        for page in list(self._pages.values()):
-            is_ours_alone = {(source.session, bool(source.step)) for source in page.sources} == {
-                (history.session.id, True)
-            }
-            was_answered = is_ours_alone and page.id not in current and page.sources[-1].step < len(history.steps)
-            if page.label == "question" and was_answered and not page.superseded_by and listing.path in self._pages:
-                went_on = writing.relating(page, "Superseded by", self._pages[listing.path], ", which went on.")
-                self._edit(page, went_on)
+            self._changes.append(("Add" if is_new else "Update", f"session {notes.id[:8]}"))
+        # A question from the session's last answer is no longer known to be open once the session has gone on.
+        for page in [page for page in self._pages.values() if page.label == "question" and page.id not in current]:
+            asked = {(s.session, s.evidence, 0 < s.step < notes.epochs[-1].last_step) for s in page.sources}
+            if asked == {(notes.id, "agent-claimed", True)} and not page.superseded_by:
+                self._edit(page, writing.relating(page, "Superseded by", self._pages[listing.path], ", which went on."))
                 self._changes.append(("Close", f"question {page.id}"))
 
     def forget(self, page: Page) -> None:

@@ -1,0 +1,83 @@
+"""`compact search`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from compact.cli.options import json_option
+from compact.cli.output import print_json, say, tell, warn
+from compact.cli.wiki_pages import byline, caught_up, folder_option, label_option, open_wiki, page_json
+from compact.wording import harmless
+
+if TYPE_CHECKING:
+    from compact.wiki.findings import Hit
+
+
+# So that a query may begin with a dash: compact search --force
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.argument("query", nargs=-1, required=True)
+@label_option
+@click.option("--limit", type=click.IntRange(min=1), default=10, show_default=True, metavar="N", help="Most results.")
+@click.option("--all", "everywhere", is_flag=True, help="Search the wikis of all projects.")
+@folder_option
+@json_option
+def search(
+    query: tuple[str, ...], label: str | None, limit: int, everywhere: bool, folder: Path | None, as_json: bool
+) -> None:
+    """Search this project's wiki, in English or Chinese.
+
+    Any word of QUERY matches; the best pages come first, and superseded findings last.
+
+    \b
+    Examples:
+      compact search "flaky test macOS"
+      compact search 缓存 --label decision
+      compact search parseConfig --all --json
+      compact search deploy --wiki ~/notes
+    """
+    from compact.wiki.places import all_wikis
+    from compact.wiki.store import Wiki
+
+    if everywhere and folder:
+        raise click.UsageError("Give --all or --wiki, not both.")
+    wikis = [open_wiki(folder)]
+    if not folder:
+        caught_up(None if everywhere else wikis[0].folder)
+    if everywhere:
+        wikis = [
+            Wiki(place) for place in {place.resolve(): place for place in (wikis[0].folder, *all_wikis())}.values()
+        ]
+    text = " ".join(query)
+    found = [(wiki.folder, hit) for wiki in wikis for hit in wiki.search(text, label or "", limit)]
+    if everywhere:
+        # Scores depend on how rare a word is in each wiki, so the share of the query that matched goes first.
+        found.sort(key=lambda pair: (pair[1].page.status == "superseded", -pair[1].matched_words, -pair[1].score))
+    for wiki in wikis:
+        if broken := wiki.broken_pages():
+            more = f" {len(broken) - 1} more: compact wiki lint" * (len(broken) > 1)
+            warn(f"{wiki.folder / broken[0].path} is left as it is, because {broken[0].problem}.{more}")
+    if as_json:
+        print_json([_hit_json(place, hit) for place, hit in found[:limit]])
+        return
+    for place, hit in found[:limit]:
+        _print_hit(place, hit, is_named=everywhere)
+    if not found:
+        exists = any(wiki.folder.is_dir() for wiki in wikis)
+        tell("Nothing found." if exists else "This project has no wiki yet. Sessions fill it: compact watch")
+
+
+def _hit_json(folder: Path, hit: "Hit") -> dict[str, Any]:
+    return page_json(folder, hit.page) | {"snippet": hit.snippet, "spans": hit.spans, "score": hit.score}
+
+
+def _print_hit(folder: Path, hit: "Hit", *, is_named: bool) -> None:
+    say(hit.page.title, bold=True)
+    say(f"  {byline(hit.page)} · {folder / hit.page.path if is_named else hit.page.id or hit.page.path}", dim=True)
+    line, position = "", 0
+    for start, end in hit.spans:
+        line += harmless(hit.snippet[position:start]) + click.style(
+            harmless(hit.snippet[start:end]), fg="yellow", bold=True
+        )
+        position = end
+    click.echo(f"  {line}{harmless(hit.snippet[position:])}\n")
