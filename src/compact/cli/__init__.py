@@ -18,6 +18,8 @@ COMMANDS = {
     "apply": "cuts:apply",
     "undo": "cuts:undo",
     "recall": "recall:recall",
+    "search": "search:search",
+    "wiki": "wiki:wiki",
     "completion": "completion:completion",
 }
 
