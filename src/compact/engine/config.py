@@ -20,12 +20,17 @@ if TYPE_CHECKING:
 
 PROJECT_FILE = ".compact.toml"
 MAX_FILE_BYTES = 2**20
-_USER_ONLY_KEYS = ("summariser", "prices")
+_USER_ONLY_KEYS = ("summariser", "prices", "proxy")
 _VARIABLES = {"COMPACT_POLICY": "policy", "COMPACT_THRESHOLD": "threshold_tokens"}
 
 _Tokens = Annotated[int, Meta(ge=1, le=10**9)]
 _Table = dict[str, Any]
 T = TypeVar("T", bound=Struct)
+
+
+class ProxySettings(Struct, frozen=True, forbid_unknown_fields=True):
+    keep_days: Annotated[int, Meta(ge=1)] = 30
+    """After their last use, for the proxy's transcripts and stored cuts."""
 
 
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -39,6 +44,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     prices: dict[str, PriceOverride] = {}
     summariser: SummariserSettings = SummariserSettings()
     wiki: WikiSettings = WikiSettings()
+    proxy: ProxySettings = ProxySettings()
 
     def chosen(self, name: str | None = None) -> "tuple[AnyPolicy, Settings]":
         """A policy, by default the configured one, with its settings."""
@@ -138,7 +144,12 @@ def _converted(source: str, table: _Table, kind: type[T], prefix: str) -> T:
 def _cure(key: str, kind: type[Struct], place: str) -> str:
     from difflib import get_close_matches
 
-    tables = {"summariser": SummariserSettings, "wiki": WikiSettings, "prices.MODEL": PriceOverride}
+    tables = {
+        "summariser": SummariserSettings,
+        "wiki": WikiSettings,
+        "proxy": ProxySettings,
+        "prices.MODEL": PriceOverride,
+    }
     known = tables.get(place, kind).__struct_fields__
     if close := get_close_matches(key.lower(), known, n=1):
         return f"Did you mean `{close[0]}`?"
