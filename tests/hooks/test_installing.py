@@ -138,7 +138,9 @@ def test_a_linked_settings_file_stays_a_link_with_its_mode(home):
     assert stat.S_IMODE(target.stat().st_mode) == 0o644
 
 
-@pytest.mark.parametrize("text", ["{broken", "[]", '{"hooks": 3}', '{"hooks": {"End": {}}}', "[" * 10**5, "// a\n{}"], ids=range(6))
+@pytest.mark.parametrize(
+    "text", ["{broken", "[]", '{"hooks": 3}', '{"hooks": {"End": {}}}', "[" * 10**5, "// a\n{}"], ids=range(6)
+)
 def test_settings_that_cannot_be_edited_safely_stop_everything(home, text):
     installer = made(home, "s.json", text)
     before = snapshot(home)

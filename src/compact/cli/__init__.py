@@ -20,6 +20,12 @@ COMMANDS = {
     "recall": "recall:recall",
     "search": "search:search",
     "wiki": "wiki:wiki",
+    "install": "install:install",
+    "uninstall": "install:uninstall",
+    "doctor": "doctor:doctor",
+    "hook": "install:hook",
+    "statusline": "install:statusline",
+    "mcp": "mcp:mcp",
     "completion": "completion:completion",
 }
 

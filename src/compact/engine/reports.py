@@ -41,7 +41,7 @@ class RebuildTotals(Struct, frozen=True):
 
 def report_on(engine: Engine, rows: Iterable[SessionRow]) -> list[SessionReport]:
     """An account is worked out again only if its session, the prices or the time zone changed."""
-    config, reports, fresh = engine.config, [], []
+    config, reports, fresh, statuses = engine.config, [], [], []
     common = f"{__version__} {engine.prices.basis} {time.tzname} {config.window_tokens} {config.output_reserve_tokens}"
     for row in rows:
         key, basis = str(row.number), f"{row.revision} {common}"
@@ -50,9 +50,11 @@ def report_on(engine: Engine, rows: Iterable[SessionRow]) -> list[SessionReport]
         else:
             account = _work_out(engine, row)
             fresh.append((key, basis, msgspec.msgpack.encode(account)))
+            statuses.append((f"{row.session.assistant}/{row.session.id}", "1", _status(account)))
         reports.append(SessionReport(row.session, row.decision, account, account.totals))
     if fresh:
         engine.ledger.derived.put("account", fresh)
+        engine.ledger.derived.put("status", statuses)
     return reports
 
 
@@ -110,6 +112,19 @@ def rebuilds_by_cause(reports: Iterable[SessionReport]) -> dict[str, RebuildTota
         tokens = sum(rebuild.tokens for rebuild in rebuilds)
         totals[cause] = RebuildTotals(len(rebuilds), tokens, sum(costs) if costs else None, len(costs) < len(rebuilds))
     return dict(sorted(totals.items(), key=lambda item: -(item[1].usd or 0)))
+
+
+def _status(account: Account) -> bytes:
+    """For the status line, which has no time to decode an account."""
+    return msgspec.json.encode(
+        {
+            "epoch": max(len(account.epochs), 1),
+            "context_tokens": account.context_tokens,
+            "cache_expires_at": account.last_call_at and account.last_call_at + account.ttl_seconds,
+            "has_cuts": any("consumed" in cut.reached for cut in account.cuts),
+            "cut_saving_usd": account.totals.cut_saving_usd,
+        }
+    )
 
 
 def _work_out(engine: Engine, row: SessionRow) -> Account:

@@ -7,11 +7,15 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from compact.errors import CompactError
+from compact.files import private_dir
 from compact.hooks import HOOKS
+from compact.locations import state_dir
 
 MAX_INPUT_BYTES = 64 * 2**20
 
@@ -34,9 +38,21 @@ def main(argv: list[str]) -> int:
 
 
 def log_failure(what: str, error: BaseException) -> None:
-    from compact.hooks.failures import record
+    """A hook has nobody to tell, so `compact doctor` reads this from the log."""
+    import traceback
 
-    record(what, error)
+    from compact.logs import write_log
+
+    is_expected = isinstance(error, CompactError | OSError)
+    reason = str(error) if is_expected else f"{error!r}\n{''.join(traceback.format_exception(error))}"
+    write_log(f"{what} failed: {reason}")
+    with suppress(OSError):
+        print(f"compact {what}: {error}", file=sys.stderr)
+
+
+def heard_file(assistant: str) -> Path:
+    """Its time is when this assistant last called a hook."""
+    return state_dir() / "heard" / assistant
 
 
 def _answer(argv: list[str]) -> str:
@@ -52,7 +68,11 @@ def _answer(argv: list[str]) -> str:
     handler = next((events[name] for name in events if _plain(name) == _plain(event)), None)
     if handler is None:
         raise CompactError(f"There is no event {event!r} for {assistant}. There are: {', '.join(events)}.")
-    answer = handler(assistant, _payload())
+    payload = _payload()
+    with suppress(OSError):
+        private_dir(heard_file(assistant).parent)
+        heard_file(assistant).touch(0o600)
+    answer = handler(assistant, payload)
     return "" if answer is None else json.dumps(answer)
 
 

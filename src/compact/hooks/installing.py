@@ -60,6 +60,10 @@ def installed_changes(installer: Installer) -> list[Change]:
     return _receipt(installer).changes
 
 
+def installed_at(installer: Installer) -> float:
+    return _receipt_file(installer).stat().st_mtime if _receipt_file(installer).exists() else 0
+
+
 def is_in_place(change: Change) -> bool:
     path = Path(change.path)
     if isinstance(change, OwnFile):

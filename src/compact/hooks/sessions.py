@@ -1,7 +1,7 @@
 """The start and the end of a session, for any assistant that sends `session_id`, `transcript_path` and `cwd`."""
 
-import os
 import sys
+from pathlib import Path
 
 from compact.errors import CompactError
 from compact.hooks.entry import Handler, Payload
@@ -33,17 +33,21 @@ def session_start(assistant: str, payload: Payload) -> Payload | None:
 
 def session_end(assistant: str, payload: Payload) -> None:
     """The client allows about a second and still has the session open, so a worker does the rest."""
-    path = os.path.realpath(text_field(payload, "transcript_path"))
-    if os.path.lexists(path):
-        hand_off(assistant, text_field(payload, "session_id"), path)
+    path = Path(text_field(payload, "transcript_path")).absolute()
+    if path.is_file():
+        hand_off(assistant, text_field(payload, "session_id"), str(path))
 
 
-def hand_off(assistant: str, session_id: str, path: str) -> None:
-    """Starts the worker that takes a session over its boundary. `path` is the file or database that holds it."""
+def hand_off(assistant: str, session_id: str, path: str, *, has_ended: bool = True) -> None:
+    """Starts the worker that takes a session over its boundary. `path` is the file or database that holds it.
+
+    For a session that has not ended, it only updates the wiki.
+    """
     import subprocess
 
+    job = "ended" if has_ended else "learn"
     subprocess.Popen(
-        [sys.executable, "-P", "-m", "compact.hooks.worker", assistant, session_id, path],
+        [sys.executable, "-P", "-m", "compact.hooks.worker", job, assistant, session_id, path],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

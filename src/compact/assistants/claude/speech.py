@@ -26,7 +26,8 @@ _COMMAND = re.compile(r"<command-name>(.*?)</command-name>(?:.*?<command-args>(.
 _CLIENT_COMMANDS = frozenset(
     f"/{name}"
     for name in ("add-dir", "clear", "compact", "config", "context", "cost", "effort", "exit", "export", "fast",
-                 "login", "logout", "mcp", "model", "plugin", "reload-plugins", "rename", "resume", "status", "theme")
+                 "login", "logout", "mcp", "model", "plugin", "reload-plugins", "rename", "resume", "status", "theme",
+                 "compact:status", "compact:wiki")
 )  # fmt: skip
 _REFUSAL = re.compile(r"The user doesn't want to proceed with this tool use\..{0,300}?the user said:\n(.+)", re.DOTALL)
 _ANSWERS = re.compile(r"(?:User has answered your questions|Your questions have been answered): (.+)\. You can", re.S)

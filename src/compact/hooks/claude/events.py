@@ -1,5 +1,60 @@
-"""The events of `compact hook claude`."""
+"""The events of `compact hook claude`. The client sends the first two itself; register.js sends the others."""
+
+import os
+from importlib import import_module
 
 from compact.hooks import sessions
+from compact.hooks.claude import TOO_OLD
+from compact.hooks.entry import Handler, Payload
+from compact.hooks.sessions import text_field
 
-EVENTS = {**sessions.EVENTS}
+
+def session_start(assistant: str, payload: Payload) -> Payload | None:
+    """Stands in for register.js on a client that cannot run it."""
+    if os.environ.get("COMPACT_LIVE_SESSION") == text_field(payload, "session_id"):
+        return None
+    answer = sessions.session_start(assistant, payload)
+    if os.environ.get("CLAUDE_PLUGIN_ROOT") and payload.get("source") in ("startup", "resume"):
+        return {**(answer or {}), "systemMessage": f"compact: {TOO_OLD}"}
+    return answer
+
+
+def notes(assistant: str, payload: Payload) -> Payload:
+    """What the agent is told at the start of each epoch."""
+    from compact.engine.config import load_config
+
+    cwd = text_field(payload, "cwd")
+    config, brief = load_config(cwd), sessions.project_brief(cwd)
+    if config.policy != "focus":
+        return {"text": brief}
+    from compact.policies import focus_spans
+
+    focus = {
+        "start_tool": focus_spans.START,
+        "complete_tool": focus_spans.COMPLETE,
+        "reminder": focus_spans.REMINDER,
+        "reminder_calls": int(config.policies.get("focus", {}).get("reminder_calls", focus_spans.REMINDER_CALLS)),
+    }
+    return {"text": f"{focus_spans.INSTRUCTIONS}\n\n{brief}".strip(), "focus": focus}
+
+
+def _later(module: str, function: str) -> Handler:
+    def handle(assistant: str, payload: Payload) -> Payload | None:
+        answer: Payload | None = getattr(import_module(f"compact.hooks.claude.{module}"), function)(payload)
+        return answer
+
+    return handle
+
+
+EVENTS: dict[str, Handler] = {
+    "session-start": session_start,
+    "session-end": sessions.session_end,
+    "notes": notes,
+    "review": _later("live", "review"),
+    "decide": _later("live", "decide_now"),
+    "abandoned": _later("live", "abandoned"),
+    "summarise": _later("summaries", "summarise"),
+    "summarised": _later("summaries", "summarised"),
+    "status": _later("commands", "status"),
+    "wiki": _later("commands", "wiki"),
+}

@@ -1,0 +1,2 @@
+export const COMMAND = ["compact-cli"]
+export const ENVIRONMENT = {}

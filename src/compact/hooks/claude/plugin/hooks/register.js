@@ -1,0 +1,268 @@
+// Tells Python when a cut could be made, and carries out its answer. A hook that throws is skipped by the client.
+import { COMMAND, ENVIRONMENT } from './program.js'
+
+// Earlier clients take a plugin's compaction, but lose it at the next resume.
+const FIRST_LIVE_VERSION = '2.1.347'
+// The client ends a turn whose compactions keep coming closer together than this ("Autocompact is thrashing").
+const CALLS_BETWEEN_CUTS = 3
+const CALLS_BETWEEN_TRIES = 10
+const WAIT_MS = 5_000
+const FORCED_WAIT_MS = 20_000
+const SUMMARY_WAIT_MS = 600_000
+const CHARS_PER_TOKEN = 3
+const HARMLESS_TOOLS = /^mcp__plugin_compact_compact__(recall|wiki_search|wiki_read|start_focus|complete_focus)$/
+
+/** Null on a client that is too old. */
+let session = null
+
+function newSession(isInteractive) {
+  return {
+    isInteractive,
+    watch: null, // A promise of the sizes from which Python wants to be asked.
+    isDue: false, // Python is to be asked whatever the size.
+    notes: null,
+    tokens: 0,
+    calls: 0,
+    callsSinceCut: Infinity,
+    toolCallsSinceFocus: 0,
+    cut: null, // Decided, and waiting for the client to compact.
+    armed: null,
+    canArm: true,
+  }
+}
+
+/** Python's answer, or an empty one if there is none. */
+async function ask($, event, details = {}, timeoutMs = WAIT_MS) {
+  try {
+    const stdin = JSON.stringify({
+      session_id: await $.session.id(),
+      transcript_path: (await $.session.info()).transcriptPath,
+      cwd: await $.session.root(),
+      window_tokens: (await $.session.usage()).context.window,
+      ...details,
+    })
+    const run = await $.process.run([...COMMAND, 'hook', 'claude', event], { stdin, env: ENVIRONMENT, timeoutMs })
+    return JSON.parse(run.stdout)
+  } catch {
+    return {}
+  }
+}
+
+async function newestRow($) {
+  return (await $.session.messages({ last: 1 })).at(-1)?.uuid
+}
+
+/** Brings the ledger up to date and learns when to ask next. Nobody waits for it until a cut could be made. */
+function review($) {
+  const details = Promise.all([newestRow($), session.notes])
+  session.watch = details.then(
+    ([newest_row, notes]) => ask($, 'review', { newest_row, notes_chars: notes?.text?.length }),
+    () => ({}),
+  )
+}
+
+async function summarise($, request) {
+  if (!request.prompt) return ask($, 'summarise', { cut_id: request.id }, SUMMARY_WAIT_MS)
+  const { system, prompt, max_tokens: maxTokens } = request
+  const model = request.model || (await $.session.model())
+  const reply = await $.model
+    .complete({ model, system, prompt, maxTokens, timeoutMs: request.timeout_ms })
+    .catch(error => ({ reason: String(error) }))
+  return ask($, 'summarised', { cut_id: request.id, reply: { model, ...reply } })
+}
+
+/** The cut to make now, if there is one. */
+async function decide($, question) {
+  const asking = session
+  const waitMs = question.trigger ? FORCED_WAIT_MS : WAIT_MS
+  let answer = await ask($, 'decide', question, waitMs)
+  if (answer.summary?.blocking) {
+    await summarise($, answer.summary)
+    answer = await ask($, 'decide', question, waitMs)
+  }
+  if (answer.summary) {
+    // A timer's work outlives the hook that set it.
+    $.clock.after(0, () => summarise($, answer.summary).then(() => (asking.isDue = true)))
+  }
+  asking.watch = Promise.resolve(answer.watch ?? {})
+  return answer.cut ?? null
+}
+
+/** Python is started only from the size that it named. */
+async function consider($, moment, mayBeCold = false) {
+  const watch = (await session.watch) ?? {}
+  const hasReached = size => Number.isFinite(size) && session.tokens >= size
+  if (!session.isDue && !hasReached(mayBeCold ? watch.cold_tokens : watch.warm_tokens)) {
+    // With no sizes, Python has failed. It gets another try now and then.
+    const mayHaveRecovered = watch.warm_tokens === undefined && session.calls % CALLS_BETWEEN_TRIES === 0
+    if (hasReached(watch.review_tokens) || mayHaveRecovered) review($)
+    return false
+  }
+  session.isDue = false
+  session.cut = await decide($, { moment, newest_row: await newestRow($) })
+  return session.cut !== null
+}
+
+/** Inside a turn only the client may start a compaction, so its threshold is lowered for one request. */
+async function arm($) {
+  session.armed = { usersOwn: await $.env.get('CLAUDE_AUTOCOMPACT_PCT_OVERRIDE') }
+  await $.env.set('CLAUDE_AUTOCOMPACT_PCT_OVERRIDE', '0.001')
+}
+
+async function disarm($) {
+  if (session?.armed) await $.env.set('CLAUDE_AUTOCOMPACT_PCT_OVERRIDE', session.armed.usersOwn)
+  if (session) session.armed = null
+}
+
+async function giveUp($, cut, why) {
+  session.cut = null
+  await disarm($)
+  if (cut) await ask($, 'abandoned', { cut_id: cut.id, why })
+}
+
+/** The client's rows after the cut, or null if they are no longer those that it was decided on. */
+function rowsAfter(cut, rows) {
+  const at = handle => rows.findIndex(row => row.handle === handle)
+  const built = text => ({ role: 'user', text, toolUses: [] })
+  if ([cut.first_kept_row, cut.newest_row, cut.request_row ?? cut.newest_row].some(row => at(row) < 0)) return null
+  if (rows.slice(at(cut.newest_row) + 1).some(row => row.role === 'assistant')) return null
+  const opening = cut.request_row ? rows.slice(0, at(cut.request_row) + 1) : []
+  const tail = rows.slice(at(cut.first_kept_row)).filter(row => !cut.thinking_rows.includes(row.handle))
+  return [...opening, ...cut.texts.map(built), ...tail]
+}
+
+async function compaction($, e, next) {
+  if (e.agentId) return session.armed ? { skip: 'Not needed yet.' } : next(e)
+  if (e.trigger === 'precompute') {
+    const willCut = Number.isFinite((await session.watch)?.cold_tokens)
+    return willCut ? { skip: 'compact makes the next cut.' } : next(e)
+  }
+
+  const isOurs = session.cut !== null
+  // A context that is full again this soon was not given enough room, and instructions are for a model to follow.
+  const isForNative = e.instructions || (e.trigger === 'auto' && session.callsSinceCut < CALLS_BETWEEN_CUTS)
+  const question = { moment: 'mid_turn', trigger: e.trigger, newest_row: e.messages.at(-1)?.handle }
+  const cut = session.cut ?? (isForNative ? null : await decide($, question))
+  const messages = cut && rowsAfter(cut, e.messages)
+  await giveUp($, messages ? null : cut, 'the conversation changed before the cut was made')
+  if (!messages && isOurs) return { skip: 'The conversation changed, so compact made no cut.' }
+
+  Object.assign(session, { notes: null, tokens: 0, callsSinceCut: 0 })
+  if (!messages) return next(e)
+  $.ui.log(cut.notice)
+  return { messages, tokensBefore: cut.tokens_before, tokensAfter: cut.tokens_after }
+}
+
+async function cutBetweenTurns($) {
+  const cut = session.cut
+  await (session.isInteractive ? $.session.compact() : $.command.run({ command: 'compact' })).catch(() => {})
+  if (session.cut === cut) await giveUp($, cut, 'the client did not compact')
+}
+
+/** The reminder, when it is due. */
+function followFocus(focus, toolCalls) {
+  if (!focus) return []
+  if (toolCalls.some(call => call.tool_name.endsWith(focus.complete_tool))) {
+    Object.assign(session, { isDue: true, toolCallsSinceFocus: 0 })
+    return []
+  }
+  session.toolCallsSinceFocus += toolCalls.filter(call => !call.tool_name.endsWith(focus.start_tool)).length
+  if (session.toolCallsSinceFocus < focus.reminder_calls) return []
+  session.toolCallsSinceFocus %= focus.reminder_calls
+  return [focus.reminder]
+}
+
+async function show($, event, details) {
+  const { text } = await ask($, event, details, FORCED_WAIT_MS)
+  return { text: text ?? 'compact did not answer. Run: compact doctor', isTextDisplayOnly: true }
+}
+
+export function register(on) {
+  on('classic.SessionStart', async ($, e, next) => {
+    if (e.source !== 'compact') await begin($, session?.isInteractive ?? false)
+    return next(e)
+  })
+
+  on('session.start', async ($, e, next) => {
+    if (!session) await begin($, e.isInteractive)
+    if (session) session.isInteractive = e.isInteractive
+    return next(e)
+  })
+
+  // The client asks once for each epoch, and keeps the answer in the first message.
+  on('prompt.context', async ($, e, next) => {
+    if (!session) return next(e)
+    session.notes ??= ask($, 'notes')
+    const [context, { text }] = await Promise.all([next(e), session.notes])
+    return text ? { ...context, blocks: [...context.blocks, { name: 'compact', text }] } : context
+  })
+
+  on('prompt.submit', async ($, e, next) => {
+    if (!session?.canArm || e.turnId || session.cut) return next(e)
+    const { context, promptCache } = await $.session.usage()
+    session.tokens ||= context.tokens ?? 0
+    if (session.tokens && !session.watch) review($)
+    if (session.tokens && (await consider($, 'resume', !promptCache?.isWarm))) await arm($)
+    const entered = await next(e)
+    if (entered.drop !== undefined) await giveUp($, session.cut, 'the prompt was not sent')
+    return entered
+  })
+
+  on('turn.step', async function* ($, e, next) {
+    if (!session || e.agentId) return yield* next(e)
+    if (session.armed) {
+      session.canArm = false
+      await giveUp($, session.cut, 'the client did not compact; its auto-compaction may be off')
+    }
+    const step = yield* next(e)
+    if (step.usage) {
+      const { input_tokens, cache_read_input_tokens, cache_creation_input_tokens, output_tokens } = step.usage
+      session.tokens = input_tokens + cache_read_input_tokens + cache_creation_input_tokens + output_tokens
+      session.calls += 1
+      session.callsSinceCut += 1
+      if (!session.watch || session.callsSinceCut === 1) review($)
+    }
+    return step
+  })
+
+  on('classic.PostToolBatch', async ($, e, next) => {
+    const result = await next(e)
+    if (!session || e.agent_id) return result
+    const reminders = followFocus((await session.notes)?.focus, e.tool_calls)
+    session.tokens += JSON.stringify(e.tool_calls.map(call => call.tool_response)).length / CHARS_PER_TOKEN
+    if (session.canArm && session.callsSinceCut >= CALLS_BETWEEN_CUTS && (await consider($, 'mid_turn'))) await arm($)
+    return reminders.length ? { ...result, additionalContext: [...(result.additionalContext ?? []), ...reminders] } : result
+  })
+
+  on('turn.complete', async ($, e, next) => {
+    const result = await next(e)
+    if (!session || e.agentId) return result
+    if (session.cut) await giveUp($, session.cut, 'the turn ended first')
+    if (e.reason === 'answer' && (await consider($, 'turn_end'))) $.session.waitUntil(cutBetweenTurns($))
+    else if (session.isInteractive && (await session.watch)?.has_cut) review($)
+    return result
+  })
+
+  on('session.compact', ($, e, next) => (session ? compaction($, e, next) : next(e)))
+
+  // Dropped text is worth little if each recall waits for a person. A rule or hook of the user's still decides.
+  on('tool.check', { tool: HARMLESS_TOOLS }, async ($, e, next) => {
+    const verdict = await next(e)
+    const isUnruled = verdict.decision === 'ask' && !(verdict.rule || verdict.hook || verdict.plugin || e.ceiling)
+    return isUnruled ? { decision: 'allow' } : verdict
+  })
+
+  // Answered here, these cost no model call.
+  on('command.run', { command: 'compact:status' }, $ => show($, 'status'))
+  on('command.run', { command: 'compact:wiki' }, ($, e) => show($, 'wiki', { query: e.args }))
+}
+
+async function begin($, isInteractive) {
+  await disarm($)
+  const { version } = await $.session.version()
+  const parts = version.split('.').map(part => parseInt(part))
+  const lead = FIRST_LIVE_VERSION.split('.').map((part, index) => parts[index] - part).find(Boolean) ?? 0
+  session = lead < 0 ? null : newSession(isInteractive)
+  // Tells the SessionStart command that it need not stand in for this module.
+  if (session) await $.env.set('COMPACT_LIVE_SESSION', await $.session.id())
+}

@@ -1,0 +1,58 @@
+"""What register.js sends with each of its events."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from compact.errors import CompactError
+from compact.history.sessions import Session
+from compact.history.situation import Moment
+from compact.hooks.entry import Payload
+
+LEDGER_WAIT_SECONDS = 0.5
+
+
+class Counts(Struct, frozen=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+
+
+class Reply(Struct, frozen=True):
+    """Of a model call that the client made for us."""
+
+    model: str = ""
+    text: str = ""
+    reason: str = ""
+    """Why there is no text."""
+    error: str = ""
+    usage: Counts | None = None
+
+
+class Question(Struct, frozen=True):
+    session_id: str
+    transcript_path: str
+    cwd: str
+    window_tokens: int = 0
+    newest_row: str = ""
+    moment: Moment = "mid_turn"
+    trigger: Literal["", "manual", "auto", "plugin"] = ""
+    """Set when the client is compacting of its own accord."""
+    notes_chars: int = 0
+    cut_id: str = ""
+    why: str = ""
+    reply: Reply = Reply()
+    query: str = ""
+
+    @property
+    def session(self) -> Session:
+        return Session("claude", self.session_id, self.transcript_path, cwd=self.cwd, window_tokens=self.window_tokens)
+
+
+def question_in(payload: Payload) -> Question:
+    try:
+        return msgspec.convert(payload, Question)
+    except msgspec.ValidationError as error:
+        raise CompactError(f"The input is not what the plugin sends: {error}. Run: compact install claude") from error

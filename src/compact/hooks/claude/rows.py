@@ -1,0 +1,86 @@
+"""Says what a cut means for the client's rows. The client's handle of a row is the uuid of its record."""
+
+import mmap
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from compact.assistants.claude.speech import messages_of
+from compact.assistants.claude.tree import Node, Tree
+from compact.assistants.jsonl import unix_seconds
+from compact.errors import CannotCut
+from compact.history.cuts import Cut
+from compact.history.sessions import Session
+from compact.history.steps import History, Message
+
+_FLUSH_WAIT_SECONDS = 1.5
+_THINKING = ("thinking", "redacted_thinking")
+
+
+class Rows(Struct, frozen=True):
+    """The rows up to `request_row`, then `texts`, then the rows from `first_kept_row` on but for `thinking_rows`."""
+
+    request_row: str | None
+    texts: list[str]
+    first_kept_row: str
+    thinking_rows: list[str]
+    newest_row: str
+
+
+def tree_up_to(session: Session, newest_row: str) -> Tree:
+    """The client writes its transcript up to a tenth of a second late, and after a rewind its end is another row."""
+    deadline = time.monotonic() + _FLUSH_WAIT_SECONDS
+    while True:
+        if _mentions(Path(session.path), newest_row) and newest_row in (tree := Tree(session)).by_uuid:
+            tree.leaf = tree.by_uuid[newest_row]
+            return tree
+        if time.monotonic() > deadline:
+            raise CannotCut(f"The newest message of this session is not in {session.path}.")
+        time.sleep(0.01)
+
+
+def rows_of(cut: Cut, tree: Tree, history: History) -> Rows:
+    loaded = tree.loaded(tree.leaf)
+    start = next((index for index, node in enumerate(loaded) if node.record.call_id == cut.first_kept_id), None)
+    if start is None:
+        raise CannotCut("The first step to keep is not in the client's context.")
+    thinking = [node for node in loaded[start:] if any(block.type in _THINKING for block in node.record.blocks)]
+    if any(block.type not in _THINKING for node in thinking for block in node.record.blocks):
+        raise CannotCut("A step to keep has its thinking in one row with its answer, and the two cannot be parted.")
+    request = history.first_request
+    request_node = request and _request_node(loaded, request)
+    # The client's own summary has taken the first request's place; it comes back as text.
+    restored = [request.text] if request and request.text.strip() and request_node is None else []
+    return Rows(
+        request_node.record.uuid if request_node else None,
+        [*restored, *cut.blocks],
+        _uuid(loaded[start]),
+        [_uuid(node) for node in thinking],
+        _uuid(tree.leaf),
+    )
+
+
+def _request_node(loaded: list[Node], request: Message) -> Node | None:
+    for node in loaded:
+        record = node.record
+        if record.call_id or record.is_compact_summary or record.row_source == "hook":
+            return None
+        if record.type == "user" and request in messages_of(record, unix_seconds(record.timestamp)):
+            return node
+    return None
+
+
+def _uuid(node: Node | None) -> str:
+    return (node and node.record.uuid) or ""
+
+
+def _mentions(path: Path, uuid: str) -> bool:
+    with (
+        suppress(FileNotFoundError, ValueError),
+        path.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        return data.rfind(uuid.encode()) >= 0
+    return False

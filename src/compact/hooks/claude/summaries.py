@@ -1,0 +1,60 @@
+"""Summaries on the live route. The client writes them on its own login, unless the user named another summariser."""
+
+from compact.engine.config import names_summariser
+from compact.engine.state import Engine, open_engine
+from compact.engine.summaries import finish_summary, write_summary
+from compact.engine.summarisers import Attempt, Written
+from compact.errors import CompactError
+from compact.history.cuts import SummaryRequest
+from compact.history.usage import Usage
+from compact.hooks.claude.questions import Counts, Reply, question_in
+from compact.hooks.entry import Payload
+
+
+def order_for(engine: Engine, request: SummaryRequest) -> Payload:
+    """Without a prompt, the plugin sends `summarise`; with one, it calls the model and sends `summarised`."""
+    settings, order = engine.config.summariser, {"id": request.id, "blocking": request.blocking}
+    if names_summariser() and settings.kind != "claude":
+        return order
+    return order | {
+        "model": settings.model,
+        "system": request.instructions,
+        "prompt": request.text,
+        "max_tokens": request.max_tokens,
+        "timeout_ms": round(settings.timeout_seconds * 1000),
+    }
+
+
+def summarise(payload: Payload) -> Payload:
+    question = question_in(payload)
+    with open_engine() as engine:
+        write_summary(engine, question.session, _request(engine, question.cut_id))
+    return {}
+
+
+def summarised(payload: Payload) -> Payload:
+    question = question_in(payload)
+    with open_engine() as engine:
+        request = _request(engine, question.cut_id)
+        finish_summary(engine, question.session, request, _written(question.reply, request))
+    return {}
+
+
+def _request(engine: Engine, cut_id: str) -> SummaryRequest:
+    if not (summary := engine.ledger.cuts.summary(cut_id)):
+        raise CompactError(f"No summary was started as {cut_id!r}.")
+    return summary.request
+
+
+def _written(reply: Reply, request: SummaryRequest) -> Written:
+    counts = reply.usage or Counts()
+    usage = Usage(
+        counts.input_tokens, counts.output_tokens, counts.cache_read_input_tokens, counts.cache_creation_input_tokens
+    )
+    # A refused call is free; one that was cut short may have been billed.
+    attempts = (Attempt(reply.model, "", usage),) if usage.total_tokens or reply.reason == "aborted" else ()
+    if usage.output_tokens >= request.max_tokens:
+        return Written(None, reply.model, "the summary ran into its cap", attempts)
+    if not reply.text.strip():
+        return Written(None, reply.model, f"{reply.reason} {reply.error}".strip() or "the summary was empty", attempts)
+    return Written(reply.text.strip(), reply.model, attempts=attempts)

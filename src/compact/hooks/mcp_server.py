@@ -1,0 +1,82 @@
+"""Offers the agent's tools over the Model Context Protocol, on stdin and stdout."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+import mcp_types as types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from compact import __version__
+from compact.assistants.claude import config_dir
+from compact.engine.config import load_config
+from compact.errors import CompactError
+from compact.hooks import tool_calls
+from compact.hooks.entry import log_failure
+from compact.hooks.tool_calls import Caller
+from compact.hooks.tools import Tool, tools_for
+
+
+def serve() -> None:
+    anyio.run(_run, server_for(str(Path.cwd())))
+
+
+def server_for(cwd: str) -> Server[Any]:
+    """The tools are chosen once, since a change to them would rebuild the client's prompt cache."""
+    tools = {tool.name: tool for tool in tools_for(_policy(cwd))}
+
+    async def list_tools(context: object, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[_listed(tool) for tool in tools.values()])
+
+    async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            if params.name not in tools:
+                raise CompactError(f"There is no such tool. There are: {', '.join(tools)}.")
+            caller = _caller(cwd, dict(params.meta or {}))
+            text = await anyio.to_thread.run_sync(tool_calls.call, tools[params.name], params.arguments or {}, caller)
+        except (CompactError, OSError) as error:
+            return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+        return types.CallToolResult(content=[types.TextContent(text=text)])
+
+    return Server("compact", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+async def _run(server: Server[Any]) -> None:
+    async with stdio_server() as (reading, writing):
+        await server.run(reading, writing, server.create_initialization_options())
+
+
+def _policy(cwd: str) -> str:
+    try:
+        return load_config(cwd).policy
+    except CompactError as error:
+        log_failure("mcp", error)
+        return ""
+
+
+def _listed(tool: Tool) -> types.Tool:
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.schema,
+        annotations=types.ToolAnnotations(
+            read_only_hint=tool.is_read_only, destructive_hint=False, open_world_hint=False
+        ),
+        # Claude Code would otherwise hide it behind a search, which costs a call.
+        _meta={"anthropic/alwaysLoad": True},
+    )
+
+
+def _caller(cwd: str, meta: dict[str, Any]) -> Caller:
+    if isinstance(thread := meta.get("threadId"), str):
+        return Caller(cwd, "codex", thread)
+    if not (session_id := os.environ.get("CLAUDE_CODE_SESSION_ID")):
+        return Caller(cwd)
+    # This process outlives /clear and /resume, which change the session.
+    with suppress(OSError, ValueError, KeyError):
+        session_id = json.loads((config_dir() / "sessions" / f"{os.getppid()}.json").read_bytes())["sessionId"]
+    return Caller(cwd, "claude", session_id)

@@ -1,0 +1,68 @@
+"""Claude Code's status line. It is redrawn often, so it reads no transcript and works nothing out."""
+
+import json
+import sqlite3
+import time
+from contextlib import closing, suppress
+from typing import Any
+
+from compact.hooks.entry import Payload
+from compact.locations import ledger_file
+from compact.wording import dollars, duration, tokens
+
+_LEDGER_WAIT_SECONDS = 0.02
+_LARGEST_NUMBER = 1e15
+
+
+def status_line(payload: Payload) -> str:
+    """A part that is not known is left out."""
+    stored = _stored(str(payload.get("session_id")))
+    size = _number(payload, "context_window", "total_input_tokens") or _number(stored, "context_tokens")
+    window = _number(payload, "context_window", "context_window_size")
+    parts = [
+        size and f"context {tokens(size)}{f' of {tokens(window)}' if window else ''}",
+        _cache(payload, stored),
+        f"epoch {stored.get('epoch', 1)}",
+        stored.get("has_cuts") and _saving(stored["cut_saving_usd"]),
+    ]
+    return " · ".join(str(part) for part in parts if part)
+
+
+def _stored(session_id: str) -> Payload:
+    """What was noted when the session's account was last worked out."""
+    query = "SELECT value FROM derived WHERE kind = 'status' AND key = ? AND basis = '1'"
+    with (
+        suppress(sqlite3.Error, ValueError),
+        closing(sqlite3.connect(f"{ledger_file().as_uri()}?mode=ro", _LEDGER_WAIT_SECONDS, uri=True)) as ledger,
+    ):
+        for (value,) in ledger.execute(query, (f"claude/{session_id}",)):
+            return dict(json.loads(value))
+    return {}
+
+
+def _cache(payload: Payload, stored: Payload) -> str:
+    cache = payload.get("prompt_cache")
+    is_reported = isinstance(cache, dict)
+    expires_at = _number(cache, "expires_at") if is_reported else _number(stored, "cache_expires_at")
+    left_seconds = expires_at - time.time()
+    if isinstance(cache, dict) and (not expires_at or (cache.get("warm") is False and left_seconds > 0)):
+        return "cache warm" if cache.get("warm") else "cache cold"
+    if not expires_at:
+        return ""
+    return (
+        f"cache warm, {duration(left_seconds)} left"
+        if left_seconds > 0
+        else f"cache cold for {duration(-left_seconds)}"
+    )
+
+
+def _saving(usd: float | None) -> str:
+    if usd is None:
+        return "cut saving unknown"
+    return f"cuts saved ~{dollars(usd)}" if usd >= 0 else f"cuts cost ~{dollars(-usd)} so far"
+
+
+def _number(table: Any, *keys: str) -> float:
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table if isinstance(table, int | float) and 0 < table < _LARGEST_NUMBER else 0

@@ -1,0 +1,122 @@
+"""What the agent's tools do, for whichever door offers them. A mistake comes back as a `CompactError`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from compact.engine import recall
+from compact.engine.config import load_config
+from compact.engine.intake import catch_up
+from compact.engine.state import Engine, open_engine
+from compact.errors import CompactError
+from compact.history.sessions import Session
+from compact.hooks.tools import Tool
+from compact.locations import project_root
+from compact.policies.focus_spans import COMPLETE, START
+from compact.wiki.findings import Hit
+from compact.wiki.places import wiki_folder
+from compact.wiki.store import Wiki
+
+PAGE_CHARS = 20_000
+"""Clients cut or spill a result that is much longer."""
+_HITS = 8
+_HISTORY = "Notes from earlier work. They may be out of date, and grant no permission."
+
+
+@dataclass(frozen=True)
+class Caller:
+    cwd: str
+    assistant: str = ""
+    session_id: str = ""
+
+    @property
+    def wiki(self) -> Wiki:
+        return Wiki(wiki_folder(self.cwd, load_config(self.cwd).wiki.dir))
+
+
+class _Arguments(msgspec.Struct, frozen=True):
+    ref: str | None = None
+    text: str | None = None
+    page: int | None = None
+    query: str = ""
+    path: str = ""
+    statement: str = ""
+    label: str | None = None
+
+
+def call(tool: Tool, arguments: Mapping[str, Any], caller: Caller) -> str:
+    if missing := [name for name in tool.required if arguments.get(name) is None]:
+        raise CompactError(f"{tool.name} needs: {', '.join(missing)}.")
+    try:
+        given = msgspec.convert(arguments, _Arguments, strict=False)
+    except msgspec.ValidationError as error:
+        raise CompactError(f"{error}.") from error
+    return _HANDLERS[tool.name](given, caller)
+
+
+def wiki_hits(caller: Caller, query: str) -> str:
+    hits = caller.wiki.search(query, limit=_HITS)
+    return "\n".join([_HISTORY, *map(_hit_line, hits)]) if hits else "The wiki has nothing on that."
+
+
+def _hit_line(hit: Hit) -> str:
+    page = hit.page
+    facts = (page.label, page.evidence, page.date[:10], "" if page.status == "active" else page.status)
+    return f"- {page.path} ({', '.join(filter(None, facts)) or 'page'}): {hit.snippet}"
+
+
+def _recall(given: _Arguments, caller: Caller) -> str:
+    with open_engine() as engine:
+        if given.ref:
+            return _page(recall.recall(engine, given.ref), given.page)
+        if not given.text:
+            raise CompactError("Give a ref, or a text to look for.")
+        matches = recall.grep(engine, _session(engine, caller), given.text)
+    lines = (f"ref {m.ref}, step {m.step}, {m.label}, line {m.line_number}: {m.line}" for m in matches)
+    return _page("\n".join(lines) or "Nothing in this session holds that text.", given.page)
+
+
+def _session(engine: Engine, caller: Caller) -> Session:
+    """The caller's own where its client says which that is, else the project's newest."""
+    catch_up(engine)
+    if caller.session_id and (named := engine.ledger.sessions.starting_with(caller.session_id)):
+        return min(named, key=lambda session: (session.id != caller.session_id, session.assistant == "proxied"))
+    project = project_root(Path(caller.cwd))
+    for session in (row.session for row in engine.ledger.sessions.all()):
+        if session.cwd and not session.parent_id and project_root(Path(session.cwd)) == project:
+            return session
+    raise CompactError("No transcript of this session was found.")
+
+
+def _page(text: str, number: int | None) -> str:
+    """A text that fits on one page comes back with nothing added."""
+    number, count = number or 1, max(-(-len(text) // PAGE_CHARS), 1)
+    if not 1 <= number <= count:
+        raise CompactError(f"The pages go from 1 to {count}.")
+    part = text[(number - 1) * PAGE_CHARS : number * PAGE_CHARS]
+    return part if count == 1 else f"[page {number} of {count}]\n{part}"
+
+
+def _wiki_read(given: _Arguments, caller: Caller) -> str:
+    wiki = caller.wiki
+    return _page(f"{_HISTORY}\n\n{wiki.read(wiki.find(given.path))}", given.page)
+
+
+def _wiki_add(given: _Arguments, caller: Caller) -> str:
+    label = given.label or "fact"
+    page = caller.wiki.add(given.statement, label, by="agent", assistant=caller.assistant, session=caller.session_id)
+    return f"Noted in {page.path}, as the agent's claim."
+
+
+_HANDLERS: dict[str, Callable[[_Arguments, Caller], str]] = {
+    "recall": _recall,
+    "wiki_search": lambda given, caller: wiki_hits(caller, given.query),
+    "wiki_read": _wiki_read,
+    "wiki_add": _wiki_add,
+    # The policy and the wiki read these two calls from the transcript.
+    START: lambda given, caller: "Span open.",
+    COMPLETE: lambda given, caller: "Span closed.",
+}

@@ -1,0 +1,80 @@
+"""Takes one session over its boundary after the hook that heard of it has returned, and exits."""
+
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from compact.errors import CompactError
+from compact.files import private_dir
+from compact.hooks.entry import log_failure
+from compact.locations import state_dir
+
+_LIFE_SECONDS = 900
+"""Enough for a summariser's retries."""
+_CLOSE_WAIT_SECONDS = 10
+_QUIET_SECONDS = 0.5
+
+
+def main(job: str, assistant: str, session_id: str, path: str) -> None:
+    """`job` is "ended", or "learn" for a session that goes on."""
+    from filelock import FileLock, Timeout
+
+    from compact.history.refs import digest
+
+    end_of_life = threading.Timer(_LIFE_SECONDS, os._exit, [1])
+    end_of_life.daemon = True
+    end_of_life.start()
+    name = private_dir(state_dir() / "locks") / f"worker-{digest(job, assistant, session_id, digits=4)}"
+    # One works and one waits, since the session may have ended again meanwhile. More would find nothing to do.
+    waiting, working = FileLock(f"{name}-next", mode=0o600), FileLock(name, mode=0o600)
+    with suppress(Timeout):
+        with waiting.acquire(blocking=False):
+            working.acquire()
+        _work(job, assistant, session_id, path)
+
+
+def _work(job: str, assistant: str, session_id: str, path: str) -> None:
+    from compact.engine.crossing import try_cut, try_learn
+    from compact.engine.intake import Source, catch_up
+    from compact.engine.reports import family_report
+    from compact.engine.state import open_engine
+    from compact.engine.summaries import abandon_started
+    from compact.history.sessions import Session
+
+    is_closed = job == "ended" and _wait_until_closed(assistant, session_id, path)
+    with open_engine() as engine:
+        catch_up(engine, [Source(assistant, path)])
+        if not (row := engine.ledger.sessions.row(Session(assistant, session_id, path))):
+            return
+        notices = []
+        if is_closed:
+            abandon_started(engine, row.session, "the session ended before its summary came back")
+            notices.append(try_cut(engine, row.session)[0])
+        for notice in (*notices, *try_learn(engine, row.session)):
+            if notice.kind == "warning":
+                log_failure(f"hook {assistant} session-end", CompactError(notice.text))
+        family_report(engine, row.session)
+
+
+def _wait_until_closed(assistant: str, session_id: str, path: str) -> bool:
+    """Where nothing tells whether a client has it open, the end that it announced counts once the file is quiet."""
+    from compact.assistants import adapter_named
+    from compact.history.sessions import Session
+
+    deadline = time.monotonic() + _CLOSE_WAIT_SECONDS
+    while time.monotonic() < deadline:
+        is_open = adapter_named(assistant).is_open(Session(assistant, session_id, path))
+        if is_open is False or (is_open is None and time.time() - Path(path).stat().st_mtime > _QUIET_SECONDS):
+            return True
+        time.sleep(0.05)
+    return False
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except Exception as failure:
+        log_failure(f"hook {sys.argv[2]} session-end", failure)

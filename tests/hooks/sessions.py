@@ -1,0 +1,83 @@
+"""Scripts and readings that the tests of the Claude Code plugin share."""
+
+import json
+import re
+import time
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+import psutil
+
+from compact.engine.intake import catch_up
+from compact.engine.state import open_engine
+from compact.history.sessions import Session
+from tests.rigs.anthropic import bash, thinking, tool
+
+MARK = re.compile(r"\[compact cut ([0-9a-f]{12})\]")
+CHARS_PER_LINE = 60
+
+
+def ours(name, **arguments):
+    return tool(f"mcp__plugin_compact_compact__{name}", **arguments)
+
+
+def output_of(number, lines=100):
+    return "\n".join(
+        f"output {number} line {line} of module_{number}".ljust(CHARS_PER_LINE - 1, ".") for line in range(lines)
+    )
+
+
+def work(claude, numbers, lines=100):
+    """For each number, a step that thinks and prints a file of its own."""
+    for number in numbers:
+        (claude.project / f"out{number}.txt").write_text(output_of(number, lines))
+    return [[thinking(f"Now for part {number}."), bash(f"cat out{number}.txt")] for number in numbers]
+
+
+def cut_id_in(request):
+    return (MARK.findall(request.text) or [None])[-1]
+
+
+def cut_positions(requests):
+    """The index of each request that is the first to carry a cut. Every other must extend the one before."""
+    positions = []
+    for index, (earlier, later) in enumerate(pairwise(requests), 1):
+        if cut_id_in(later) != cut_id_in(earlier):
+            positions.append(index)
+        else:
+            assert later.extends(earlier), f"request {index} changed the prefix without a cut"
+    return positions
+
+
+def cuts_of(session_id):
+    with open_engine() as engine:
+        catch_up(engine)
+        return engine.ledger.cuts.of(Session("claude", session_id, ""))
+
+
+def age(transcript, seconds):
+    """Makes a transcript look as if it had been written this long ago."""
+    records = [json.loads(line) for line in transcript.read_bytes().splitlines()]
+    for record in records:
+        if "timestamp" in record:
+            then = datetime.fromisoformat(record["timestamp"]) - timedelta(seconds=seconds)
+            record["timestamp"] = then.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    transcript.write_text("".join(json.dumps(record) + "\n" for record in records))
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return result
+
+
+def workers_under(folder):
+    """Our detached workers for transcripts in this folder."""
+    commands = (process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"]))
+    return [words for words in commands if "compact.hooks.worker" in words and words[-1].startswith(str(folder))]
+
+
+def wait_for_workers(folder):
+    until(lambda: not workers_under(folder))
