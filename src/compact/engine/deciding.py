@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from compact.assistants import adapter_named
 from compact.engine.config import Config
+from compact.engine.errands import errands_of
 from compact.engine.settling import is_in_transcript, settle
 from compact.engine.state import Engine
 from compact.engine.summaries import open_summary, recent_failure, write_summary
@@ -23,6 +24,7 @@ STEPS_LEFT_ALONE_AFTER_UNDO = 10
 def load_context(engine: Engine, history: History) -> Context:
     """What the model would read now, with our cut in force if there is one."""
     settle(engine, history)
+    engine.ledger.sessions.note_errands(history.session, errands_of(history))
     return context_of(history, cut_in_force(engine, history))
 
 

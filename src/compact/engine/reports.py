@@ -134,5 +134,6 @@ def _work_out(engine: Engine, row: SessionRow) -> Account:
     peak = max((call.usage.prompt_tokens for call in calls), default=0)
     stated = config.window_tokens or session.window_tokens
     budget = budget_of(stated, listed, peak, natives, config.output_reserve_tokens)
-    facts = Facts(row, calls, natives, engine.ledger.cuts.of(session), sessions.summariser_calls(session))
+    cuts, summariser_calls = engine.ledger.cuts.of(session), sessions.summariser_calls(session)
+    facts = Facts(row, calls, natives, cuts, summariser_calls, sessions.errands(session))
     return account_of(facts, engine.prices, budget)

@@ -33,6 +33,7 @@ class Facts(Struct, frozen=True):
     natives: list[NativeCompaction]
     cuts: list[CutRecord]
     summariser_calls: list[Call]
+    errands: dict[float, int] = {}
 
 
 class Line(Struct, frozen=True, array_like=True):
@@ -108,7 +109,7 @@ def account_of(facts: Facts, price_list: PriceList, budget: Budget) -> Account:
         parts[day_of(call.at), call.model].append(totals)
     if calls and (facts.row.overhead_tokens or any(change.by_us for change in changes.values())):
         baseline = Baseline(budget.usable_tokens, min(prompts), ttl_seconds)
-        for call, totals in _cut_effects(facts.row, calls, prices, changes, baseline, price_list):
+        for call, totals in _cut_effects(facts, calls, prices, changes, baseline, price_list):
             parts[day_of(call.at), call.model].append(totals)
 
     return Account(
@@ -186,7 +187,7 @@ def _extras(facts: Facts, price_list: PriceList) -> Iterator[tuple[Call, Totals]
 
 
 def _cut_effects(
-    row: SessionRow,
+    facts: Facts,
     calls: Sequence[Call],
     prices: Sequence[Prices | None],
     changes: dict[int, Change],
@@ -194,8 +195,12 @@ def _cut_effects(
     price_list: PriceList,
 ) -> Iterator[tuple[Call, Totals]]:
     for index, (call, price) in enumerate(zip(calls, prices, strict=True)):
-        overhead = row.overhead_tokens if call.at >= row.overhead_since else 0
-        instead = baseline.instead_of(call, changes.get(index) or Change(), overhead)
+        overhead = facts.row.overhead_tokens if call.at >= facts.row.overhead_since else 0
+        change = changes.get(index) or Change()
+        if index and call.at in facts.errands and not change.native:
+            instead = baseline.skip(change, facts.errands[call.at])
+        else:
+            instead = baseline.instead_of(call, change, overhead)
         if instead == [call.usage]:
             continue
         totals = Totals(cut_saving_tokens=sum(usage.prompt_tokens for usage in instead) - call.usage.prompt_tokens)

@@ -1,7 +1,8 @@
 """What a session would have cost without our cuts, with the assistant still compacting by itself.
 
-The agent is taken to act as it did. So the baseline's prompt is the real one plus what cuts removed, until that
-fills the window and the assistant replaces it with a summary.
+The agent is taken to act as it did, but for its errands: steps that only recall text or mark a span. So the
+baseline's prompt is the real one plus what cuts removed, until that fills the window and the assistant replaces it
+with a summary.
 """
 
 from collections.abc import Sequence
@@ -32,7 +33,13 @@ class Baseline:
         self._limit_tokens, self._fixed_tokens, self._ttl_seconds = limit_tokens, fixed_tokens, ttl_seconds
         self._extra_tokens = self._last_prompt_tokens = 0
         self._previous: Call | None = None
-        self._reads_cache = self._writes_cache = False
+        self._reads_cache = self._writes_cache = self._has_skipped = False
+
+    def skip(self, change: Change, errand_tokens: int) -> list[Usage]:
+        """For an errand, in place of `instead_of`: the baseline makes no such call, and never reads its result."""
+        self._extra_tokens += change.removed_tokens - errand_tokens
+        self._has_skipped = True
+        return []
 
     def instead_of(self, call: Call, change: Change, overhead_tokens: int) -> list[Usage]:
         """What the baseline uses where the real session made this call. Give it every call, in order."""
@@ -41,16 +48,17 @@ class Baseline:
         self._writes_cache |= real.cache_write_tokens > 0
         self._extra_tokens = 0 if change.native else self._extra_tokens + change.removed_tokens
         prompt = max(real.prompt_tokens + self._extra_tokens - overhead_tokens, 0)
+        has_parted, self._has_skipped = change.by_us or self._has_skipped, False
         if previous is None or change.native:
             is_warm = False
-        elif change.by_us:
+        elif has_parted:
             is_warm = self._reads_cache and call.at - previous.at < self._ttl_seconds and call.model == previous.model
         else:
             is_warm = was_warm(previous.usage, real)
 
         if not is_warm:
-            read = min(real.cache_read_tokens, self._fixed_tokens) if change.by_us else real.cache_read_tokens
-        elif change.by_us:
+            read = min(real.cache_read_tokens, self._fixed_tokens) if has_parted else real.cache_read_tokens
+        elif has_parted:
             read = self._last_prompt_tokens
         else:
             read = real.cache_read_tokens + prompt - real.prompt_tokens

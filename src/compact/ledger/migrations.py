@@ -87,4 +87,12 @@ MIGRATIONS = [
     ALTER TABLE calls ADD COLUMN seen INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX calls_seen_by_proxy ON calls (at) WHERE seen = 1;
     """,
+    """
+    CREATE TABLE errands (
+        session INTEGER NOT NULL REFERENCES sessions,
+        at REAL NOT NULL,
+        tokens INTEGER NOT NULL,
+        PRIMARY KEY (session, at)
+    ) WITHOUT ROWID;
+    """,
 ]

@@ -131,6 +131,17 @@ class Sessions:
         rows = self._database.execute(f"SELECT call FROM summariser_calls WHERE session = {NUMBER}", identity(session))
         return [msgspec.json.decode(call, type=Call) for (call,) in rows]
 
+    def errands(self, session: Session) -> dict[float, int]:
+        """The steps that only served our cuts: the time of each, and the tokens that it added to the context."""
+        query = f"SELECT at, tokens FROM errands WHERE session = {NUMBER}"
+        return dict(self._database.execute(query, identity(session)))
+
+    def note_errands(self, session: Session, errands: dict[float, int]) -> None:
+        if new := errands and errands.items() - self.errands(session).items():
+            with self._database.writing() as connection:
+                number = touch(self._database, session)
+                connection.executemany("REPLACE INTO errands VALUES (?, ?, ?)", [(number, *each) for each in new])
+
     def note_decision(self, session: Session, reason: str) -> None:
         with self._database.writing() as connection:
             number = touch(self._database, session)
