@@ -18,6 +18,7 @@ COMMANDS = {
     "apply": "cuts:apply",
     "undo": "cuts:undo",
     "recall": "recall:recall",
+    "simulate": "simulate:simulate",
     "search": "search:search",
     "wiki": "wiki:wiki",
     "install": "install:install",
@@ -26,6 +27,8 @@ COMMANDS = {
     "hook": "install:hook",
     "statusline": "install:statusline",
     "mcp": "mcp:mcp",
+    "proxy": "proxy:proxy",
+    "run": "proxy:run",
     "completion": "completion:completion",
 }
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from compact.engine.intake import Intake
 
 
-def _complete_policy(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+def complete_policy(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     from compact.policies import POLICIES
 
     return [name for name in POLICIES if name.startswith(typed)]
@@ -31,7 +31,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 policy_option = click.option(
     "--policy",
     metavar="P",
-    shell_complete=_complete_policy,
+    shell_complete=complete_policy,
     help="auto, cliff, apec, pec, summary, async, focus, mask, window or none. Default: the config's, else auto.",
 )
 threshold_option = click.option(

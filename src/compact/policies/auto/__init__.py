@@ -7,20 +7,24 @@ from msgspec.structs import replace
 from compact.history.cuts import Cut, NoCut
 from compact.history.situation import Situation
 from compact.policies import blocks
-from compact.policies.auto.record import record
+from compact.policies.auto.block import block
 from compact.policies.auto.timing import payback
 from compact.policies.base import Count, Policy, Positive, Settings
 from compact.policies.requests import REQUEST_BUDGET_TOKENS
+from compact.policies.tails import tail_within
 
-MIN_HISTORY_TOKENS = 24_000
+MIN_HISTORY_TOKENS = 16_000
 MIN_GAIN_SHARE = 0.1
 _NEARLY_FULL_SHARE = 0.8
-_SMALLEST_WORKING_SET_TOKENS = 1_000
+_SMALLEST_WORKING_SET_CHARS = 3_000
+ROOM = 0.5
 
 
 class AutoSettings(Settings, frozen=True, kw_only=True):
     keep_steps: Positive = 3
-    working_set_tokens: Count = 11_000
+    tail_tokens: Count = 1_500
+    """For the steps kept whole besides the newest."""
+    working_set_chars: Count = 56_000
     """For the outline of recent steps, excerpts of files and names together."""
     request_tokens: Count = REQUEST_BUDGET_TOKENS
 
@@ -34,33 +38,40 @@ def decide(situation: Situation, settings: AutoSettings) -> Cut | NoCut:
     if refusal := blocks.below_threshold(situation, threshold(situation, settings)):
         return refusal
     context = situation.context
-    first_kept = blocks.tail_start(situation, settings.keep_steps) or blocks.tail_start(situation, 1)
+    first_kept = _tail_start(situation, settings)
     if first_kept is None:
         return blocks.NOTHING_TO_DROP
-    budget_tokens = _working_set_tokens(situation, settings)
+    budget_chars = _working_set_chars(situation, settings)
     # Writing the block is the costly part, so the money is first checked on an estimate of its size.
-    earlier_blocks = context.cut.blocks if context.cut else ()
-    estimate = max(
-        context.tokens_after(earlier_blocks, first_kept), context.tokens_after((), first_kept) + budget_tokens
-    )
+    block_chars = sum(map(len, context.cut.blocks)) if context.cut else budget_chars / 2
+    estimate = context.tokens_after((), first_kept) + round(block_chars / context.chars_per_token)
     if isinstance(verdict := _verdict(situation, settings, estimate), NoCut):
         return verdict
-    block = record(situation, first_kept, budget_tokens, settings.request_tokens)
-    cut = blocks.build_cut(situation, "auto", [block], first_kept, verdict, min_gain_share=MIN_GAIN_SHARE)
+    text = block(situation, first_kept, budget_chars, settings.request_tokens)
+    cut = blocks.build_cut(situation, "auto", [text], first_kept, verdict, min_gain_share=MIN_GAIN_SHARE)
     if isinstance(cut, NoCut):
         return cut
     verdict = _verdict(situation, settings, cut.tokens_after)
     return verdict if isinstance(verdict, NoCut) else replace(cut, reason=verdict)
 
 
+def _tail_start(situation: Situation, settings: AutoSettings) -> int | None:
+    """Every step kept whole is written to the cache again, so large ones are left to the working set."""
+    context, newest = situation.context, len(situation.context.history.steps) - 1
+    start = blocks.tail_start(situation, settings.keep_steps) or 0
+    fitting = tail_within(situation, settings.tail_tokens + context.tail_tokens(max(newest, 0)))
+    return fitting and max(start, fitting)
+
+
 def _nearly_full(situation: Situation) -> int:
     return round(_NEARLY_FULL_SHARE * situation.budget.usable_tokens)
 
 
-def _working_set_tokens(situation: Situation, settings: AutoSettings) -> int:
+def _working_set_chars(situation: Situation, settings: AutoSettings) -> int:
     context = situation.context
-    room = min(context.tokens, settings.threshold_tokens or _nearly_full(situation)) - context.fixed_tokens
-    return min(settings.working_set_tokens, max(room // 3, _SMALLEST_WORKING_SET_TOKENS)) >> 2 * situation.pressure
+    room_tokens = min(context.tokens, settings.threshold_tokens or _nearly_full(situation)) - context.fixed_tokens
+    fitting = max(round(ROOM * room_tokens * context.chars_per_token), _SMALLEST_WORKING_SET_CHARS)
+    return min(settings.working_set_chars, fitting) >> 2 * situation.pressure
 
 
 def _verdict(situation: Situation, settings: AutoSettings, tokens_after: int) -> str | NoCut:

@@ -1,51 +1,58 @@
 """Chooses the parts of files that are most likely to be edited next, and shows them as contiguous excerpts."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from msgspec import Struct
 
 from compact.policies.auto.files import UNSEEN, File, Sheet
 from compact.policies.auto.names import names_in
+from compact.policies.auto.working_set import WorkingSet
 from compact.policies.blocks import quoted
 
+MIN_WORTH = 0.03
 MIN_LINES = 5
 MAX_LINES = 16
-EDITED_BONUS = 3.0
-MENTION_BONUS = 1.0
-MIN_HEAT = 0.02
+OWN = 1.5
+LEN = 0.4
+NEIGH = 0.25
+PACE = 0.5
 _MAX_LINE_CHARS = 600
+_USUAL_CHARS = 350
 
 
-class Paragraph(Struct, frozen=True):
+class Paragraph(Struct, frozen=True, order=True):
     path: str
     sheet_index: int
     start: int
     end: int
     text: str
-    worth: float
 
 
-def choose(
-    files: Mapping[str, File], mentions: Mapping[str, float], budget_chars: float, in_tail: set[str]
-) -> list[Paragraph]:
-    """The hottest paragraphs that fit, in the order of their files' lines."""
-    candidates = [p for path, file in files.items() for p in _paragraphs(path, file, mentions)]
-    chosen: list[Paragraph] = []
-    shown: dict[str, set[str]] = {}
-    for paragraph in sorted(candidates, key=lambda p: -p.worth):
-        lines, seen = paragraph.text.split("\n"), shown.setdefault(paragraph.path, set())
-        chars = len(paragraph.text) + 2 * len(lines)
-        if chars > budget_chars:
+def chosen_paragraphs(work: WorkingSet, budget_chars: float) -> list[Paragraph]:
+    """The likeliest that fit and that the tail does not show, in the order of their files' lines."""
+    paragraphs = [
+        Paragraph(path, index, start, end, text)
+        for path, file in work.files.items()
+        for index, sheet in enumerate(file.sheets)
+        for start, end in _spans(sheet)
+        if (text := "\n".join(sheet.lines[start:end])).strip()
+    ]
+    chosen, shown = [], {path: set(work.tail_lines) for path in work.files}
+    for worth, paragraph in sorted(zip(_worths(work, paragraphs), paragraphs, strict=True), key=lambda pair: -pair[0]):
+        lines = paragraph.text.split("\n")
+        if shown[paragraph.path].issuperset(lines):
+            continue
+        budget_chars -= len(paragraph.text) + 2 * len(lines)
+        if worth < MIN_WORTH or budget_chars < 0:
             break
-        if not all(line in seen or line in in_tail for line in lines):
-            chosen.append(paragraph)
-            seen.update(lines)
-            budget_chars -= chars
-    return sorted(chosen, key=lambda p: (p.path, p.sheet_index, p.start))
+        chosen.append(paragraph)
+        shown[paragraph.path].update(lines)
+    return sorted(chosen)
 
 
-def excerpts(file: File, paragraphs: list[Paragraph]) -> Iterator[str]:
+def excerpts(file: File, paragraphs: Sequence[Paragraph]) -> Iterator[str]:
     """Neighbouring paragraphs of one file, joined under their line numbers."""
     for index, group in groupby(paragraphs, key=lambda p: p.sheet_index):
         sheet, spans = file.sheets[index], list[tuple[int, int]]()
@@ -53,20 +60,42 @@ def excerpts(file: File, paragraphs: list[Paragraph]) -> Iterator[str]:
             start = spans.pop()[0] if spans and spans[-1][1] == paragraph.start else paragraph.start
             spans.append((start, paragraph.end))
         for start, end in spans:
-            while not sheet.lines[end - 1].strip():
-                end -= 1
-            place = f"lines {start + 1}–{end}" if sheet.is_numbered else "lines of unknown number"
-            yield f"{place}:\n{quoted(chr(10).join(sheet.lines[start:end]))}"
+            filled = [number for number in range(start, end) if sheet.lines[number].strip()]
+            place = f"lines {filled[0] + 1}–{filled[-1] + 1}" if sheet.is_numbered else "lines of unknown number"
+            yield f"{place}:\n" + quoted("\n".join(sheet.lines[filled[0] : filled[-1] + 1]))
 
 
-def _paragraphs(path: str, file: File, mentions: Mapping[str, float]) -> Iterator[Paragraph]:
-    file_weight = file.touched + EDITED_BONUS * file.edited
-    for index, sheet in enumerate(file.sheets):
-        for start, end in _spans(sheet):
-            worth = file_weight**0.5 * sum(sheet.heat[start:end]) / (end - start)
-            if worth >= MIN_HEAT and (text := "\n".join(sheet.lines[start:end])).strip():
-                mentioned = max((mentions.get(name, 0.0) for name in names_in(text)), default=0.0)
-                yield Paragraph(path, index, start, end, text, worth * (1 + MENTION_BONUS * min(mentioned, 2)))
+def _worths(work: WorkingSet, paragraphs: Sequence[Paragraph]) -> list[float]:
+    """In proportion to the chance, per character, that each is edited soon without being read again.
+
+    The exponents are rounded from a regression on recorded sessions of three assistants.
+    """
+    names = [names_in(paragraph.text) for paragraph in paragraphs]
+    spread = Counter(name for found in names for name in found)
+    worths = []
+    for paragraph, found in zip(paragraphs, names, strict=True):
+        file = work.files[paragraph.path]
+        sightings = file.sheets[paragraph.sheet_index].sightings[paragraph.start : paragraph.end]
+        talk = sum(work.intent.get(name, 0) / spread[name] for name in found)
+        worths.append(
+            (5 + min(sighting.age_steps for sighting in sightings)) ** -0.25
+            * (5 + file.age_steps) ** -0.5
+            * (0.03 + talk) ** 0.4
+            * (0.5 + work.edit_pace) ** PACE
+            * (OWN if any(sighting.is_own for sighting in sightings) else 1)
+            * (len(paragraph.text) / _USUAL_CHARS) ** -LEN
+        )
+    out = []
+    for i, p in enumerate(paragraphs):
+        near = [
+            worths[j]
+            for j in (i - 1, i + 1)
+            if 0 <= j < len(paragraphs)
+            and paragraphs[j].path == p.path
+            and (paragraphs[j].end == p.start or paragraphs[j].start == p.end)
+        ]
+        out.append((worths[i] + NEIGH * sum(near)) / (1 + NEIGH * len(near)))
+    return out
 
 
 def _spans(sheet: Sheet) -> Iterator[tuple[int, int]]:

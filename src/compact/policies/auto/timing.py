@@ -9,11 +9,11 @@ from compact.history.tokens import estimated_tokens
 from compact.history.usage import Prices
 
 TYPICAL_PRICES = Prices(input=1, output=5, cache_read=0.1, cache_write=1.25, cache_write_1h=2)
-REREAD_TOKENS = 3_000
+REREAD_TOKENS = 6_000
 """What a cut is expected to make the agent fetch again."""
-GROWTH_STEPS = 60
+GROWTH_STEPS = 20
 MIN_GROWTH_TOKENS = 500
-PATIENCE = 2.0
+PATIENCE = 1.0
 
 
 class Payback(Struct, frozen=True):
