@@ -114,7 +114,7 @@ class Proxied(Adapter):
         return replace(history, steps=tuple(steps.values()))
 
 
-def history_through(session: Session, step_id: str) -> History:
+def history_through(session: Session, step_id: str = "") -> History:
     """The newest branch that holds this step, in the proxy's transcript of any assistant's session."""
     tree = _Tree(transcript_path(session.id))
     holding: set[str] = set()

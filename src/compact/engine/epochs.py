@@ -1,13 +1,17 @@
 """A session's epochs and cuts, with what each dropped, read from its transcript while that exists."""
 
+from contextlib import suppress
+
 from msgspec import Struct
 
+from compact.assistants import proxied
 from compact.engine.contents import Contents, Drop, contents_of, drop_at, drop_of_cut
-from compact.engine.deciding import load_context, situation_of
+from compact.engine.deciding import cut_in_force, load_context, situation_of
 from compact.engine.lookup import history_of
 from compact.engine.reports import SessionReport, family_report
 from compact.engine.state import Engine
 from compact.errors import CompactError
+from compact.history.context import Context, context_of
 from compact.history.refs import run_stub
 from compact.history.sessions import Session
 from compact.history.steps import History
@@ -39,10 +43,28 @@ def inspect(engine: Engine, session: Session) -> Inspection:
     by_cut = {cut.id: drop for cut in cuts if (drop := drop_of_cut(history, cut))}
     by_epoch = {e.number: drop for e in account.epochs if (drop := _opening_drop(history, e, by_cut))}
     _make_recallable(engine, history, [*by_cut.values(), *by_epoch.values()])
+    if any(record.route == "proxy" for record in account.cuts):
+        with suppress(CompactError):
+            context = _add_proxied_drops(engine, session, by_cut) or context
+        by_epoch |= {e.number: by_cut[e.cut_id] for e in account.epochs if e.opened_by == "cut" and e.cut_id in by_cut}
     config = engine.config_for(session.cwd)
     policy, settings = config.chosen()
     threshold = policy.threshold(situation_of(engine, config, context, "mid_turn"), settings)
     return Inspection(reports[0], contents_of(context), threshold, policy.name, by_cut, by_epoch)
+
+
+def _add_proxied_drops(engine: Engine, session: Session, by_cut: dict[str, Drop]) -> Context | None:
+    """The proxy's cuts name steps of its own transcript. Returns the context there, if one of them is in force."""
+    history = newest = proxied.history_through(session)
+    for record in engine.ledger.cuts.of(session):
+        if record.route == "proxy" and (cut := engine.ledger.cuts.cut(record.id)):
+            if cut.newest_id not in history.positions:
+                history = proxied.history_through(session, cut.newest_id)
+            if drop := drop_of_cut(history, cut):
+                by_cut[cut.id] = drop
+                _make_recallable(engine, history, [drop])
+    in_force = cut_in_force(engine, newest, "proxy")
+    return context_of(newest, in_force) if in_force else None
 
 
 def _opening_drop(history: History, epoch: Epoch, by_cut: dict[str, Drop]) -> Drop | None:

@@ -1,0 +1,123 @@
+"""Applies a policy to an agent's own list of messages. It reads no config, and keeps no ledger and no files."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, TypeVar, cast
+
+import msgspec
+
+from compact.errors import CompactError
+from compact.history.cuts import Cut, NoCut
+from compact.history.refs import resolve
+from compact.history.sessions import Session
+from compact.history.situation import Budget, Situation
+from compact.history.steps import History
+from compact.history.usage import Prices
+from compact.policies import policy_named
+from compact.proxy.bodies import Body, body_of, decode
+from compact.proxy.contexts import context_in, moment_of
+from compact.proxy.conversations import Conversation, Reader
+from compact.proxy.dialects import DIALECTS
+from compact.proxy.layouts import UNTOUCHED, Layout, Layouts
+from compact.proxy.offline import Summarise, decide_offline
+from compact.proxy.splicing import spliced
+
+__all__ = ["CompactError", "Compactor", "Cut", "Format", "Prices", "Summarise"]
+
+Format = Literal["chat", "anthropic", "responses"]
+M = TypeVar("M")
+
+_SESSION = Session("library", "library", "")
+
+
+class Compactor:
+    """Follows one conversation. Between two cuts, each list that it returns extends the one before."""
+
+    def __init__(
+        self,
+        policy: str = "auto",
+        *,
+        format: Format = "chat",
+        window_tokens: int = Budget().window_tokens,
+        prices: Prices | None = None,
+        summarise: Summarise | None = None,
+        mark_cache: bool = False,
+        **settings: Any,
+    ) -> None:
+        """`settings` are those of the policy, such as `threshold_tokens`. Raises `CompactError` for a wrong one."""
+        dialects = {dialect.name: dialect for dialect in DIALECTS.values()}
+        if format not in dialects:
+            raise CompactError(f"There is no format {format!r}. Choose one of: {', '.join(dialects)}.")
+        self._dialect, self._policy = dialects[format], policy_named(policy)
+        try:
+            self._settings = msgspec.convert(settings, self._policy.settings_type)
+        except msgspec.ValidationError as error:
+            known = ", ".join(self._policy.settings_type.__struct_fields__)
+            raise CompactError(f"{error}. The settings of {policy} are: {known}.") from None
+        self._budget = Budget(window_tokens, min(Budget().output_reserve_tokens, window_tokens // 4))
+        self._prices, self._summarise, self._mark_cache = prices, summarise, mark_cache
+        self._reader, self._layouts = Reader(), Layouts(None)
+        self._history = History(_SESSION)
+        self._whole: list[Any] = []
+        self._returned: list[Any] = []
+        self.cut: Cut | None = None
+        """The one in force in the list last returned."""
+        self.reason = "nothing has been asked yet"
+        """Why the last call cut, or did not."""
+
+    def apply(self, messages: Iterable[M], *, force: bool = False) -> list[M]:
+        """What to send. Pass the whole history, or the last list returned with new messages added; neither is changed.
+
+        `force` cuts below the threshold too, for example after the provider refused a request as too long.
+        """
+        whole: list[Any] = list(messages)
+        if self.cut and whole[: len(self._returned)] == self._returned:
+            whole = self._whole + whole[len(self._returned) :]
+        body = body_of({self._dialect.items_key: list(map(_plain, whole))}, self._dialect.items_key)
+        conversation = self._reader.read(self._dialect, body.items)
+        layout = self._layout(body, conversation, force)
+        sent = whole
+        if not layout.changes_nothing:
+            own = {id(raw): message for raw, message in zip(body.items, whole, strict=True)}
+            items = spliced(body, conversation, layout, mark_cache=self._mark_cache).items
+            sent = [own[id(raw)] if id(raw) in own else decode(raw) for raw in items]
+        self._whole, self._returned, self.cut = whole, sent, layout.cut
+        return cast(list[M], list(sent))
+
+    def recall(self, ref: str) -> str:
+        """The exact text that a stub stands for. Offer this to the model as a tool."""
+        stubs = (stub for cut in self._layouts.cuts() for stub in cut.stubs if stub.ref == ref.strip().lower())
+        texts = (resolve(self._history, stub) for stub in stubs)
+        if (text := next((text for text in texts if text is not None), None)) is None:
+            raise CompactError(f"No text has the ref {ref!r}.")
+        return text
+
+    def _layout(self, body: Body, conversation: Conversation, force: bool) -> Layout:
+        layout = self._layouts.current(conversation) if conversation.steps else UNTOUCHED
+        decision: Cut | NoCut
+        if not conversation.is_understood:
+            decision = NoCut(f"a message is not in the format {self._dialect.name!r}")
+        elif not conversation.steps:
+            decision = NoCut("the model has not answered yet")
+        elif layout.cut and layout.cut.newest_id == conversation.steps[-1].id and not force:
+            decision = NoCut("it was cut, and no call has been made since")
+        else:
+            context = context_in(body, conversation, _SESSION, layout.cut, {})
+            self._history = context.history
+            situation = Situation(
+                context, self._budget, prices=self._prices, moment=moment_of(conversation), forced=force
+            )
+            decision = decide_offline(self._policy, self._settings, situation, self._summarise)
+        self.reason = decision.reason
+        if isinstance(decision, Cut):
+            layout = layout.with_cut(decision, len(conversation.steps))
+            self._layouts.change(conversation, layout)
+        return layout
+
+
+def _plain(value: Any) -> Any:
+    """The SDKs' messages and blocks are pydantic models."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", exclude_none=True, by_alias=True)
+    if isinstance(value, dict):
+        return {key: _plain(part) for key, part in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value

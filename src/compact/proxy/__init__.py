@@ -1,0 +1,1 @@
+"""A streaming proxy that cuts conversations on their way to the provider."""

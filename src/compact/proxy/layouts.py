@@ -1,0 +1,130 @@
+"""How a conversation is sent, and the record of that which a restart reads back.
+
+Thinking is bound to the prefix that it was made under. So a layout holds from the request that it was made for,
+known by its seal, for every request that continues that one. A rewind finds the layout of its own time, a fork
+inherits its parent's, and a request that branches off changes nothing for the others.
+"""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from compact.assistants.base import Cursor
+from compact.assistants.jsonl import Records, append
+from compact.files import owner_only, private_dir
+from compact.history.cuts import Cut
+from compact.locations import state_dir
+from compact.proxy.conversations import Conversation
+
+FORMAT_VERSION = 1
+
+_log = logging.getLogger(__name__)
+
+
+class Layout(Struct, frozen=True):
+    cut: Cut | None = None
+    thinking_from: int = 0
+    """The steps before this one go without their thinking, which was made under another prefix."""
+    joins_blocks: bool = False
+    """The blocks go into the first request's message, for a model whose roles must alternate."""
+    reminders: tuple[int, ...] = ()
+    """The steps that are followed by the reminder of `focus`."""
+    quiet_until: int = 0
+    """Nothing is cut unforced before there are this many steps."""
+
+    @property
+    def changes_nothing(self) -> bool:
+        return not (self.cut or self.thinking_from or self.reminders)
+
+    def with_cut(self, cut: Cut | None, steps: int) -> "Layout":
+        return replace(self, cut=cut, thinking_from=steps)
+
+
+UNTOUCHED = Layout()
+
+
+class _Change(Struct, frozen=True):
+    version: int
+    seal: str
+    newest_id: str
+    layout: Layout
+
+
+_CHANGE = msgspec.json.Decoder(_Change)
+
+
+def layouts_folder() -> Path:
+    return state_dir() / "layouts"
+
+
+class Layouts:
+    """Of all conversations that share their first step. Without a path, nothing is stored."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.lock = threading.RLock()
+        """Held from finding a layout to storing the next."""
+        self._path, self._cursor = path, Cursor()
+        self._by_seal: dict[str, Layout] = {}
+        self._by_step: dict[str, Layout] = {}
+
+    def current(self, conversation: Conversation) -> Layout:
+        is_damaged = self._catch_up()
+        if is_damaged and conversation.seals[-1] not in self._by_seal:
+            _log.warning("A stored cut could not be read. Earlier thinking is left out.")
+            found = next(self.along(conversation), UNTOUCHED)
+            return self._keep(conversation, found.with_cut(found.cut, len(conversation.steps)))
+        # The user may add to a message that has not been answered, for example after interrupting.
+        if conversation.seals[-1] not in self._by_seal and (layout := self._by_step.get(conversation.steps[-1].id)):
+            return self._keep(conversation, layout)
+        return next(self.along(conversation), UNTOUCHED)
+
+    def along(self, conversation: Conversation) -> Iterator[Layout]:
+        """Those that this conversation has had, newest first."""
+        return (self._by_seal[seal] for seal in reversed(conversation.seals) if seal in self._by_seal)
+
+    def cuts(self) -> list[Cut]:
+        return [layout.cut for layout in self._by_seal.values() if layout.cut]
+
+    def change(self, conversation: Conversation, layout: Layout) -> None:
+        """Raises if it cannot be stored, and the layout must then not be sent."""
+        change = _Change(FORMAT_VERSION, conversation.seals[-1], conversation.steps[-1].id, layout)
+        with self.lock:
+            if self._path:
+                private_dir(self._path.parent)
+                with open(self._path, "ab", opener=owner_only) as file:
+                    append(self._path, [change], file.tell())
+            self._take(change)
+
+    def _keep(self, conversation: Conversation, layout: Layout) -> Layout:
+        """For a layout that is the only valid one, stored or not."""
+        try:
+            self.change(conversation, layout)
+        except Exception:
+            _log.exception("A cut could not be stored.")
+            self._take(_Change(FORMAT_VERSION, conversation.seals[-1], conversation.steps[-1].id, layout))
+        return layout
+
+    def _take(self, change: _Change) -> None:
+        self._by_seal[change.seal] = self._by_step[change.newest_id] = change.layout
+
+    def _catch_up(self) -> bool:
+        """Reads what this or another proxy has stored. True if the last of it cannot be read."""
+        is_damaged = False
+        with suppress(OSError):
+            if self._path and (size := self._path.stat().st_size) != self._cursor.offset:
+                changes, end = Records(self._path, _CHANGE, self._cursor), 0
+                for change in changes:
+                    if change.version == FORMAT_VERSION:
+                        self._take(change)
+                        end = changes.offset + len(changes.line)
+                self._cursor, is_damaged = changes.cursor(), end < size
+            if self._path and self._by_seal:
+                os.utime(self._path)  # Retention counts from the last use.
+        return is_damaged

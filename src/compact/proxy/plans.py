@@ -1,0 +1,53 @@
+"""A request for the model, and how it is to be sent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from compact.history.context import Context
+from compact.history.sessions import Session
+from compact.proxy.bodies import Body
+from compact.proxy.conversations import Conversation
+from compact.proxy.dialects.base import Dialect
+from compact.proxy.layouts import UNTOUCHED, Layout
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Of the request's headers, only the session's name and the coding come this far."""
+
+    dialect: Dialect
+    data: bytes
+    coding: str
+    session: Session | None
+    is_aside: bool
+    """No turn of the conversation. It is sent in the conversation's layout, and changes nothing."""
+    is_billed: bool
+    at: float
+
+
+@dataclass(frozen=True)
+class Reply:
+    chunks: Sequence[bytes]
+    coding: str
+    request_id: str
+
+
+@dataclass
+class Plan:
+    """Filled in as far as the request could be understood."""
+
+    ask: Ask
+    body: Body | None = None
+    conversation: Conversation | None = None
+    session: Session | None = None
+    """None for the first request of an unnamed conversation, which is known by its answer."""
+    is_aside: bool = False
+    context: Context | None = None
+    """In `found`."""
+    found: Layout = UNTOUCHED
+    """The layout that the conversation had before this request."""
+    layout: Layout = UNTOUCHED
+    pressure: int = 0
+    has_fault: bool = False
+    rewritten: bytes | None = None
+    """None if the request goes as it came."""

@@ -1,0 +1,74 @@
+"""The proxy's two lives: until it is stopped, or for as long as one command runs."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from yarl import URL
+
+from compact.proxy.pointing import Launch, pointing_for
+from compact.proxy.server import HOST, serving
+
+_NOT_FOUND, _NOT_EXECUTABLE, _SIGNALLED = 127, 126, 128
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+
+
+async def serve(upstream: URL, port: int, tell: Callable[[str], None], **options: Any) -> None:
+    stop = asyncio.Event()
+    for number in _STOPPING:
+        if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # As under nohup.
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with serving([upstream], port, announce=tell, **options) as proxy:
+        tell(f"Listening on {proxy.addresses[upstream]} and forwarding to {upstream}. Ctrl-C stops it.")
+        await stop.wait()
+    tell(proxy.planner.outcome())
+
+
+async def run_command(command: Sequence[str], upstream: URL | None, tell: Callable[[str], None], **options: Any) -> int:
+    """The command's exit code, as a shell gives it. Nothing is said while the command has the terminal."""
+    pointing = pointing_for(command, upstream)
+    async with serving(pointing.upstreams, **options) as proxy:
+        try:
+            code = await _run(pointing.launch(proxy.addresses))
+        except OSError as error:
+            tell(f"Cannot run {command[0]}: {error.strerror}.")
+            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+    tell(proxy.planner.outcome())
+    return code if code >= 0 else _SIGNALLED - code
+
+
+async def _run(launch: Launch) -> int:
+    environment = {**os.environ, **launch.variables}
+    bypassed = environment.get("no_proxy") or environment.get("NO_PROXY") or ""
+    if bypassed != "*":
+        # A company's HTTP proxy cannot reach this machine's loopback.
+        environment["no_proxy"] = environment["NO_PROXY"] = f"{bypassed},{HOST}".lstrip(",")
+    received = asyncio.Queue[int]()
+    for number in {*_STOPPING, *_FROM_KEYBOARD}:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, received.put_nowait, number)
+    child = await asyncio.create_subprocess_exec(*launch.command, env=environment)
+    passing_on = asyncio.create_task(_pass_on(received, child))
+    try:
+        return await child.wait()
+    finally:
+        passing_on.cancel()
+
+
+async def _pass_on(received: asyncio.Queue[int], child: asyncio.subprocess.Process) -> None:
+    while True:
+        number = await received.get()
+        # The terminal has sent its keys' signals to the child too, and Ctrl-C twice makes an assistant quit.
+        if not (number in _FROM_KEYBOARD and _has_terminal()):
+            with suppress(ProcessLookupError):
+                child.send_signal(number)
+
+
+def _has_terminal() -> bool:
+    with suppress(OSError), open(os.ctermid(), "rb", buffering=0) as terminal:  # noqa: PTH123
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
