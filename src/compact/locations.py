@@ -32,6 +32,10 @@ def wikis_dir() -> Path:
     return state_dir() / "wikis"
 
 
+def views_dir(assistant: str) -> Path:
+    return state_dir() / "views" / assistant
+
+
 def project_root(folder: Path) -> Path:
     """The top of the git checkout that holds `folder`, or the folder itself."""
     return next((place for place in (folder, *folder.parents) if os.path.lexists(place / ".git")), folder)

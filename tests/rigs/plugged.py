@@ -6,12 +6,19 @@ import re
 import shutil
 import subprocess
 import sys
+import time
+from itertools import pairwise
 from pathlib import Path
 
+from compact.engine.lookup import find_session, history_of
+from compact.engine.state import open_engine
+from compact.files import replace_file
+from compact.hooks.installer import installer_named
+from compact.hooks.installing import install
+from compact.locations import config_file
 from tests.rigs.clients import installed
 from tests.rigs.codex import Turn
-
-MODEL = "gpt-5"
+from tests.rigs.scripted import run
 
 
 def write_json(path, value):
@@ -19,15 +26,62 @@ def write_json(path, value):
     path.write_text(json.dumps(value, indent=2))
 
 
+def configure(text):
+    replace_file(config_file(), text.encode())
+
+
+def output(number):
+    """A step with about 3,000 tokens of output, of which the middle line is found nowhere else."""
+    return run(f"seq 1000; echo needle-$(({number}*1001)); seq 1000", thinking=f"Thought {number}.")
+
+
+def marks(request):
+    return re.findall(r"\[compact cut ([0-9a-f]{12})\]", request.text)
+
+
+def assert_append_only(requests):
+    """Between cuts. Hermes leaves the tool's name out of the results that it reloads, with or without us."""
+    for earlier, later in pairwise(requests):
+        before, after = ([item | {"name": None} for item in request.items] for request in (earlier, later))
+        assert marks(earlier) != marks(later) or after[: len(before)] == before
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.1)
+
+
+def needles(request):
+    """The numbers of the steps whose output the request holds."""
+    return [int(number) // 1001 for number in re.findall(r"needle-(\d+)", request.text)]
+
+
 class Client:
     name: str
     environment: dict
 
-    def __init__(self, provider, *, window_tokens=200_000, url=None):
-        """`url` is where it sends requests, if that is not straight to the provider."""
+    def __init__(self, provider, *, window_tokens=200_000, url=None, api="chat"):
+        """`url` is where it sends requests, if not straight to the provider; `api` may be "responses" or "messages"."""
+        self.api, self.model = api, "claude-opus-5-5" if api == "messages" else "gpt-5"
         self.provider, self.project = provider, Path.home().resolve() / "project"
         subprocess.run(["git", "init", "-q", self.project], check=True)
         self.configure(f"{url or provider.url}/v1", window_tokens)
+
+    def with_plugin(self):
+        installer = installer_named(self.name)
+        install(installer, installer.changes())
+        return self
+
+    def history(self):
+        """Of its newest session."""
+        with open_engine() as engine:
+            return history_of(engine, find_session(engine, "last"))
+
+    def cut_states(self):
+        with open_engine() as engine:
+            return [record.state for record in engine.ledger.cuts.of(find_session(engine, "last"))]
 
     def run(self, *arguments):
         """What a command that must succeed printed."""
@@ -38,16 +92,16 @@ class Client:
 
     def ask(self, prompt, *replies, session=None, flags=()):
         """One headless turn in which the model gives these replies. Requests for a title are left out."""
-        self.provider.script(*replies)
+        (self.provider.play if self.api == "messages" else self.provider.script)(*replies)
         first = len(self.provider.requests)
         done = self.run(*self.arguments(prompt, session, flags))
-        requests = [request for request in self.provider.requests[first:] if request.offers_tools]
+        requests = [request for request in self.provider.requests[first:] if request.body.get("tools")]
         return Turn(re.search(self.session_pattern, done.stdout + done.stderr)[1], requests, done.stdout, done.stderr)
 
     def _succeed(self, command, environment):
         options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 300}
         done = subprocess.run(command, cwd=self.project, env={**os.environ, **environment}, **options)
-        assert done.returncode == 0, (self.provider.rejections, done.stdout[-2000:], done.stderr[-2000:])
+        assert done.returncode == 0, (done.stdout[-2000:], done.stderr[-2000:])
         return done
 
 
@@ -59,16 +113,17 @@ class OpenCode(Client):
         switches = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE", "EXTERNAL_SKILLS")
         # At start-up it tries to install its plugin SDK, which our plugin does not need.
         self.environment = {f"OPENCODE_DISABLE_{switch}": "1" for switch in switches} | {"npm_config_offline": "true"}
+        packages = {"chat": "openai-compatible", "responses": "openai", "messages": "anthropic"}
         loopback = {
-            "npm": "@ai-sdk/openai-compatible",
+            "npm": f"@ai-sdk/{packages[self.api]}",
             "options": {"baseURL": url, "apiKey": "dummy"},
-            "models": {MODEL: {"limit": {"context": window_tokens, "output": 8_000}}},
+            "models": {self.model: {"limit": {"context": window_tokens, "output": 8_000}}},
         }
         config = {
             "$schema": "https://opencode.ai/config.json",
             "share": "disabled",
             "snapshot": False,
-            "model": f"loopback/{MODEL}",
+            "model": f"loopback/{self.model}",
             "enabled_providers": ["loopback"],
             "provider": {"loopback": loopback},
         }
@@ -85,13 +140,17 @@ class Pi(Client):
     def configure(self, url, window_tokens):
         self.command = [shutil.which("node"), installed("node_modules/@mariozechner/pi-coding-agent/dist/cli.js")]
         self.environment = {"PI_OFFLINE": "1"}
-        models = [{"id": MODEL, "reasoning": True, "contextWindow": window_tokens}]
-        loopback = {"baseUrl": url, "api": "openai-completions", "apiKey": "dummy", "models": models}
+        models = [{"id": self.model, "reasoning": True, "contextWindow": window_tokens}]
+        api = {"chat": "openai-completions", "responses": "openai-responses", "messages": "anthropic-messages"}[
+            self.api
+        ]
+        url = url.removesuffix("/v1") if self.api == "messages" else url
+        loopback = {"baseUrl": url, "api": api, "apiKey": "dummy", "models": models}
         write_json(Path.home() / ".pi/agent/models.json", {"providers": {"loopback": loopback}})
 
     def arguments(self, prompt, session, flags):
         resume = ["--session", session] if session else []
-        return ["--provider", "loopback", "--model", MODEL, "--mode", "json", *flags, *resume, "-p", prompt]
+        return ["--provider", "loopback", "--model", self.model, "--mode", "json", *flags, *resume, "-p", prompt]
 
 
 class Hermes(Client):
@@ -99,9 +158,10 @@ class Hermes(Client):
 
     def configure(self, url, window_tokens):
         self.command, self.environment = [installed("hermes/bin/hermes")], {}
-        model = {"provider": "custom", "default": MODEL, "base_url": url, "api_key": "dummy"}
+        model = {"provider": "custom", "default": self.model, "base_url": url, "api_key": "dummy"}
+        mode = {"chat": "chat_completions", "responses": "codex_responses"}[self.api]
         config = {
-            "model": {**model, "api_mode": "chat_completions", "context_length": window_tokens},
+            "model": {**model, "api_mode": mode, "context_length": window_tokens},
             "platform_toolsets": {"cli": ["terminal"]},
             "security": {"tirith_enabled": False, "allow_lazy_installs": False},
             "model_catalog": {"enabled": False},

@@ -4,6 +4,9 @@ INSTALLERS = {
     "claude": "claude.install",
     "codex": "codex",
     "gemini": "gemini.install",
+    "opencode": "opencode.install",
+    "pi": "pi.install",
+    "hermes": "hermes.install",
 }
 """Each names a module here that has an `INSTALLER`."""
 
@@ -11,5 +14,8 @@ HOOKS = {
     "claude": "claude.events",
     "codex": "sessions",
     "gemini": "gemini.events",
+    "opencode": "opencode.events",
+    "pi": "pi.events",
+    "hermes": "hermes.events",
 }
 """Each names a module here that has `EVENTS`, a table from the EVENT of `compact hook A EVENT` to its handler."""

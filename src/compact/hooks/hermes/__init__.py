@@ -1,0 +1,1 @@
+"""The Hermes context engine. Hermes stores the context that it returns."""

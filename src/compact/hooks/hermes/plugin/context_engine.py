@@ -1,0 +1,190 @@
+"""compact's context engine. `compact install hermes` wrote it, and `compact uninstall hermes` removes it.
+
+It runs in Hermes's Python and imports nothing of compact. Whenever compact gives no cut, Hermes's own compressor acts.
+"""
+
+import json
+import math
+import os
+import subprocess
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from agent.context_compressor import ContextCompressor
+from hermes_cli.config import load_config
+from hermes_constants import get_hermes_home
+
+Json = dict[str, Any]
+
+QUICK_SECONDS, TOOL_SECONDS = 10, 120
+NOT_COPIED = (
+    "reasoning",
+    "reasoning_content",
+    "reasoning_details",
+    "anthropic_content_blocks",
+    "codex_reasoning_items",
+    "codex_message_items",
+    "_db_persisted",
+)
+"""Thinking, which is bound to the context that it was made in, and the flag that a message is stored already."""
+
+
+@dataclass
+class Session:
+    """Hooks know a session's id, but not the copy of the engine that serves it."""
+
+    is_prompted: bool = False
+    has_asked: bool = False
+    """Since the last call."""
+    answer: Json = field(default_factory=dict)
+    steered: dict[str, str] = field(default_factory=dict)
+    """Each result to which the user added a message, by its call."""
+
+
+sessions: defaultdict[str, Session] = defaultdict(Session)
+
+
+def ask(event: str, seconds: float = QUICK_SECONDS, **payload: Any) -> Json:
+    """The answer of `compact hook hermes EVENT`, or an empty one."""
+    try:
+        program = json.loads(Path(__file__).with_name("program.json").read_bytes())
+        payload["cwd"] = str(Path(os.environ.get("TERMINAL_CWD") or ".").absolute())
+        payload["transcript_path"] = str(get_hermes_home().absolute() / "state.db")
+        done = subprocess.run(
+            [*program["COMMAND"], event],
+            input=json.dumps(payload).encode(),
+            env={**os.environ, **program["ENVIRONMENT"]},
+            capture_output=True,
+            timeout=seconds,
+        )
+        return dict(json.loads(done.stdout))
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return {}
+
+
+class CompactEngine(ContextCompressor):  # type: ignore[misc]
+    name = "compact"
+
+    def __init__(self, wait_seconds: float) -> None:
+        own = load_config().get("compression") or {}
+        super().__init__(
+            model="",
+            threshold_percent=float(own.get("threshold", 0.5)),
+            protect_first_n=int(own.get("protect_first_n", 3)),
+            protect_last_n=int(own.get("protect_last_n", 20)),
+            summary_target_ratio=float(own.get("target_ratio", 0.2)),
+            abort_on_summary_failure=bool(own.get("abort_on_summary_failure")),
+            quiet_mode=True,
+            # Hermes names the model and its window later. Without one here, it would look the window up.
+            config_context_length=200_000,
+        )
+        self._wait_seconds = wait_seconds
+
+    def update_from_response(self, usage: Json) -> None:
+        super().update_from_response(usage)
+        sessions[self._session_id].has_asked = False
+        sessions[self._session_id].answer.pop("rewrite", None)
+
+    def should_compress(self, prompt_tokens: int | None = None) -> bool:
+        """compact is asked at each prompt, and within a turn only from the policy's threshold on."""
+        session, tokens = sessions[self._session_id], max(prompt_tokens or 0, self.last_prompt_tokens)
+        ask_at = session.answer.get("ask_at_tokens")
+        is_due = tokens >= min(math.inf if ask_at is None else ask_at, self.threshold_tokens)
+        if session.is_prompted or (is_due and not session.has_asked):
+            self._ask(session, tokens)
+        return bool(session.answer.get("rewrite") or super().should_compress(prompt_tokens))
+
+    def compress(
+        self,
+        messages: list[Json],
+        current_tokens: int | None = None,
+        focus_topic: str | None = None,
+        force: bool = False,
+        memory_context: str = "",
+    ) -> list[Json]:
+        session = sessions[self._session_id]
+        if not (session.has_asked or focus_topic):
+            self._ask(session, current_tokens or 0, forced=True)
+        rewrite = session.answer.pop("rewrite", None)
+        if rewrite and (tail := tail_of(messages, rewrite["first_kept"])):
+            return [*(message for message in messages[:1] if message["role"] == "system"), *rewrite["front"], *tail]
+        if rewrite and not super().should_compress(current_tokens):
+            session.answer = {}
+            return messages
+        # Its protected head would otherwise keep the blocks of a cut, and with them part of the tail.
+        if any("[compact cut " in str(message.get("content")) for message in messages[:3]):
+            self.protect_first_n = 0
+        return list(super().compress(messages, current_tokens, focus_topic, force, memory_context))
+
+    def _ask(self, session: Session, tokens: int, forced: bool = False) -> None:
+        session.is_prompted, session.has_asked = False, True
+        session.answer = ask(
+            "before-call",
+            self._wait_seconds,
+            session_id=self._session_id,
+            steered=session.steered,
+            tokens=tokens,
+            limit_tokens=self.threshold_tokens,
+            window_tokens=self.context_length,
+            forced=forced,
+        )
+
+
+def tail_of(messages: list[Json], first_kept: Json) -> list[Json]:
+    """Copies of the messages from that step on, or none if it is not among them."""
+    matches = [index for index, message in enumerate(messages) if identity(message) == first_kept["identity"]]
+    if len(matches) <= first_kept["repeats"]:
+        return []
+    kept = messages[matches[-1 - first_kept["repeats"]] :]
+    tail = [{key: value for key, value in message.items() if key not in NOT_COPIED} for message in kept]
+    tail[0]["timestamp"] = first_kept["at"]
+    return tail
+
+
+def identity(message: Json) -> str | None:
+    if message.get("role") != "assistant":
+        return None
+    return " ".join(call["id"] for call in message.get("tool_calls") or ()) or str(message.get("content") or "").strip()
+
+
+def before_turn(session_id: str, is_first_turn: bool = False, **_: Any) -> Json | None:
+    sessions[session_id].is_prompted = True
+    brief = is_first_turn and ask("session-start").get("brief")
+    return {"context": brief} if brief else None
+
+
+def before_request(session_id: str, conversation_history: Sequence[Json] = (), **_: Any) -> None:
+    for message in conversation_history:
+        if message.get("role") == "tool" and "[OUT-OF-BAND USER MESSAGE" in str(message.get("content")):
+            sessions[session_id].steered[message["tool_call_id"]] = str(message["content"])
+
+
+def after_tool(session_id: str, result: Any, **_: Any) -> str | None:
+    is_object = isinstance(result, str) and result.startswith('{"')
+    reminder = is_object and sessions[session_id].answer.pop("reminder", "")
+    return f'{{"reminder": {json.dumps(reminder)}, {result[1:]}' if reminder else None
+
+
+def after_session(session_id: str | None = None, **_: Any) -> None:
+    if sessions.pop(session_id or "", None):
+        ask("session-end", session_id=session_id)
+
+
+def use_tool(name: str, arguments: Json, session_id: str | None = None, **_: Any) -> str:
+    answer = ask("tool", TOOL_SECONDS, name=name, arguments=arguments, session_id=session_id)
+    return str(answer["text"]) if "text" in answer else json.dumps(answer or {"error": "compact did not answer."})
+
+
+def register(context: Any) -> None:
+    settings = ask("settings")
+    context.register_context_engine(CompactEngine(settings.get("wait_seconds", QUICK_SECONDS)))
+    for tool in settings.get("tools", ()):
+        context.register_tool(tool["name"], "compact", tool, partial(use_tool, tool["name"]))
+    context.register_hook("pre_llm_call", before_turn)
+    context.register_hook("pre_api_request", before_request)
+    context.register_hook("transform_tool_result", after_tool)
+    context.register_hook("on_session_finalize", after_session)

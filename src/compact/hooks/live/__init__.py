@@ -1,0 +1,1 @@
+"""What the plugins for OpenCode, pi and Hermes share. Each only carries messages: all decisions are made here."""

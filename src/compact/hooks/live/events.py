@@ -1,0 +1,62 @@
+"""The events that are alike for the three plugins. Those that run at start-up stay light."""
+
+from compact.errors import CompactError
+from compact.hooks.entry import Handler, Payload
+from compact.hooks.sessions import project_brief, text_field
+
+_WAIT_SECONDS = 30
+_TOOL_PREFIX = "compact_"
+
+
+def count_field(payload: Payload, name: str) -> int:
+    value = payload.get(name)
+    return value if isinstance(value, int) and value > 0 else 0
+
+
+def settings(assistant: str, payload: Payload) -> Payload:
+    """The agent's tools, and how long a decision may take: a policy may have to wait for its summariser."""
+    from compact.engine.config import load_config
+    from compact.hooks.tools import tools_for
+
+    config = load_config(text_field(payload, "cwd"))
+    summariser = config.summariser
+    summary_seconds = 0 if summariser.kind == "extractive" else summariser.timeout_seconds * (summariser.retries + 1)
+    tools = [
+        {"name": _TOOL_PREFIX + tool.name, "description": tool.description, "parameters": tool.schema}
+        for tool in tools_for(config.policy)
+    ]
+    return {"wait_seconds": _WAIT_SECONDS + summary_seconds, "tools": tools}
+
+
+def session_start(assistant: str, payload: Payload) -> Payload:
+    """What a new session is told. The client stores it, so later requests repeat it unchanged."""
+    from compact.engine.config import load_config
+
+    cwd = text_field(payload, "cwd")
+    brief = project_brief(cwd)
+    if load_config(cwd).policy == "focus":
+        from compact.policies.focus_spans import INSTRUCTIONS
+
+        brief = f"{INSTRUCTIONS}\n\n{brief}".strip()
+    return {"brief": brief}
+
+
+def use_tool(assistant: str, payload: Payload) -> Payload:
+    """For a client without MCP. A mistake is the agent's to hear of, so it is an answer and not a failure."""
+    from compact.hooks.tool_calls import Caller, call
+    from compact.hooks.tools import tools_for
+
+    name, caller = (
+        text_field(payload, "name"),
+        Caller(text_field(payload, "cwd"), assistant, payload.get("session_id") or ""),
+    )
+    tools = {_TOOL_PREFIX + tool.name: tool for tool in tools_for("focus")}
+    try:
+        if name not in tools:
+            raise CompactError(f"There is no such tool. There are: {', '.join(tools)}.")
+        return {"text": call(tools[name], payload.get("arguments") or {}, caller)}
+    except (CompactError, OSError) as error:
+        return {"error": str(error)}
+
+
+SHARED_EVENTS: dict[str, Handler] = {"settings": settings, "session-start": session_start, "tool": use_tool}

@@ -1,0 +1,85 @@
+"""For clients that keep their whole history and let a plugin change each request.
+
+A view says what to send. It is stored beside the ledger, where the plugin can read it even if we can no longer run.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from compact.assistants import adapter_named
+from compact.engine.deciding import load_context
+from compact.engine.state import Engine
+from compact.files import replace_file
+from compact.history.context import Context
+from compact.history.cuts import Cut
+from compact.history.sessions import Session
+from compact.history.steps import History
+from compact.hooks.entry import Payload
+from compact.hooks.live.cutting import caught_up, judge
+from compact.hooks.live.events import count_field
+from compact.hooks.sessions import text_field
+from compact.locations import views_dir
+
+
+class View(Struct, frozen=True):
+    version: int = 1
+    cut_id: str = ""
+    request: str = ""
+    """The first request, which is sent as text once the client's own compaction has dropped its message."""
+    blocks: tuple[str, ...] = ()
+    first_kept: str = ""
+    thinking_dropped_through: str = ""
+    """The newest step when the view last changed. Thinking is bound to all that came before it."""
+
+
+def before_call(assistant: str, payload: Payload, path: str) -> Payload:
+    session_id = text_field(payload, "session_id")
+    with caught_up(assistant, session_id, path, count_field(payload, "window_tokens")) as (engine, session):
+        context = load_context(engine, adapter_named(assistant).read(session))
+        history, stored = context.history, _stored_view(session)
+        view = stored or View()
+        is_outdated = view.cut_id != (context.cut.id if context.cut else "")
+        if is_outdated or (stored is None and _is_forked_after_cut(engine, history)):
+            view, context = _view_of(history, context.cut), _measured_anew(context)
+        verdict = judge(engine, context)
+        # The transcript must be the conversation that is about to be sent.
+        if verdict.cut and verdict.cut.newest_id in payload.get("newest_ids", ()):
+            engine.ledger.cuts.apply(session, verdict.cut, "live")
+            view = _view_of(history, verdict.cut)
+        if view != (stored or View()):
+            replace_file(_view_file(session), msgspec.json.encode(view))
+    return verdict.answer(view=msgspec.to_builtins(view))
+
+
+def _view_of(history: History, cut: Cut | None) -> View:
+    view = View(thinking_dropped_through=history.steps[-1].id if history.steps else "")
+    if cut is None:
+        return view
+    request = history.first_request.text if history.first_request else ""
+    return replace(view, cut_id=cut.id, request=request, blocks=cut.blocks, first_kept=cut.first_kept_id)
+
+
+def _is_forked_after_cut(engine: Engine, history: History) -> bool:
+    """A fork copies the whole history, but not the cut under which its later steps were made."""
+    return not engine.ledger.cuts.consumed_times().isdisjoint(step.at for step in history.steps)
+
+
+def _measured_anew(context: Context) -> Context:
+    """The last call's usage is that of a smaller view."""
+    blocks = context.cut.blocks if context.cut else (context.native_summary,)
+    return replace(context, tokens=max(context.tokens, context.tokens_after(blocks, context.first_whole)))
+
+
+def _stored_view(session: Session) -> View | None:
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        return msgspec.json.decode(_view_file(session).read_bytes(), type=View)
+    return None
+
+
+def _view_file(session: Session) -> Path:
+    return views_dir(session.assistant) / f"{quote(session.id, safe='')}.json"

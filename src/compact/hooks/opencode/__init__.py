@@ -1,0 +1,1 @@
+"""The OpenCode plugin, which replays a cut on each request."""

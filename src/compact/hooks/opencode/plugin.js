@@ -1,0 +1,86 @@
+// compact's plugin for OpenCode. `compact install opencode` wrote it, and `compact uninstall opencode` removes it.
+
+import { ask, takeReminder, tell, viewed, viewedHead } from "./compact/link.js"
+import { ENVIRONMENT, MCP_COMMAND } from "./compact/program.js"
+
+const isTyped = (part) => part.type === "text" && part.text && !part.synthetic && !part.ignored
+const isReminder = (part) => part.synthetic && part.text?.startsWith("<system-reminder>")
+
+function usedTokens({ info: { tokens, summary } }) {
+  return tokens && !summary ? tokens.input + tokens.output + tokens.reasoning + tokens.cache.read + tokens.cache.write : 0
+}
+
+function withoutItemId(part) {
+  // The Responses API refuses an item's id without the reasoning that came before it.
+  const entries = Object.entries(part.metadata ?? {})
+  const bare = entries.map(([provider, data]) => [provider, data?.itemId ? { ...data, itemId: undefined } : data])
+  return entries.length ? { ...part, metadata: Object.fromEntries(bare) } : part
+}
+
+const dialect = {
+  stepIds(message) {
+    const { id, role, summary, error } = message.info
+    const isSent = !error || error.name === "MessageAbortedError"
+    const hasContent = isSent && message.parts.some((part) => part.type === "tool" || isTyped(part))
+    return role === "assistant" && !summary && (hasContent || usedTokens(message)) ? [id] : []
+  },
+  usedTokens,
+  toolOutput: ({ parts }) => parts.map((part) => part.state?.output ?? "").join(""),
+  userText: ({ info, parts }) =>
+    info.role === "user" ? parts.filter(isTyped).map((part) => part.text).join("\n") : undefined,
+  withoutThinking: ({ info, parts }) => ({
+    info,
+    parts: parts.filter((part) => part.type !== "reasoning").map(withoutItemId),
+  }),
+  blocksMessage(texts, dropped) {
+    // Plan mode is stated in a reminder on the newest prompt, which may be among the dropped.
+    const reminders = dropped.findLast(({ info }) => info.role === "user")?.parts.filter(isReminder) ?? []
+    const info = { ...dropped[0]?.info, id: "msg_compact", role: "user" }
+    return { info, parts: [...texts.map((text) => ({ type: "text", text, synthetic: true })), ...reminders] }
+  },
+}
+
+export const Compact = async ({ directory }) => {
+  const windows = new Map()
+  const unprompted = new Set()
+  const compacting = new Set()
+  return {
+    config: async (config) => {
+      config.mcp = { compact: { type: "local", command: MCP_COMMAND, environment: ENVIRONMENT }, ...config.mcp }
+    },
+
+    event: async ({ event: { type, properties } }) => {
+      if (type === "session.created" && !properties.info.parentID) unprompted.add(properties.info.id)
+      // Nothing tells of a session's end, so each turn's end stands in for it.
+      if (type === "session.idle") tell("session-end", { session_id: properties.sessionID })
+    },
+
+    "chat.message": async ({ sessionID }, { message, parts }) => {
+      const brief = unprompted.delete(sessionID) && (await ask("session-start", { cwd: directory }))?.brief
+      const part = { id: `${parts.at(-1)?.id ?? "prt_"}0`, sessionID, messageID: message.id, type: "text" }
+      if (brief) parts.push({ ...part, text: brief, synthetic: true })
+    },
+
+    "chat.params": async ({ sessionID, model, agent }) => {
+      if (!["title", "compaction"].includes(agent)) windows.set(sessionID, model?.limit?.input || model?.limit?.context)
+    },
+
+    "tool.execute.after": async ({ sessionID }, result) => {
+      const reminder = typeof result?.output === "string" && takeReminder(sessionID)
+      if (reminder) result.output += `\n\n${reminder}`
+    },
+
+    "experimental.session.compacting": async ({ sessionID }) => {
+      compacting.add(sessionID)
+    },
+
+    "experimental.chat.messages.transform": async (_, { messages }) => {
+      const id = messages[0]?.info.sessionID
+      if (!id) return
+      const sent = compacting.delete(id)
+        ? viewedHead(messages, dialect, id)
+        : await viewed(messages, dialect, { session_id: id, cwd: directory, window_tokens: windows.get(id) })
+      messages.splice(0, messages.length, ...sent)
+    },
+  }
+}

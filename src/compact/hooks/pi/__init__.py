@@ -1,0 +1,1 @@
+"""The pi extension, which replays a cut on each request."""

@@ -1,0 +1,83 @@
+// compact's extension for pi. `compact install pi` wrote it, and `compact uninstall pi` removes it.
+
+import { resolve } from "node:path"
+import { ask, settingsFor, takeReminder, tell, viewed, viewedHead } from "./link.js"
+
+const TOOL_SECONDS = 120
+
+const blocksOf = ({ content }) => (Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }])
+const textOf = (message) => blocksOf(message).flatMap((block) => block.text ?? []).join("\n")
+const usedTokens = ({ usage }) => (usage ? usage.input + usage.output + usage.cacheRead + usage.cacheWrite : 0)
+
+function withoutItemId(block, api) {
+  // The Responses API refuses an item's id without the reasoning that came before it.
+  if (!api?.includes("responses")) return block
+  return block.type === "toolCall" ? { ...block, id: block.id.split("|")[0] } : { ...block, textSignature: undefined }
+}
+
+const dialect = {
+  stepIds(message) {
+    const isStep = message.role === "assistant" && (usedTokens(message) || !["error", "aborted"].includes(message.stopReason))
+    return isStep ? [message.responseId, `at-${message.timestamp}`].filter(Boolean) : []
+  },
+  usedTokens,
+  toolOutput: (message) => (message.role === "toolResult" ? textOf(message) : ""),
+  userText: (message) => (message.role === "user" ? textOf(message) : undefined),
+  withoutThinking(message) {
+    if (message.role !== "assistant") return message
+    const kept = blocksOf(message).filter((block) => block.type !== "thinking")
+    return { ...message, content: kept.map((block) => withoutItemId(block, message.api)) }
+  },
+  blocksMessage: (texts) => ({ role: "user", content: texts.map((text) => ({ type: "text", text })), timestamp: 0 }),
+}
+
+function describe({ sessionManager, cwd, model }) {
+  const path = sessionManager.getSessionFile()
+  const session_id = sessionManager.getSessionId()
+  return { session_id, transcript_path: path && resolve(path), cwd, window_tokens: model?.contextWindow }
+}
+
+export default async function (pi) {
+  for (const tool of (await settingsFor(process.cwd()))?.tools ?? []) {
+    pi.registerTool({
+      ...tool,
+      label: tool.name,
+      async execute(_id, input, _signal, _onUpdate, context) {
+        const answer = await ask("tool", { ...describe(context), name: tool.name, arguments: input }, TOOL_SECONDS)
+        if (answer?.text === undefined) throw new Error(answer?.error ?? "compact did not answer.")
+        return { content: [{ type: "text", text: answer.text }], details: {} }
+      },
+    })
+  }
+
+  pi.on("tool_result", ({ content }, context) => {
+    const text = takeReminder(context.sessionManager.getSessionId())
+    if (text) return { content: [...content, { type: "text", text }] }
+  })
+
+  pi.on("before_agent_start", async (_, context) => {
+    if (context.sessionManager.getBranch().some((entry) => entry.type === "message")) return
+    const brief = (await ask("session-start", { cwd: context.cwd }))?.brief
+    if (brief) return { message: { customType: "compact", content: brief, display: false } }
+  })
+
+  pi.on("context", async ({ messages }, context) => {
+    const session = describe(context)
+    if (session.transcript_path) return { messages: await viewed(messages, dialect, session) }
+  })
+
+  // pi would summarise its whole history, which after many cuts fits no window.
+  pi.on("session_before_compact", ({ preparation }, context) => {
+    const id = context.sessionManager.getSessionId()
+    const whole = [...preparation.messagesToSummarize, ...preparation.turnPrefixMessages]
+    const seen = viewedHead(whole, dialect, id)
+    if (seen.length !== whole.length) {
+      Object.assign(preparation, { messagesToSummarize: seen, turnPrefixMessages: [], isSplitTurn: false })
+    }
+  })
+
+  pi.on("session_shutdown", (_, context) => {
+    const session = describe(context)
+    if (session.transcript_path) tell("session-end", session)
+  })
+}
