@@ -1,17 +1,17 @@
 """The boundary route: a cut, or its undoing, as one append to a transcript that no client has open."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from compact.assistants import adapter_named
 from compact.engine.deciding import cut_in_force, decide, load_context, preview, without_undone_cuts
 from compact.engine.lookup import history_of
 from compact.engine.state import Engine
-from compact.errors import CannotCut
+from compact.errors import CannotCut, CompactError
 from compact.files import private_dir
 from compact.history.cuts import Cut, NoCut
 from compact.history.refs import digest
-from compact.history.sessions import Session
+from compact.history.sessions import PROXIED, Session
 from compact.ledger.cuts import CutRecord
 from compact.locations import state_dir
 from compact.policies.base import Decision
@@ -24,6 +24,7 @@ def cut_at_boundary(engine: Engine, session: Session, *, forced: bool = False) -
     adapter, cuts = adapter_named(session.assistant), engine.ledger.cuts
     with _alone_with(session):
         _require_reachable(engine, session)
+        _mend(engine, session)
         context = load_context(engine, history_of(engine, session))
         decision = decide(engine, context, "boundary", "boundary", forced=forced)
         if not isinstance(decision, Cut):
@@ -63,6 +64,7 @@ def undo(engine: Engine, session: Session) -> CutRecord:
     """Takes the cut in force back. Turns made since stay."""
     adapter = adapter_named(session.assistant)
     with _alone_with(session):
+        _mend(engine, session)
         record = cut_to_undo(engine, session)
         if adapter.cuts_at_boundaries and record.route != "proxy":
             adapter.append_undo(session, record.id)
@@ -71,9 +73,30 @@ def undo(engine: Engine, session: Session) -> CutRecord:
         return record
 
 
+def finish_interrupted(engine: Engine) -> None:
+    """Settles each cut that a killed process left between preparing it and recording it as applied."""
+    for session in engine.ledger.cuts.interrupted_sessions():
+        with suppress(CompactError), _alone_with(session):
+            _mend(engine, session)
+            history = load_context(engine, history_of(engine, session)).history
+            for record in engine.ledger.cuts.of(history.session):
+                if record.state == "ready" and record.route == "boundary" and engine.ledger.cuts.cut(record.id):
+                    engine.ledger.cuts.move(record.id, "failed", note="its process ended before it was appended")
+
+
+def _mend(engine: Engine, session: Session) -> None:
+    with suppress(OSError):
+        if adapter_named(session.assistant).mend(session):
+            for record in engine.ledger.cuts.of(session)[-1:]:
+                if "consumed" not in record.reached:
+                    engine.ledger.cuts.move(record.id, "abandoned", note="its append was torn, and was taken back")
+
+
 def _require_reachable(engine: Engine, session: Session) -> None:
     """Checked before deciding, since a decision may pay for a summary."""
     adapter = adapter_named(session.assistant)
+    if session.assistant == PROXIED:
+        raise CannotCut("Only the proxy can cut this session. To cut sooner, restart it with a lower --threshold.")
     if not adapter.cuts_at_boundaries:
         raise CannotCut(f"{adapter.title} sessions are cut while they run. Use: compact install {adapter.name}")
     if session.parent_id:

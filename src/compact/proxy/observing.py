@@ -30,8 +30,8 @@ class Observer(Planner):
         usd = self._saved_usd
         money = "an unknown sum" if usd is None else f"{dollars(usd)} at list prices"
         return (
-            f"Observed {counted(self._calls, 'call')} and changed none. {counted(self._cuts, 'cut')} would have saved about "
-            f"{self._saved_tokens:,} prompt tokens and, net of cache rewrites, {money} (a simulation)."
+            f"Observed {counted(self._calls, 'call')} and changed none. {counted(self._cuts, 'cut')} would have "
+            f"saved about {self._saved_tokens:,} prompt tokens and, net of cache rewrites, {money} (a simulation)."
         )
 
     def _lay_out(self, plan: Plan, conversation: Conversation) -> None:
