@@ -85,7 +85,7 @@ class _Fold:
             self._take_boundary(node)
         elif record.compact_cli and record.compact_cli.undoes:
             return
-        elif record.is_compact_summary or record.row_source == "hook":
+        elif record.is_compact_summary or (record.row_source == "hook" and self._is_just_compacted):
             self._take_summary(node)
         elif record.call_id:
             self._take_response(node)
@@ -97,6 +97,10 @@ class _Fold:
     @property
     def _newest(self) -> Draft:
         return self.drafts[-1] if self.drafts else self.opening
+
+    @property
+    def _is_just_compacted(self) -> bool:
+        return bool(self.compactions) and self.compactions[-1].before_step == len(self.drafts)
 
     def _keep(self, node: Node, draft: Draft) -> None:
         draft.nodes.append(node)
@@ -115,13 +119,13 @@ class _Fold:
         self.boundaries.append(node)
 
     def _take_summary(self, node: Node) -> None:
-        if not self.boundaries or self.compactions[-1].before_step < len(self.drafts):
+        if not self._is_just_compacted:
             # Old clients write a summary with no boundary before it.
             self._take_boundary(node)
         last, text = self.compactions[-1], node.record.text
         if node.record.type == "user" and text:
             summary = f"{last.summary}\n{text}" if last.summary else text
-            self.compactions[-1] = replace(last, summary=summary, cut_id=last.cut_id or marked_cut_id(text))
+            self.compactions[-1] = replace(last, summary=summary, cut_id=marked_cut_id(text) or last.cut_id)
 
     def _take_response(self, node: Node) -> None:
         record = node.record
