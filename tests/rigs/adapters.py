@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from compact.assistants.base import Cursor
 from compact.history.context import context_of
-from compact.history.cuts import Cut
+from compact.history.cuts import Cut, marked_cut_id
 from compact.history.situation import Situation
 from compact.policies import policy_named
 
@@ -44,8 +46,10 @@ def scans_while_growing(adapter, path, ends):
 
 
 def planned_cut(adapter, session, keep_steps=1):
-    policy = policy_named("cliff")
-    situation = Situation(context_of(adapter.read(session)), moment="boundary", forced=True)
+    policy, context = policy_named("cliff"), context_of(adapter.read(session))
+    if marked_cut_id(context.native_summary):
+        context = replace(context, native_summary="")
+    situation = Situation(context, moment="boundary", forced=True)
     cut = policy.decide(situation, policy.settings_type(keep_steps=keep_steps))
     assert isinstance(cut, Cut), cut
     return cut

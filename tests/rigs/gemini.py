@@ -13,7 +13,11 @@ from tests.rigs.scripted import Rejected, ScriptedProvider, Turn, finished, toke
 MODEL = "gemini-3-flash-preview"
 
 _SETTINGS = {
-    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    "general": {
+        "enableAutoUpdate": False,
+        "enableAutoUpdateNotification": False,
+        "sessionRetention": {"enabled": False},
+    },
     "privacy": {"usageStatisticsEnabled": False},
     "telemetry": {"enabled": False},
     "security": {"auth": {"selectedType": "gemini-api-key"}},

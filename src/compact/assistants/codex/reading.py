@@ -20,7 +20,14 @@ from compact.assistants.codex.records import (
     note_of,
     payload_of,
 )
-from compact.assistants.codex.rollouts import find_rollout, rollouts_of_thread, thread_id_of, uncompressed
+from compact.assistants.codex.rollouts import (
+    find_rollout,
+    rollout_id_of,
+    rollouts_of_thread,
+    thread_id_of,
+    uncompressed,
+)
+from compact.assistants.codex.truncation import as_sent
 from compact.assistants.jsonl import Records, unix_seconds
 from compact.assistants.responses import Item
 from compact.history.refs import digest
@@ -55,7 +62,7 @@ class Thread:
         self.last_ordinal: int | None = None
         self.size = 0
         self.missing_base = ""
-        self._bases = 0
+        self._bases = set[str]()
         self._stamps: list[tuple[float, str]] = []
         """For each item, its time and the model in use."""
         self._calls: dict[int, Call] = {}
@@ -99,8 +106,9 @@ class Thread:
         self.meta, self.size, self.last_ordinal = meta or Meta(), size, ordinal
 
     def _read_base(self, base: Base, near: Path) -> None:
-        self._bases += 1
-        if self._bases <= _MAX_BASES and (path := find_rollout(base.thread_id, near)):
+        self._bases.add(rollout_id_of(near))
+        is_loop = base.thread_id in self._bases or len(self._bases) > _MAX_BASES
+        if not is_loop and (path := find_rollout(base.thread_id, near)):
             self._read(path, base.end_byte_offset)
         else:
             self.missing_base = base.thread_id
@@ -108,7 +116,9 @@ class Thread:
     def _take(self, line: Line, raw: bytes, model: str) -> None:
         match line.type, line.payload.type:
             case (("response_item" | "inter_agent_communication"), _) if item := payload_of(raw, ITEM):
-                self.items.append(item if line.type == "response_item" else {"type": line.type})
+                limit_tokens = line.metadata.fallback_token_limit_override if line.metadata else None
+                # Some versions wrote a message between agents as a record of its own. We cannot rebuild its item.
+                self.items.append(as_sent(item, limit_tokens) if line.type == "response_item" else {"type": line.type})
                 self._stamps.append((unix_seconds(line.timestamp), model))
             case "compacted", _:
                 self._take_checkpoint(line, raw)

@@ -52,11 +52,16 @@ class Head(Struct, gc=False):
     full: Any = None
 
 
+class Handling(Struct, gc=False):
+    fallback_token_limit_override: int | None = None
+
+
 class Line(Struct, gc=False):
     type: str = ""
     timestamp: Any = None
     ordinal: int | None = None
     payload: Head = msgspec.field(default_factory=Head)
+    metadata: Handling | None = None
 
 
 class Base(Struct):

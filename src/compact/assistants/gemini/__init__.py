@@ -46,7 +46,7 @@ class GeminiCli(Adapter):
         return read_history(Chat(session, every_branch=every_branch))
 
     def is_open(self, session: Session) -> bool | None:
-        return has_open_client(current_file(Path(session.path)), session.cwd)
+        return has_open_client(current_file(Path(session.path)))
 
     def append_cut(self, session: Session, cut: Cut) -> None:
         self._require_ended(session)

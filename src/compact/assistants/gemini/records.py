@@ -57,6 +57,20 @@ def current_file(path: Path) -> Path:
     return log if path.suffix == ".json" and log.exists() else path
 
 
+def parent_id_of(path: Path) -> str:
+    """A subagent's file lies in a folder under `chats` that is named after its parent."""
+    return path.parent.name if path.parent.parent.name == "chats" else ""
+
+
+def project_of(path: Path) -> str:
+    """Empty for old clients, which kept only a hash of it."""
+    try:
+        note = path.absolute().parents[2 if parent_id_of(path) else 1] / ".project_root"
+        return note.read_text("utf-8-sig", errors="replace").strip()
+    except (OSError, IndexError):
+        return ""
+
+
 def read_document(path: Path, decoder: msgspec.json.Decoder[T]) -> T | None:
     """None while it is being rewritten, or if it is broken or too large."""
     if path.stat().st_size > _MAX_DOCUMENT_BYTES:

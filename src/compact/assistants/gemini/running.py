@@ -3,15 +3,18 @@
 import re
 from pathlib import Path
 
+from compact.assistants.gemini.records import project_of
+
 _PROGRAM = re.compile(r"(^|[/\\])gemini(\.js|\.exe)?$|[/\\]gemini-cli[/\\]")
 _RUNTIMES = ("node", "gemini", "bun", "MainThread")
 _CLOCK_ERROR_SECONDS = 1
 
 
-def has_open_client(transcript: Path, project: str) -> bool | None:
+def has_open_client(transcript: Path) -> bool | None:
     """Whether a client in this project has run since the last write. One that loads a session writes to it."""
     import psutil
 
+    project = project_of(transcript)
     if not project or not transcript.exists():
         return None
     written_at = transcript.stat().st_mtime

@@ -9,7 +9,15 @@ import msgspec
 from msgspec import Struct, field
 
 from compact.assistants.base import Cursor, Scan
-from compact.assistants.gemini.records import SUMMARY_REPLY, Tokens, current_file, read_document, request_in
+from compact.assistants.gemini.records import (
+    SUMMARY_REPLY,
+    Tokens,
+    current_file,
+    parent_id_of,
+    project_of,
+    read_document,
+    request_in,
+)
 from compact.assistants.jsonl import Records, decode_leniently, unix_seconds
 from compact.history.sessions import Call, NativeCompaction, Session, call_key, title_from
 
@@ -102,11 +110,5 @@ class _Scanner:
             self.scan.compactions.append(NativeCompaction(key, self.session_id, at, memory.prompt_tokens))
 
     def _session(self) -> Session:
-        folder = self.path.absolute().parent
-        is_subagent = folder.parent.name == "chats"
-        try:
-            cwd = (folder.parents[is_subagent] / ".project_root").read_text("utf-8-sig", errors="replace").strip()
-        except (OSError, IndexError):
-            cwd = ""
-        parent_id, path = folder.name if is_subagent else "", str(current_file(self.path))
+        path, parent_id, cwd = str(current_file(self.path)), parent_id_of(self.path), project_of(self.path)
         return Session("gemini", self.session_id, path, parent_id, cwd, self.title, active_at=self.active_at)

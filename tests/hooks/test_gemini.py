@@ -1,0 +1,33 @@
+"""`compact install gemini`, with the real client."""
+
+from compact.assistants.gemini import ADAPTER
+from tests.hooks.sessions import wait_for_workers
+from tests.rigs.adapters import session_of
+from tests.rigs.gemini import Gemini, Google
+from tests.rigs.program import compact
+from tests.rigs.scripted import call, run, say
+
+WORK = (*(run(f"seq {part}0001 {part}3000") for part in range(1, 5)), run("true"), run("true"), say("Done."))
+
+
+def test_the_extension_briefs_once_cuts_at_the_end_and_recalls(home, monkeypatch):
+    monkeypatch.setenv("COMPACT_POLICY", "cliff")
+    monkeypatch.setenv("COMPACT_THRESHOLD", "20000")
+    with Google() as provider:
+        gemini = Gemini(provider)
+        monkeypatch.chdir(gemini.project)
+        compact("wiki", "add", "Never touch the vendor folder.", "--label", "rule")
+        compact("install", "gemini")
+        turn = gemini.ask("Build the parser.", *WORK)
+        wait_for_workers(home)
+        first, second = gemini.ask(
+            "Go on.", call("mcp_compact_recall", {"text": "21500"}), session=turn.session_id
+        ).requests
+        wait_for_workers(home)
+
+    assert first.prompt_tokens < 0.7 * turn.requests[-1].prompt_tokens
+    assert [first.text.count(text) for text in ("Build the parser.", "vendor folder", "[compact cut")] == [1, 1, 1]
+    assert "21500" in str(second.items[-1])
+    assert ADAPTER.read(session_of(ADAPTER, turn.session_id)).first_request.text == "Build the parser."
+    compact("uninstall", "gemini")
+    assert not (gemini.home / "extensions/compact").exists()
