@@ -15,6 +15,7 @@ from compact.proxy.bodies import split
 from compact.proxy.codings import inflate
 from compact.proxy.contexts import context_in
 from compact.proxy.conversations import Conversation, Reader
+from compact.proxy.interjections import add_interjections
 from compact.proxy.plans import Ask, Plan, Reply
 from compact.proxy.recording import Recorder
 from compact.proxy.refusals import Refusal
@@ -89,4 +90,6 @@ class Planner(ABC):
         row = self._recorder.engine().ledger.sessions.row(plan.session)
         session = row.session if row else plan.session
         session = replace(session, cwd=session.cwd or self._recorder.folder)
+        if session.assistant == "claude":
+            add_interjections(session, plan.conversation.steps)
         return context_in(plan.body, plan.conversation, session, cut, exchanges)

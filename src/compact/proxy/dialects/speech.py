@@ -9,9 +9,11 @@ from compact.history.steps import Message, Origin
 from compact.proxy.bodies import Item
 from compact.proxy.dialects.base import parts_of
 
+MID_TURN_NOTICE = "The user sent a new message while you were working:"
+
 _ATTACHMENTS = ("image", "image_url", "document", "file", "input_audio")
 _TYPED_MID_TURN = re.compile(
-    r"(?:<system-reminder>\n)?The user sent a new message while you were working:\n(.+?)"
+    rf"(?:<system-reminder>\n)?{MID_TURN_NOTICE}\n(.+?)"
     r"\n\n(?:This is how Claude Code surfaces|IMPORTANT: After completing)[^\n]*(?:\n</system-reminder>)?\s*",
     re.DOTALL,
 )

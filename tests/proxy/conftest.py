@@ -1,0 +1,30 @@
+import pytest
+
+from tests.rigs.anthropic import Provider, bash, thinking
+from tests.rigs.openai import OpenAI
+from tests.rigs.scripted import run
+
+
+@pytest.fixture
+def anthropic():
+    """Thinks, and calls a tool, whatever it is asked."""
+    with Provider() as provider:
+        provider.answer = lambda request: [thinking(f"Thought {len(provider.requests)}."), bash("make test")]
+        yield provider
+
+
+@pytest.fixture
+def openai():
+    with OpenAI() as provider:
+        provider.otherwise = lambda request: run("make test")
+        yield provider
+
+
+@pytest.fixture(params=["anthropic", "chat", "responses"])
+def dialect(request):
+    return request.param
+
+
+@pytest.fixture
+def provider(dialect, request):
+    return request.getfixturevalue("anthropic" if dialect == "anthropic" else "openai")
