@@ -79,8 +79,12 @@ class Adapter(ABC):
 
         Raises `CannotCut` if the format is unknown, the session is open, or its newest step is not `cut.newest_id`.
         """
-        raise CannotCut(f"{self.title} sessions are cut while they run. Use: compact install {self.name}")
+        raise CannotCut(f"{self.title} sessions are cut as they run, after `compact install {self.name}`.")
 
     def append_undo(self, session: Session, cut_id: str) -> None:
         """One append, after which a resume sends what it did before that cut, and every step made since."""
         raise CannotCut(f"{self.title} transcripts hold no cuts.")
+
+    def mend(self, session: Session) -> bool:
+        """If our last append was torn and a resume would take up the part, restores what was there before it."""
+        return False

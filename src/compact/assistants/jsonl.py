@@ -19,6 +19,7 @@ from compact.errors import CannotCut
 
 MAX_LINE_BYTES = 64 * 2**20
 _SEAL_BYTES = 256
+_SPARE_BYTES = 2**20
 _HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 
 T = TypeVar("T")
@@ -76,11 +77,15 @@ def decode_leniently(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
 
 def append(path: Path, records: Iterable[Any], expected_size: int) -> None:
     """Adds the records with one write, unless the file has changed since it was `expected_size` bytes long."""
+    import shutil
+
     data = b"".join(msgspec.json.encode(record) + b"\n" for record in records)
     try:
         with open(path, "r+b", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_APPEND)) as file:
             if file.seek(0, os.SEEK_END) != expected_size:
                 raise CannotCut("The session went on while the cut was being prepared. Try again.")
+            if shutil.disk_usage(path).free < len(data) + _SPARE_BYTES:
+                raise CannotCut(f"The disk that holds {path} is full. Free some space.")
             file.seek(max(expected_size - 1, 0))
             if file.read(1) not in (b"\n", b""):
                 data = b"\n" + data

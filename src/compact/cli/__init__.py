@@ -7,12 +7,13 @@ import click
 
 from compact import __version__
 from compact.cli.output import warn
-from compact.errors import CompactError
+from compact.errors import CompactError, LedgerSetAside
 from compact.logs import show_warnings
 from compact.wording import harmless
 
 COMMANDS = {
     "watch": "watch:watch",
+    "demo": "demo:demo",
     "report": "report:report",
     "epochs": "epochs:epochs",
     "apply": "cuts:apply",
@@ -51,14 +52,21 @@ class _Program(click.Group):
             raise click.NoSuchCommand(args[0], possibilities=COMMANDS, ctx=ctx)
         return super().resolve_command(ctx, args)
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().main(*args, **kwargs)
+        except LedgerSetAside as error:
+            warn(str(error))
+            return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         show_warnings(warn)
         try:
             return super().invoke(ctx)
+        except (LedgerSetAside, BrokenPipeError):
+            raise
         except CompactError as error:
             raise click.ClickException(harmless(str(error))) from error
-        except BrokenPipeError:
-            raise
         except OSError as error:
             raise click.ClickException(harmless(f"{error.filename or 'System error'}: {error.strerror}.")) from error
 

@@ -23,7 +23,7 @@ def cut_at_boundary(engine: Engine, session: Session, *, forced: bool = False) -
     """Applies the chosen policy. Raises `CannotCut` if its cut cannot be delivered."""
     adapter, cuts = adapter_named(session.assistant), engine.ledger.cuts
     with _alone_with(session):
-        _require_reachable(engine, session)
+        require_reachable(engine, session)
         _mend(engine, session)
         context = load_context(engine, history_of(engine, session))
         decision = decide(engine, context, "boundary", "boundary", forced=forced)
@@ -92,13 +92,13 @@ def _mend(engine: Engine, session: Session) -> None:
                     engine.ledger.cuts.move(record.id, "abandoned", note="its append was torn, and was taken back")
 
 
-def _require_reachable(engine: Engine, session: Session) -> None:
+def require_reachable(engine: Engine, session: Session) -> None:
     """Checked before deciding, since a decision may pay for a summary."""
     adapter = adapter_named(session.assistant)
     if session.assistant == PROXIED:
         raise CannotCut("Only the proxy can cut this session. To cut sooner, restart it with a lower --threshold.")
     if not adapter.cuts_at_boundaries:
-        raise CannotCut(f"{adapter.title} sessions are cut while they run. Use: compact install {adapter.name}")
+        raise CannotCut(f"{adapter.title} sessions are cut as they run, after `compact install {adapter.name}`.")
     if session.parent_id:
         raise CannotCut("This is a subagent's session, which ends with its task. Cut its parent instead.")
     if any(record.route == "proxy" and record.is_active for record in engine.ledger.cuts.of(session)):

@@ -16,6 +16,7 @@ from compact.engine.intake import Source
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 2
+_ROOTS_SECONDS = 0.9
 _SAFETY_SCAN_SECONDS = 60
 """Events get lost, for example on a network disk."""
 # Without a filter, our own reads would wake us.
@@ -33,7 +34,7 @@ class Follower:
     def __init__(self) -> None:
         self._observer = Observer()
         self._roots = [(adapter, root) for adapter in adapters() for root in adapter.roots()]
-        self._watched: dict[Path, int] = {}
+        self._roots_at = 0.0
         self._lock, self._wake = threading.Lock(), threading.Event()
         self._changed: set[Source] = set()
         self._scan_at = time.monotonic() + _SAFETY_SCAN_SECONDS
@@ -50,7 +51,8 @@ class Follower:
 
     def wait(self, seconds: float) -> list[Source] | None:
         """The files that changed, as soon as there are any or the time is up. None if any file may have."""
-        if not self._wake.wait(seconds) and self._watch_new_roots():
+        self._wake.wait(seconds)
+        if time.monotonic() >= self._roots_at and self._watch_new_roots():
             self._scan_at = 0
         with self._lock:
             self._wake.clear()
@@ -73,24 +75,25 @@ class Follower:
 
     def _watch_new_roots(self) -> bool:
         """A root may be made, or made anew, while we run."""
-        found = False
-        for adapter, root in self._roots:
-            try:
-                inode = root.stat().st_ino
-            except OSError:
-                self._watched.pop(root, None)
-                continue
-            if self._watched.get(root) != inode:
-                self._watched[root], found = inode, True
-                self._watch(adapter, root)
-        return found
+        self._roots_at = time.monotonic() + _ROOTS_SECONDS
+        for emitter in list(self._observer.emitters):
+            if not emitter.is_alive():
+                self._observer.unschedule(emitter.watch)
+        watched = {emitter.watch.path for emitter in self._observer.emitters}
+        new = [
+            (adapter, root) for adapter, root in self._roots if str(root) not in watched and os.access(root, os.R_OK)
+        ]
+        if self._is_polling:
+            return False
+        for adapter, root in new:
+            self._watch(adapter, root)
+        return bool(new)
 
     def _watch(self, adapter: Adapter, root: Path) -> None:
-        for emitter in list(self._observer.emitters):
-            if emitter.watch.path == str(root):
-                self._observer.unschedule(emitter.watch)
         try:
             self._observer.schedule(_Handler(self, adapter, root), str(root), recursive=True, event_filter=_CHANGES)
+        except FileNotFoundError:
+            return
         except OSError as error:
             if not self._is_polling:
                 log.warning("Cannot watch %s (%s), so it is checked every %d seconds.", root, error, POLL_SECONDS)

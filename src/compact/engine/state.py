@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from compact.engine.config import Config, load_config
-from compact.errors import CompactError
+from compact.errors import CompactError, LedgerSetAside
 from compact.ledger import Ledger
 from compact.ledger.database import is_damage
 from compact.ledger.prices import PriceList
@@ -37,7 +37,7 @@ def open_engine(wait_seconds: float = 30, **flags: Any) -> Iterator[Engine]:
         yield engine
     except sqlite3.DatabaseError as error:
         if engine and is_damage(error):
-            raise CompactError(f"{engine.ledger.database.set_aside()} Run the command again.") from error
+            raise LedgerSetAside(engine.ledger.database.set_aside()) from error
         if not isinstance(error, sqlite3.OperationalError):
             raise
         raise CompactError(f"Cannot use {ledger_file()}: {error}. {_cure(error)}") from error

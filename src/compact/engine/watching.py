@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from compact.assistants import adapter_named
+from compact.engine.boundaries import finish_interrupted
 from compact.engine.crossing import try_cut, try_learn
 from compact.engine.events import Changed, Event, Liveness, Loaded, Loading, Notice
 from compact.engine.following import Follower
 from compact.engine.intake import catch_up
 from compact.engine.reports import report_on
 from compact.engine.state import Engine, open_engine
-from compact.errors import CompactError
+from compact.errors import CompactError, LedgerSetAside
 from compact.history.sessions import Session
 from compact.ledger.sessions import identity
 
@@ -63,6 +64,12 @@ class Watcher:
         self._stopping.set()
         self._follower.wake()
 
+    def choose_policy(self, name: str) -> None:
+        """For every boundary from now on, and for sessions that the last policy kept waiting."""
+        self._flags = self._flags | {"policy": name}
+        for active in list(self._active.values()):
+            active.ask_at = 0
+
     def run(self) -> None:
         """Raises `CompactError` if it cannot start. Later trouble with the ledger or the disk is waited out."""
         has_started = False
@@ -74,6 +81,8 @@ class Watcher:
                             self._load(engine)
                             has_started = True
                             self._follow(engine)
+                    except LedgerSetAside as error:
+                        self._emit(Notice("warning", str(error)))
                     except CompactError as error:
                         if not has_started:
                             raise
@@ -86,6 +95,8 @@ class Watcher:
 
     def _load(self, engine: Engine) -> None:
         catch_up(engine, on_batch=lambda batch: self._report_progress(batch.done_bytes, batch.total_bytes))
+        if not self._observe:
+            finish_interrupted(engine)
         for row in engine.ledger.sessions.all():
             session = row.session
             if session.active_at < self._started_at - _MAY_BE_OPEN_SECONDS:

@@ -134,6 +134,14 @@ class Cuts:
         """When each cut was first carried. A fork keeps the times of the steps that it copies."""
         return {at for (at,) in self._database.execute("SELECT json_extract(record, '$.reached.consumed') FROM cuts")}
 
+    def interrupted_sessions(self) -> list[Session]:
+        """Those with a cut that is ready to be appended, which lasts a moment unless its process is killed."""
+        rows = self._database.execute(
+            "SELECT DISTINCT assistant, s.id, path FROM cuts JOIN sessions s ON number = session "
+            "WHERE state = 'ready' AND cut IS NOT NULL AND json_extract(record, '$.route') = 'boundary'"
+        )
+        return [Session(*row) for row in rows]
+
     def stubs(self, ref: str) -> list[tuple[Session, Stub]]:
         """The same text may have been dropped in several sessions."""
         rows = self._database.execute(

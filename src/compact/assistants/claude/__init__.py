@@ -53,6 +53,9 @@ class ClaudeCode(Adapter):
         self._require_ended(session)
         appending.append_undo(Tree(session), cut_id)
 
+    def mend(self, session: Session) -> bool:
+        return not self.is_open(session) and appending.mend(Tree(session))
+
     def _require_ended(self, session: Session) -> None:
         if session.parent_id:
             raise CannotCut("This is a subagent's session, which ends with its task. Cut its parent instead.")

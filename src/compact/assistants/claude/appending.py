@@ -29,15 +29,17 @@ def append_cut(tree: Tree, cut: Cut) -> None:
     if not history.steps or history.steps[-1].id != cut.newest_id or cut.first_kept_id not in history.positions:
         raise CannotCut("The session went on while the cut was being prepared. Try again.")
     tail = [node for draft in reading.drafts[history.positions[cut.first_kept_id] :] for node in draft.nodes]
+    # One line holds the first request and the blocks, so that a torn append cannot leave one without the other.
+    request = [block for row in _copies(tree, reading.request_nodes) for block in _content_of(row)]
     summary = {
         **_inherited(tree, leaf),
         "type": "user",
         "isCompactSummary": True,
         "isVisibleInTranscriptOnly": True,
-        "message": {"role": "user", "content": [{"type": "text", "text": block} for block in cut.blocks]},
+        "message": {"role": "user", "content": [*request, *map(_text_block, cut.blocks)]},
     }
     kept = sorted(filter(_is_conversation, tail), key=lambda node: node.position)
-    rows = [*_copies(tree, reading.request_nodes), summary, *_without_thinking(_copies(tree, kept))]
+    rows = [summary, *_without_thinking(_copies(tree, kept))]
     _append_context(tree, leaf, rows, Ours(FORMAT_VERSION, cut=cut.id), cut.tokens_before)
 
 
@@ -55,6 +57,20 @@ def append_undo(tree: Tree, cut_id: str) -> None:
         # Thinking made since is bound to the cut's prefix, and what is sent must be one unbroken run.
         rows = list(_without_thinking(rows))
     _append_context(tree, leaf, rows, Ours(FORMAT_VERSION, undoes=cut_id), 0)
+
+
+def mend(tree: Tree) -> bool:
+    """Finishes off an append that a kill or a power cut tore, unless the session has gone on since."""
+    torn = tree.loaded(tree.leaf)[:1]
+    ours = torn[0].record.compact_cli if torn else None
+    if not (ours and ours.last_uuid and tree.leaf and tree.leaf.record.compact_cli) or ours.last_uuid in tree.by_uuid:
+        return False
+    before = [node for node in tree.loaded(torn[0].parent) if _is_sent(node)]
+    # Hung where the torn append was, it takes that one's place on the branch.
+    _append_context(
+        tree, torn[0].parent or tree.leaf, list(_copies(tree, before)), Ours(FORMAT_VERSION, undoes="torn"), 0
+    )
+    return True
 
 
 def _checked_leaf(tree: Tree) -> Node:
@@ -85,6 +101,15 @@ def _copies(tree: Tree, nodes: Iterable[Node]) -> Iterator[_Json]:
                 # With its old usage the client would think the context full, and compact over us.
                 row["message"]["usage"] = _zeroed(row["message"].get("usage") or {})
             yield row
+
+
+def _content_of(row: _Json) -> list[_Json]:
+    content = row["attachment"]["prompt"] if row["type"] == "attachment" else row["message"]["content"]
+    return [_text_block(content)] if isinstance(content, str) else [b for b in content if b["type"] != "tool_result"]
+
+
+def _text_block(text: str) -> _Json:
+    return {"type": "text", "text": text}
 
 
 def _zeroed(usage: _Json) -> _Json:

@@ -1,25 +1,27 @@
 """The parts of Claude Code's records that we read. The format is internal, so every field is optional."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from compact.history.usage import Usage
+
+_Tokens = Annotated[int, Meta(ge=0, le=2**40)]
 
 SYNTHETIC_MODEL = "<synthetic>"
 """Marks text that the client made up. It is no call."""
 
 
 class _Writes(Struct, gc=False):
-    ephemeral_1h_input_tokens: int | None = 0
+    ephemeral_1h_input_tokens: _Tokens | None = 0
 
 
 class ApiUsage(Struct, gc=False):
-    input_tokens: int | None = 0
-    output_tokens: int | None = 0
-    cache_read_input_tokens: int | None = 0
-    cache_creation_input_tokens: int | None = 0
+    input_tokens: _Tokens | None = 0
+    output_tokens: _Tokens | None = 0
+    cache_read_input_tokens: _Tokens | None = 0
+    cache_creation_input_tokens: _Tokens | None = 0
     cache_creation: _Writes | None = None
 
     def usage(self) -> Usage:
@@ -71,7 +73,7 @@ class PreservedSegment(Struct, rename="camel", gc=False):
 
 
 class BoundaryDetails(Struct, rename="camel", gc=False):
-    pre_tokens: int | None = 0
+    pre_tokens: _Tokens | None = 0
     preserved_messages: Preserved | None = None
     preserved_segment: PreservedSegment | None = None
 

@@ -34,6 +34,8 @@ class _Line(Struct, rename="camel", gc=False):
     timestamp: Any = None
     session_id: str | None = None
     request_id: str | None = None
+    request_session_id: str | None = None
+    forked_from: Any = None
     cwd: str | None = None
     git_branch: str | None = None
     version: Any = None
@@ -102,7 +104,10 @@ class _Scanner:
         session_id = self._subagent(line) if line.is_sidechain or self.is_agent_file else self.stem
         self.first_and_last.setdefault(session_id, [line, line])[1] = line
         if line.type == "assistant":
-            self._take_call(line, session_id, copied=False)
+            # A fork, or a resume in version 1.0, begins with a copy of another session.
+            made_in = line.request_session_id or line.session_id or self.stem
+            is_copy = bool(line.forked_from) or (session_id == self.stem != made_in)
+            self._take_call(line, session_id, copied=is_copy)
         elif line.is_compact_summary:
             if not marked_cut_id(self._whole_record().text):
                 at = unix_seconds(line.timestamp)

@@ -36,13 +36,9 @@ _ANSWERS = re.compile(r"(?:User has answered your questions|Your questions have 
 def split_speech(text: str) -> Iterator[tuple[Origin, str]]:
     """The parts of one text in the user's role, each with its author."""
     while opening := _LEADING_TAG.match(text):
-        # The last closing tag, because the text inside may imitate one.
-        inside, closing, text = text.rpartition(f"</{opening[1]}>")
-        if not closing:
-            yield "harness", text
-            return
-        yield "harness", inside + closing
-        text = text.lstrip("\n")
+        end = _end_of_tag(text, opening[1])
+        yield "harness", text[:end]
+        text = text[end:].lstrip("\n")
     if text.startswith(_NOTICES):
         yield "harness", text
     elif text.lstrip().startswith("<command-") and (command := _COMMAND.search(text)):
@@ -55,6 +51,14 @@ def split_speech(text: str) -> Iterator[tuple[Origin, str]]:
         yield "user", text
 
 
+def _end_of_tag(text: str, tag: str) -> int:
+    """The text inside may imitate a closing tag. If the tags do not pair up, everything to the last one is inside."""
+    closing = f"</{tag}>"
+    if text.count(f"<{tag}") == text.count(closing):
+        return text.find(closing) + len(closing)
+    return last + len(closing) if (last := text.rfind(closing)) >= 0 else len(text)
+
+
 def messages_of(record: Record, at: float) -> Iterator[Message]:
     """The text of a user record, or of a prompt that was typed while a turn ran."""
     if queued := record.attachment:
@@ -65,7 +69,7 @@ def messages_of(record: Record, at: float) -> Iterator[Message]:
     else:
         texts = [block.text for block in record.blocks if block.type == "text" and block.text]
         images = sum(block.type == "image" for block in record.blocks)
-        is_typed = not record.is_meta and _is_human(record.origin)
+        is_typed = not record.is_meta and record.row_source != "hook" and _is_human(record.origin)
     if not is_typed:
         yield from (Message("harness", text, at=at) for text in texts)
         return

@@ -1,7 +1,7 @@
 """One session's records as the tree that `parentUuid` makes of them, and the branch that a resume would load."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -36,17 +36,16 @@ class Tree:
         self._calling: dict[str, Node] = {}
         self._sidechain_roots: dict[str, str] = {}
         self._responses: dict[tuple[int, str], list[Node]] = defaultdict(list)
-        self._results: dict[Node, list[Node]] = defaultdict(list)
+        self._dependants: dict[Node, list[Node]] = {}
+        """For a tool call, and in turn for each record listed: its results and the notes that hang from it."""
         self._is_agent_file = self.path.stem.startswith("agent-")
-        records = Records(self.path, RECORD)
-        for record in records:
+        self.size = self.path.stat().st_size
+        lines = Records(self.path, RECORD)
+        for record, offset in _parents_first([(record, lines.offset) for record in lines]):
             if record.type == "last-prompt":
                 self._move_leaf(self.by_uuid.get(record.leaf_uuid or ""))
             elif record.uuid and record.uuid not in self.by_uuid and self._is_own(record):
-                self._add(record, record.uuid, records.offset)
-        self.size = self.path.stat().st_size
-        self.is_complete = records.offset == self.size
-        """False while its last line is half written."""
+                self._add(record, record.uuid, offset)
 
     def branch(self, leaf: Node | None, *, across_boundaries: bool = True) -> list[Node]:
         """The leaf's ancestors in the order written, with the parallel calls and results that hang beside them."""
@@ -55,9 +54,10 @@ class Tree:
             found.add(leaf)
             leaf = leaf.parent if across_boundaries or not leaf.record.is_boundary else None
         for response in {(node.segment, node.record.call_id) for node in found}:
-            for node in self._responses.get(response, ()):
-                found.add(node)
-                found.update(self._results.get(node, ()))
+            beside = list(self._responses.get(response, ()))
+            for node in beside:
+                beside += self._dependants.get(node, ())
+            found.update(beside)
         return _in_order(found)
 
     def loaded(self, leaf: Node | None) -> list[Node]:
@@ -85,18 +85,27 @@ class Tree:
         node = Node(record, len(self.nodes), offset, segment, parent)
         for block in record.blocks:
             if block.type == "tool_use":
-                self._calling[block.id] = node
+                self._calling[block.id], self._dependants[node] = node, []
             elif block.type == "tool_result" and (caller := self._calling.get(block.tool_use_id)):
-                self._results[caller].append(node)
+                if caller.segment < segment:
+                    continue
+                self._depend(node, caller)
                 if parent and parent.segment < caller.segment:
                     # After a plugin's compaction, a kept result still names the call from before the boundary.
                     node.parent = caller
+        if record.type in ("attachment", "system") and not record.is_boundary and parent in self._dependants:
+            self._depend(node, parent)
         if record.call_id:
             self._responses[segment, record.call_id].append(node)
         self.nodes.append(node)
         self.by_uuid[uuid] = node
         if record.type in _CHAIN_TYPES:
             self.leaf = node
+
+    def _depend(self, node: Node, on: Node) -> None:
+        if node not in self._dependants:
+            self._dependants[on].append(node)
+            self._dependants[node] = []
 
     def _move_leaf(self, named: Node | None) -> None:
         """`last-prompt` names the branch to resume. The client goes on to that branch's end."""
@@ -113,6 +122,23 @@ class Tree:
         if not agent:
             agent = self._sidechain_roots[own] = self._sidechain_roots.get((record.parent_uuid or "")[:8], own)
         return self.session.id.startswith(subagent_id(agent, ""))
+
+
+def _parents_first(lines: list[tuple[Record, int]]) -> Iterator[tuple[Record, int]]:
+    """The client sometimes writes a record a moment before its parent."""
+    to_come = {record.uuid for record, _ in lines if record.uuid}
+    waiting: dict[str | None, list[tuple[Record, int]]] = defaultdict(list)
+    for line in lines:
+        if line[0].parent_uuid in to_come:
+            waiting[line[0].parent_uuid].append(line)
+            continue
+        ready = [line]
+        for record, offset in ready:
+            yield record, offset
+            to_come.discard(record.uuid or "")
+            ready += waiting.pop(record.uuid, ())
+    # Only records whose parents form a circle are left.
+    yield from (line for children in waiting.values() for line in children)
 
 
 def _in_order(nodes: Iterable[Node]) -> list[Node]:

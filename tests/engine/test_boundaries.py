@@ -1,0 +1,147 @@
+import json
+import re
+import subprocess
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from compact.assistants import adapter_named
+from compact.engine import boundaries
+from compact.engine.state import open_engine
+from compact.locations import ledger_file
+from tests.rigs.program import COMMAND, Watch, compact, compact_json
+from tests.rigs.transcripts import Transcript, long_session
+
+claude = adapter_named("claude")
+CUT = ("apply", "last", "--policy", "cliff", "--force")
+
+
+def states():
+    return [cut["state"] for cut in compact_json("epochs", "last")["cuts"]]
+
+
+def refs_in(transcript):
+    return re.findall(r"ref ([0-9a-f]{10})", transcript.path.read_text())
+
+
+@settings(max_examples=25)
+@given(actions=st.lists(st.sampled_from(["work", "work", "say", "cut", "cut", "undo", "native"]), max_size=12))
+def test_no_sequence_of_cuts_and_undos_changes_a_byte_or_loses_a_step(tmp_path_factory, monkeypatch, actions):
+    home = tmp_path_factory.mktemp("sequence")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("COMPACT_HOME", str(home / "state"))
+    transcript = long_session(6)
+    texts, rules, in_force = list(transcript.texts), [], 0
+    for action in actions:
+        before = transcript.path.read_bytes()
+        if action == "work":
+            texts += transcript.work(4)
+        elif action == "say":
+            rules.append(f"Always follow rule {len(rules)}.")
+            transcript.user(rules[-1])
+            transcript.assistant("Noted.")
+        elif action == "native":
+            transcript.compact_natively("So far.")
+            transcript.assistant("Going on.")
+            in_force = 0
+        elif action == "undo":
+            compact("undo", "last", status=0 if in_force else 1)
+            in_force = max(in_force - 1, 0)
+        elif compact_json(*CUT)["applied"]:
+            in_force += 1
+            appended = transcript.path.read_bytes()[len(before) :].decode()
+            assert all(appended.count(words) == 1 for words in ["Fix the parser.", *rules])
+        assert transcript.path.read_bytes().startswith(before)
+        transcript.resume(transcript.prompt_tokens)
+
+    history = claude.read(transcript.session)
+    assert [call.result.text for step in history.steps for call in step.calls] == texts
+    assert [message.text for step in history.steps for message in step.after] == rules
+    assert compact_json("report")["totals"]["calls"] == len(history.steps)
+    assert all(compact("recall", ref).stdout for ref in set(refs_in(transcript)))
+
+
+def test_a_dry_run_writes_nothing():
+    transcript = long_session()
+    before = transcript.path.read_bytes()
+
+    assert "Would cut" in compact(*CUT, "--dry-run").output
+    assert transcript.path.read_bytes() == before and states() == []
+
+
+def test_no_cut_comes_with_its_reason():
+    long_session(3)
+
+    assert re.search(r"No cut: .*threshold", compact("apply", "last", "--policy", "cliff").output)
+
+
+def test_a_cut_that_an_open_client_went_past_is_abandoned():
+    transcript = long_session()
+    compact(*CUT)
+    transcript.work(1)
+
+    assert states() == ["abandoned"]
+    assert compact_json("report")["totals"]["cut_saving_usd"] == 0
+
+
+def test_processes_that_cut_at_once_cut_once():
+    transcript = long_session()
+    command = [*COMMAND, "apply", "last", "--policy", "cliff", "--threshold", "9000", "--json"]
+    runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(4)]
+
+    assert sum(json.loads(run.communicate()[0])["applied"] for run in runs) == 1
+    assert transcript.path.read_text().count("compact_boundary") == 1
+
+
+def test_an_unknown_version_is_only_observed():
+    transcript = long_session(version="3.0.1")
+    before = transcript.path.read_bytes()
+
+    assert "only observed" in compact(*CUT, status=1).output
+    assert transcript.path.read_bytes() == before
+
+
+def test_recall_and_undo_work_without_the_ledger_that_made_the_cut():
+    transcript = long_session()
+    compact(*CUT)
+    expected = {ref: compact("recall", ref).stdout for ref in refs_in(transcript)}
+    ledger_file().unlink()
+
+    assert transcript.texts[-5] in expected.values()
+    assert {ref: compact("recall", ref).stdout for ref in expected} == expected
+    compact("undo", "last")
+    assert claude.read(transcript.session).compactions == ()
+
+
+def test_grep_finds_a_line_and_a_ref_for_its_whole_text():
+    transcript = long_session(3)
+    name = transcript.texts[1].partition("\n")[0]
+
+    [match] = compact_json("recall", "--grep", name.upper(), "last")
+    assert (match["step"], match["line_number"], match["line"]) == (2, 1, name)
+    assert compact("recall", match["ref"]).stdout == transcript.texts[1]
+
+
+def test_the_watcher_takes_back_an_append_that_a_kill_tore(tmp_path, monkeypatch):
+    transcript = long_session()
+    compact("report")
+    with monkeypatch.context() as patch, open_engine(policy="cliff") as engine:
+        patch.setattr(engine.ledger.cuts, "move", lambda *_: None)
+        boundaries.cut_at_boundary(engine, transcript.session, forced=True)
+    transcript.path.write_bytes(transcript.path.read_bytes()[:-3_000])
+
+    with Watch(tmp_path):
+        assert states() == ["abandoned"]
+    history = claude.read(transcript.session)
+    assert history.compactions == () and len(history.steps) == 31
+
+
+def test_sessions_are_named_by_prefix_path_or_last():
+    first, second = Transcript("aaaa1111"), Transcript("aaaa2222")
+    for transcript in (first, second):
+        transcript.assistant("Hello.")
+
+    for name, expected in (("AAAA1", first), (first.path, first), ("last", second)):
+        assert compact_json("epochs", name)["session"]["id"] == expected.id
+    assert "matches 2 sessions" in compact("epochs", "aaaa", status=1).output
+    assert "No session matches" in compact("epochs", "%", status=1).output
