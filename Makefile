@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: watch demo test lint clients check-install
+
+watch: .venv/.run
+	@$(BIN)/compact watch $(ARGS)
+
+demo: .venv/.run
+	@$(BIN)/compact demo
+
+test: .venv/.dev clients
+	tests/offline.sh $(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+check-install: .venv/.dev
+	tests/check-install.sh $(BIN)
+
+# Tests that need a missing assistant skip and say so. In CI they fail.
+ifeq ($(shell command -v npm),)
+clients:
+	@echo "npm was not found, so the tests with real assistants will be skipped."
+else
+clients: .clients/.npm .clients/.hermes
+endif
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "compact needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/.run
+
+.clients/.npm: tests/clients/package.json
+	mkdir -p .clients
+	cp $< .clients/
+	npm install --prefix .clients --ignore-scripts --no-audit --no-fund --no-package-lock
+	@touch $@
+
+# Hermes does not support every Python that compact does, so its failure to install only skips its tests.
+.clients/.hermes: tests/clients/hermes.txt
+	$(PYTHON) -m venv .clients/hermes
+	-.clients/hermes/bin/pip install --quiet --requirement $< && touch $@
