@@ -30,6 +30,7 @@ COMMANDS = {
     "mcp": "mcp:mcp",
     "proxy": "proxy:proxy",
     "run": "proxy:run",
+    "bench": "bench:bench",
     "completion": "completion:completion",
 }
 

@@ -119,7 +119,7 @@ def _claude_answer(claude: _Program, model: str, instructions: str, text: str, m
     result = json.loads(output)
     if isinstance(result, list):  # The user's `verbose` setting makes it print every message.
         result = result[-1]
-    attempts = tuple(Attempt(name, "anthropic", _claude_usage(used)) for name, used in result["modelUsage"].items())
+    attempts = tuple(Attempt(name, "anthropic", claude_usage(used)) for name, used in result["modelUsage"].items())
     if result["is_error"]:
         status = result.get("api_error_status") or 0
         problem = f"`claude` failed: {result.get('result') or result['subtype']}"
@@ -130,7 +130,7 @@ def _claude_answer(claude: _Program, model: str, instructions: str, text: str, m
     return Answer(result["result"], attempts=attempts)
 
 
-def _claude_usage(used: dict[str, int]) -> Usage:
+def claude_usage(used: dict[str, int]) -> Usage:
     counters = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
     return Usage(*(used.get(counter, 0) for counter in (*counters, "cacheCreationEphemeral1hInputTokens")))
 

@@ -1,0 +1,108 @@
+"""What the benchmark needs of an assistant: one headless conversation, a request at a time."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from compact.bench.metering import ClientTotals
+from compact.bench.processes import Process
+from compact.bench.sandbox import Sandbox, scratch_folder
+from compact.bench.trials import Setup
+from compact.errors import CompactError
+
+_CONVERSATION_FAULT = re.compile(r"\b(400|413)\b|invalid_request|too long|context window|thrashing|maximum", re.I)
+_ACCOUNT_FAULT = re.compile(r"\b(40[1-4]|429|5\d\d)\b|credit|billing|quota|usage limit|api key", re.IGNORECASE)
+
+
+class Ending(NamedTuple):
+    """How a request ended."""
+
+    kind: Literal["done", "refused", "outage", "over the cap"]
+    """A conversation that is `refused` may be the policy's doing, and counts against it. An `outage` does not."""
+    error: str = ""
+
+
+def failure(error: str) -> Ending:
+    is_refusal = _CONVERSATION_FAULT.search(error) and not _ACCOUNT_FAULT.search(error)
+    return Ending("refused" if is_refusal else "outage", error or "it stopped without a word")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The scratch folder that is all of a trial's own."""
+
+    folder: Path
+    sandbox: Sandbox
+    environment: dict[str, str]
+    """Without credentials."""
+
+    @property
+    def workspace(self) -> Path:
+        return self.folder / "project"
+
+
+class Driver(ABC):
+    program: ClassVar[str]
+    credentials: ClassVar[tuple[str, ...]]
+    """Variables, of which one must be set. They reach the assistant in its environment, and are written nowhere."""
+    login_hint: ClassVar[str] = ""
+    transcripts: ClassVar[str]
+    """A glob in the trial's home."""
+
+    def __init__(self, stage: Stage, setup: Setup, budget_usd: float | None) -> None:
+        self.stage, self.setup, self.budget_usd = stage, setup, budget_usd
+        self.totals: ClientTotals = {}
+        self.compacting_seconds: float | None = None
+        """On its own compactions, where it says."""
+        self.process: Process | None = None
+
+    @classmethod
+    def checked_version(cls, sandbox: Sandbox) -> str:
+        """Raises if a trial could not start."""
+        if not shutil.which(cls.program):
+            raise CompactError(f"`{cls.program}` is not on the PATH.")
+        if not any(map(os.environ.get, cls.credentials)):
+            names = " or ".join(cls.credentials)
+            raise CompactError(f"Set {names}. Trials have an empty config, so your login is not used.{cls.login_hint}")
+        with scratch_folder() as folder:
+            command, environment = sandbox.around([cls.program, "--version"], folder), sandbox.environment(folder)
+            done = subprocess.run(command, cwd=folder, env=environment, input="", capture_output=True, text=True)
+        if done.returncode or not (found := re.search(r"\d+(\.\d+)+", done.stdout)):
+            cure = " If it needs a folder that the sandbox hides, name that with --share." * bool(sandbox.bubblewrap)
+            raise CompactError(f"`{cls.program} --version` failed: {done.stderr.strip()[-500:]}{cure}")
+        return found[0]
+
+    @abstractmethod
+    def send(self, request: str) -> None: ...
+
+    @abstractmethod
+    def wait(self, seconds: float) -> Ending | None:
+        """None if the request has not ended yet. It may come back early."""
+
+    def close(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process = None
+
+    def _start(self, command: Sequence[str], variables: dict[str, str]) -> Process:
+        stage = self.stage
+        return Process(stage.sandbox.around(command, stage.folder), stage.workspace, stage.environment | variables)
+
+
+def event_in(line: str | None) -> dict[str, Any]:
+    try:
+        event = json.loads(line or "")
+    except ValueError:
+        return {}
+    return event if isinstance(event, dict) else {}
+
+
+def passed_on(*names: str) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if os.environ.get(name)}

@@ -1,0 +1,109 @@
+"""A prepared release transition: its folder, and what was fixed before any run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from compact.bench import stored
+from compact.bench.git import Store
+from compact.errors import CompactError
+from compact.history.refs import digest
+
+
+class Release(Struct, frozen=True):
+    ref: str
+    tree: str
+    date: str
+
+
+class Suite(Struct, frozen=True, kw_only=True):
+    """How the project's tests are run, and which files are theirs."""
+
+    command: str = ""
+    reports: str = ""
+    """A glob for the JUnit XML, where the command cannot be told where to write it."""
+    timeout_seconds: Annotated[float, Meta(gt=0)] = 900
+    paths: tuple[str, ...] = ()
+    """In gitignore syntax, on top of the usual ones."""
+
+
+class Expectations(Struct, frozen=True):
+    to_fix: tuple[str, ...] = ()
+    """Tests that fail on the base's source and pass on the target's."""
+    to_keep: tuple[str, ...] = ()
+    """Tests that pass on both."""
+    left_out: tuple[str, ...] = ()
+    """Tests that are flaky, or that the target itself does not pass."""
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    version: Literal[1] = 1
+    name: str
+    repository: tuple[str, ...]
+    """The folders that hold its files and its history, which the sandbox hides."""
+    base: Release
+    target: Release
+    suite: Suite
+    expected: Expectations = Expectations()
+
+
+@dataclass(frozen=True)
+class Layout:
+    folder: Path
+
+    @property
+    def requests(self) -> Path:
+        return self.folder / "requests.json"
+
+    @property
+    def workspace(self) -> Path:
+        return self.folder / "workspace"
+
+    @property
+    def hidden(self) -> Path:
+        return self.folder / "hidden"
+
+    @property
+    def manifest(self) -> Path:
+        return self.hidden / "transition.json"
+
+    @property
+    def store(self) -> Store:
+        return Store(self.hidden / "trees")
+
+    @property
+    def trials(self) -> Path:
+        return self.folder / "trials"
+
+
+@dataclass(frozen=True)
+class Transition:
+    layout: Layout
+    manifest: Manifest
+    requests: tuple[str, ...]
+
+    @property
+    def id(self) -> str:
+        """The same wherever and however these two releases are prepared."""
+        return digest(self.manifest.base.tree, self.manifest.target.tree, digits=12)
+
+    @property
+    def task(self) -> str:
+        """Changes with the requests or the tests that count."""
+        expected = self.manifest.expected
+        parts = (self.requests, expected.to_fix, expected.to_keep, self.manifest.suite.paths)
+        return digest(msgspec.json.encode(parts).decode(), digits=12)
+
+
+def open_transition(folder: Path) -> Transition:
+    layout = Layout(folder.resolve())
+    if not layout.manifest.is_file():
+        raise CompactError(f"{folder} is not a prepared transition. Make one with: compact bench prepare")
+    manifest = stored.load(layout.manifest, Manifest, "a transition's description")
+    texts = stored.load(layout.requests, list[str], 'a JSON list of requests, such as ["Add this", "Fix that"]')
+    if not (requests := tuple(text.strip() for text in texts if text.strip())):
+        raise CompactError(f"{layout.requests} holds no request.")
+    return Transition(layout, manifest, requests)
