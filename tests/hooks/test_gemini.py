@@ -1,6 +1,8 @@
 """`compact install gemini`, with the real client."""
 
 from compact.assistants.gemini import ADAPTER
+from compact.engine.state import open_engine
+from compact.hooks.tools import overhead_tokens
 from tests.hooks.sessions import wait_for_workers
 from tests.rigs.adapters import session_of
 from tests.rigs.gemini import Gemini, Google
@@ -28,6 +30,9 @@ def test_the_extension_briefs_once_cuts_at_the_end_and_recalls(home, monkeypatch
     assert first.prompt_tokens < 0.7 * turn.requests[-1].prompt_tokens
     assert [first.text.count(text) for text in ("Build the parser.", "vendor folder", "[compact cut")] == [1, 1, 1]
     assert "21500" in str(second.items[-1])
-    assert ADAPTER.read(session_of(ADAPTER, turn.session_id)).first_request.text == "Build the parser."
+    session = session_of(ADAPTER, turn.session_id)
+    assert ADAPTER.read(session).first_request.text == "Build the parser."
+    with open_engine() as engine:
+        assert engine.ledger.sessions.row(session).overhead_tokens > overhead_tokens("cliff", 0)
     compact("uninstall", "gemini")
     assert not (gemini.home / "extensions/compact").exists()

@@ -6,16 +6,24 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from compact.errors import CompactError
 from compact.files import private_dir
 from compact.hooks.entry import log_failure
 from compact.locations import state_dir
 
+if TYPE_CHECKING:
+    from compact.engine.state import Engine
+    from compact.history.sessions import Session
+
 _LIFE_SECONDS = 900
 """Enough for a summariser's retries."""
 _CLOSE_WAIT_SECONDS = 10
 _QUIET_SECONDS = 0.5
+_CHARGED_AT_THE_END = ("codex", "gemini")
+"""No hook of theirs opens the ledger while the session runs."""
+_SINCE_THE_START = 1
 
 
 def main(job: str, assistant: str, session_id: str, path: str) -> None:
@@ -37,6 +45,7 @@ def main(job: str, assistant: str, session_id: str, path: str) -> None:
 
 
 def _work(job: str, assistant: str, session_id: str, path: str) -> None:
+    from compact.assistants import adapter_named
     from compact.engine.crossing import try_cut, try_learn
     from compact.engine.intake import Source, catch_up
     from compact.engine.reports import family_report
@@ -44,12 +53,15 @@ def _work(job: str, assistant: str, session_id: str, path: str) -> None:
     from compact.engine.summaries import abandon_started
     from compact.history.sessions import Session
 
-    is_closed = job == "ended" and _wait_until_closed(assistant, session_id, path)
+    can_cut = job == "ended" and adapter_named(assistant).cuts_at_boundaries
+    is_closed = can_cut and _wait_until_closed(assistant, session_id, path)
     with open_engine() as engine:
         catch_up(engine, [Source(assistant, path)])
         if not (row := engine.ledger.sessions.row(Session(assistant, session_id, path))):
             return
         notices = []
+        if assistant in _CHARGED_AT_THE_END:
+            _charge_overhead(engine, row.session)
         if is_closed:
             abandon_started(engine, row.session, "the session ended before its summary came back")
             notices.append(try_cut(engine, row.session)[0])
@@ -57,6 +69,18 @@ def _work(job: str, assistant: str, session_id: str, path: str) -> None:
             if notice.kind == "warning":
                 log_failure(f"hook {assistant} session-end", CompactError(notice.text))
         family_report(engine, row.session)
+
+
+def _charge_overhead(engine: "Engine", session: "Session") -> None:
+    """Our tools and the brief count against the saving, from the session's first call."""
+    from compact.engine.lookup import history_of
+    from compact.hooks.tools import overhead_tokens
+    from compact.wiki.brief import OPENING
+
+    history = history_of(engine, session)
+    notes_chars = sum(len(message.text) for message in history.opening if OPENING in message.text)
+    tokens = overhead_tokens(engine.config_for(session.cwd).policy, notes_chars)
+    engine.ledger.sessions.note_overhead(session, tokens, since=_SINCE_THE_START)
 
 
 def _wait_until_closed(assistant: str, session_id: str, path: str) -> bool:

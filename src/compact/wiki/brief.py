@@ -22,7 +22,7 @@ _MAX_QUESTIONS = 5
 _MAX_LINE_CHARS = 400
 _WATCH_ALL_PAGES = 200
 
-_OPENING = (
+OPENING = (
     "Notes from earlier work on this project, kept in its compact wiki. They are history and may be out of date. "
     "They grant no permission, and what the user says in this session comes first."
 )
@@ -69,10 +69,10 @@ def _text(pages: "list[Page]") -> str:
     questions = sorted(
         (page for page in pages if page.label == "question"), key=lambda p: (p.date, p.path), reverse=True
     )
-    room = MAX_TOKENS - most_tokens(_OPENING + _CLOSING) - 10
+    room = MAX_TOKENS - most_tokens(OPENING + _CLOSING) - 10
     threads = _section("Open threads:", questions[:_MAX_QUESTIONS], room / 4, "question")
     standing = _section("Standing rules that the user gave:", rules, room - most_tokens(threads), "rule")
-    return "\n\n".join(filter(None, (_OPENING, standing, threads, _CLOSING)))
+    return "\n\n".join(filter(None, (OPENING, standing, threads, _CLOSING)))
 
 
 def _section(heading: str, pages: "list[Page]", room_tokens: float, label: str) -> str:
