@@ -250,7 +250,10 @@ def test_published_sessions_resume_smaller_after_a_cut_and_whole_after_undo(prov
         sizes.append((resumed(codex, session, flags=flags).prompt_tokens, whole.prompt_tokens))
         assert cut.id in provider.requests[-1].text
         ADAPTER.append_undo(session, cut.id)
-        assert resumed(codex, session, flags=flags).extends(whole)
+        # The client shortens outputs further on a model that it no longer knows, but not inside a checkpoint.
+        restored = resumed(codex, session, flags=flags)
+        for item, original in zip(restored.items[: len(whole.items)], whole.items, strict=True):
+            assert item == original or (item["call_id"] == original["call_id"] and "truncated" in str(original))
     after, before = map(sum, zip(*sizes, strict=True))
     print(f"{len(sizes)} sessions: {after / before:.1%} of their size")
     assert after < 0.4 * before

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,12 @@ def test_a_repeated_or_empty_count_is_no_call_however_the_file_arrives():
     assert totals(rollout.scan()) == (2, 8200, 20, 800)
     assert totals(*scans_while_growing(ADAPTER, rollout.path, range(2500))) == (2, 8200, 20, 800)
     assert [step.id for step in rollout.read().steps] == [call.key for call in rollout.scan().calls]
+
+
+def test_published_rollouts_give_the_same_totals_a_line_at_a_time(corpus):
+    for path in sorted(corpus.glob("codex/**/*.jsonl"))[1:4]:
+        whole, ends = ADAPTER.scan(path, Cursor()), accumulate(map(len, path.read_bytes().splitlines(keepends=True)))
+        assert [call for scan in scans_while_growing(ADAPTER, path, ends) for call in scan.calls] == whole.calls
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ def as_sent(item: Item, limit_tokens: int | None) -> Item:
     for part in output:
         if not (isinstance(part, dict) and isinstance(text := part.get("text"), str)):
             parts.append(part)
+        elif not text:
+            continue
         elif remaining > 0:
             parts.append(part | {"text": _without_middle(text, remaining)})
             remaining -= _tokens(len(text.encode()))
