@@ -52,7 +52,10 @@ def find_sources(assistants: Iterable[str] = ASSISTANTS) -> list[Source]:
 
 
 def catch_up(
-    engine: Engine, sources: Iterable[Source] | None = None, on_batch: Callable[[Intake], None] | None = None
+    engine: Engine,
+    sources: Iterable[Source] | None = None,
+    on_batch: Callable[[Intake], None] | None = None,
+    is_late: Callable[[], bool] = lambda: False,
 ) -> list[Session]:
     """Reads what is new in these files, by default in all, and returns the sessions that gained something."""
     stamps = engine.ledger.transcripts.stamps() if sources is None else {}
@@ -67,6 +70,8 @@ def catch_up(
         done_bytes += sum(job.new_bytes for job in batch)
         if on_batch:
             on_batch(Intake(sessions, done_bytes, total_bytes))
+        if is_late():
+            break
     _settle(engine, changed)
     return changed
 
