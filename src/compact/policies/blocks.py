@@ -135,6 +135,21 @@ def snapshot_id(context: Context, policy: str, *parts: str) -> str:
     return digest(session.assistant, session.id, context.base_id, newest.id, policy, *parts)
 
 
+def too_little_gain(situation: Situation, tokens_after: int, min_gain_share: float) -> NoCut | None:
+    """Without a minimum, a fixed prompt near the threshold would cause a cut at every call."""
+    context = situation.context
+    gain = context.tokens - tokens_after
+    needed = 0 if situation.forced or situation.pressure else round(min_gain_share * context.tokens)
+    if gain <= 0:
+        return NoCut(f"a cut would not make the context of {context.tokens:,} tokens any smaller")
+    if gain < needed:
+        return NoCut(
+            f"a cut would gain only {gain:,} of {context.tokens:,} tokens, under the minimum gain of {needed:,} "
+            f"(the fixed prompt takes {context.fixed_tokens:,})"
+        )
+    return None
+
+
 def build_cut(
     situation: Situation,
     policy: str,
@@ -164,15 +179,8 @@ def build_cut(
     stubs = (*(earlier.stubs if earlier else ()), *(stub for block in blocks for stub in block.stubs))
 
     tokens_after = context.tokens_after(all_texts, first_kept)
-    gain = context.tokens - tokens_after
-    needed = 0 if situation.forced or situation.pressure else round(min_gain_share * context.tokens)
-    if gain <= 0:
-        return NoCut(f"a cut would not make the context of {context.tokens:,} tokens any smaller")
-    if gain < needed:
-        return NoCut(
-            f"a cut would gain only {gain:,} of {context.tokens:,} tokens, under the minimum gain of {needed:,} "
-            f"(the fixed prompt takes {context.fixed_tokens:,})"
-        )
+    if refusal := too_little_gain(situation, tokens_after, min_gain_share):
+        return refusal
     return Cut(
         id=cut_id,
         policy=policy,

@@ -1,14 +1,18 @@
 """CliffCompaction (arXiv 2609.26779): past a threshold, all but the last few steps shrink to an outline."""
 
+import math
+
 from msgspec.structs import replace
 
 from compact.history.cuts import Cut, NoCut
 from compact.history.situation import Situation
 from compact.policies import blocks
 from compact.policies.base import Count, Policy, Positive, Settings, Share
-from compact.policies.blocks import LAST_RESORT, Passage, build_cut, dropped_steps, joined
+from compact.policies.blocks import LAST_RESORT, build_cut, dropped_steps, joined
 from compact.policies.outline import Limits, outline
-from compact.policies.requests import REQUEST_BUDGET_TOKENS, placed_requests
+from compact.policies.records import Placed, newest_that_fit, record
+from compact.policies.requests import REQUEST_BUDGET_TOKENS
+from compact.policies.tails import after_native_summary
 
 _PUBLISHED_THRESHOLD_TOKENS = 200_000
 _SHARE_OF_USABLE_WINDOW = 0.75
@@ -59,25 +63,14 @@ def _cut(situation: Situation, settings: CliffSettings, rung: int) -> Cut | NoCu
     first_kept = blocks.tail_start(situation, 1 if rung else settings.keep_steps)
     if first_kept is None:
         return blocks.NOTHING_TO_DROP
-    summary = blocks.native_summary(situation)
-    # An encrypted native summary cannot be carried, so the steps behind it are outlined too.
-    first = context.first_whole if context.cut or summary.text else 0
+    first = context.first_whole if context.cut else after_native_summary(context)
     outlines = _outlines(situation, settings, rung, first, first_kept)
-    first_shown = first_kept - len(outlines)
-    requests = placed_requests(
-        situation,
-        first_kept,
-        first=context.first_whole if settings.paper else 0,
-        budget_tokens=settings.request_tokens,
-    )
-    in_order = sorted([*enumerate(outlines, first_shown), *requests], key=lambda placed: placed[0])
+    first_recorded = context.first_whole if settings.paper else 0
     block = joined(
         [
-            summary,
-            dropped_steps(context.history, 0, first_shown),
-            *(passage for position, passage in in_order if position < first_shown),
-            dropped_steps(context.history, first_shown, first_kept, "follow in outline"),
-            *(passage for position, passage in in_order if position >= first_shown),
+            blocks.native_summary(situation),
+            dropped_steps(context.history, 0, first_recorded),
+            record(situation, first_recorded, first_kept, outlines, settings.request_tokens),
         ],
         "\n\n",
     )
@@ -85,7 +78,7 @@ def _cut(situation: Situation, settings: CliffSettings, rung: int) -> Cut | NoCu
     return build_cut(situation, "cliff", [block], first_kept, reason, min_gain_share=settings.min_gain_share)
 
 
-def _outlines(situation: Situation, settings: CliffSettings, rung: int, first: int, end: int) -> list[Passage]:
+def _outlines(situation: Situation, settings: CliffSettings, rung: int, first: int, end: int) -> list[Placed]:
     """Of as many of the newest of `steps[first:end]` as fit."""
     if rung >= LAST_RESORT:
         return []
@@ -94,15 +87,9 @@ def _outlines(situation: Situation, settings: CliffSettings, rung: int, first: i
     if rung >= 2:
         limits = replace(limits, thinking=0, text=min(limits.text or _LEAN_TEXT_CHARS, _LEAN_TEXT_CHARS))
     half_the_room = max((threshold(situation, settings) - context.fixed_tokens) // 2, _SMALLEST_OUTLINE_TOKENS)
-    room_chars = min(settings.outline_tokens, half_the_room) * context.chars_per_token
-    outlines = []
-    for index in reversed(range(first, end)):
-        passage = outline(context.history.steps[index], index + 1, limits)
-        room_chars -= len(passage.text)
-        if room_chars < 0 and not settings.paper:
-            break
-        outlines.append(passage)
-    return outlines[::-1]
+    room_chars = math.inf if settings.paper else min(settings.outline_tokens, half_the_room) * context.chars_per_token
+    steps = context.history.steps
+    return newest_that_fit(range(first, end), lambda index: outline(steps[index], index + 1, limits), room_chars)
 
 
 POLICY = Policy(

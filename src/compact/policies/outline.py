@@ -20,6 +20,8 @@ class Limits(Struct, frozen=True):
     text: int | None
     signature: int
     result: int
+    shows_confirmations: bool = True
+    """The result of a change that succeeded, which says only that."""
 
 
 def signature(call: ToolCall, max_chars: int) -> str:
@@ -31,6 +33,7 @@ def signature(call: ToolCall, max_chars: int) -> str:
         for key, value in call.input.items()
         if value not in subjects
         and key not in _BODY_KEYS
+        and value is not False
         and not (subjects[-1] and key in ("command", "cmd", "input"))
         and not (is_change and isinstance(value, str | list | dict))
     ]
@@ -44,7 +47,9 @@ def outline(step: Step, number: int, limits: Limits) -> Passage:
         labelled("assistant", step.text if limits.text is None else clipped(step.text, limits.text)),
     ]
     for call in step.calls:
-        parts += [Passage(f"call: {signature(call, limits.signature)}"), shown_result(step, call, limits.result)]
+        parts.append(Passage(f"call: {signature(call, limits.signature)}"))
+        if limits.shows_confirmations or not _is_confirmed(call):
+            parts.append(shown_result(step, call, limits.result))
     parts += [dropped_text(step.id, message.text, "notice") for message in step.after if message.origin == "harness"]
     return joined([Passage(f"step {number}"), *parts])
 
@@ -57,3 +62,7 @@ def shown_result(step: Step, call: ToolCall, max_chars: int) -> Passage:
     if len(result.text) > max_chars:
         return joined([dropped_text(step.id, result.text, is_error=result.is_error), images])
     return joined([labelled("error" if result.is_error else "result", result.text or "(empty)"), images])
+
+
+def _is_confirmed(call: ToolCall) -> bool:
+    return call.result is not None and not call.result.is_error and kind_of(call) in ("edit", "write", "plan")

@@ -12,92 +12,98 @@ from compact.policies.auto.timing import payback
 from compact.policies.base import Count, Policy, Positive, Settings
 from compact.policies.requests import REQUEST_BUDGET_TOKENS
 from compact.policies.tails import tail_within
+from compact.wording import counted
 
-MIN_HISTORY_TOKENS = 16_000
-MIN_GAIN_SHARE = 0.1
+_SMALLEST_HISTORY_TOKENS = 16_000
+_MIN_GAIN_SHARE_IF_IT_PAYS = 0.1
 _NEARLY_FULL_SHARE = 0.8
+_SHARE_OF_HISTORY_KEPT = 0.45
 _SMALLEST_WORKING_SET_CHARS = 3_000
-ROOM = 0.5
 
 
 class AutoSettings(Settings, frozen=True, kw_only=True):
     keep_steps: Positive = 3
     tail_tokens: Count = 1_500
     """For the steps kept whole besides the newest."""
-    working_set_chars: Count = 56_000
-    """For the outline of recent steps, excerpts of files and names together."""
+    working_set_chars: Count = 60_000
+    """The most for excerpts of files, names and the outline of the latest steps together."""
     request_tokens: Count = REQUEST_BUDGET_TOKENS
 
 
 def threshold(situation: Situation, settings: AutoSettings) -> int:
-    worth_cutting = situation.context.fixed_tokens + MIN_HISTORY_TOKENS
-    return settings.threshold_tokens or min(worth_cutting, _nearly_full(situation))
+    worth_cutting = situation.context.fixed_tokens + _SMALLEST_HISTORY_TOKENS
+    return settings.threshold_tokens or min(worth_cutting, _ceiling(situation, settings))
 
 
 def decide(situation: Situation, settings: AutoSettings) -> Cut | NoCut:
     if refusal := blocks.below_threshold(situation, threshold(situation, settings)):
         return refusal
-    context = situation.context
-    first_kept = _tail_start(situation, settings)
+    context, first_kept = situation.context, _tail_start(situation, settings)
     if first_kept is None:
         return blocks.NOTHING_TO_DROP
     budget_chars = _working_set_chars(situation, settings)
-    # Writing the block is the costly part, so the money is first checked on an estimate of its size.
-    block_chars = sum(map(len, context.cut.blocks)) if context.cut else budget_chars / 2
-    estimate = context.tokens_after((), first_kept) + round(block_chars / context.chars_per_token)
-    if isinstance(verdict := _verdict(situation, settings, estimate), NoCut):
-        return verdict
+    if not (situation.forced or situation.pressure):
+        # Writing the block is the costly part, so the cut is first judged on an estimate of its size.
+        chars = min(sum(map(len, context.cut.blocks)), 2 * budget_chars) if context.cut else budget_chars / 2
+        estimate = context.tokens_after((), first_kept) + round(chars / context.chars_per_token)
+        if isinstance(verdict := _verdict(situation, settings, estimate), NoCut):
+            return verdict
     text = block(situation, first_kept, budget_chars, settings.request_tokens)
-    cut = blocks.build_cut(situation, "auto", [text], first_kept, verdict, min_gain_share=MIN_GAIN_SHARE)
+    cut = blocks.build_cut(situation, "auto", [text], first_kept, "", min_gain_share=0)
     if isinstance(cut, NoCut):
         return cut
     verdict = _verdict(situation, settings, cut.tokens_after)
     return verdict if isinstance(verdict, NoCut) else replace(cut, reason=verdict)
 
 
+def _ceiling(situation: Situation, settings: AutoSettings) -> int:
+    """The size from which it cuts whether or not that pays."""
+    return settings.threshold_tokens or round(_NEARLY_FULL_SHARE * situation.budget.usable_tokens)
+
+
 def _tail_start(situation: Situation, settings: AutoSettings) -> int | None:
     """Every step kept whole is written to the cache again, so large ones are left to the working set."""
-    context, newest = situation.context, len(situation.context.history.steps) - 1
-    start = blocks.tail_start(situation, settings.keep_steps) or 0
-    fitting = tail_within(situation, settings.tail_tokens + context.tail_tokens(max(newest, 0)))
-    return fitting and max(start, fitting)
-
-
-def _nearly_full(situation: Situation) -> int:
-    return round(_NEARLY_FULL_SHARE * situation.budget.usable_tokens)
+    context = situation.context
+    newest_tokens = context.tail_tokens(max(len(context.history.steps) - 1, 0))
+    fitting = tail_within(situation, newest_tokens + settings.tail_tokens)
+    return None if fitting is None else max(fitting, blocks.tail_start(situation, settings.keep_steps) or 0)
 
 
 def _working_set_chars(situation: Situation, settings: AutoSettings) -> int:
     context = situation.context
-    room_tokens = min(context.tokens, settings.threshold_tokens or _nearly_full(situation)) - context.fixed_tokens
-    fitting = max(round(ROOM * room_tokens * context.chars_per_token), _SMALLEST_WORKING_SET_CHARS)
-    return min(settings.working_set_chars, fitting) >> 2 * situation.pressure
+    history_tokens = min(context.tokens, _ceiling(situation, settings)) - context.fixed_tokens
+    fitting = round(_SHARE_OF_HISTORY_KEPT * history_tokens * context.chars_per_token)
+    return min(settings.working_set_chars, max(fitting, _SMALLEST_WORKING_SET_CHARS)) >> 2 * situation.pressure
 
 
 def _verdict(situation: Situation, settings: AutoSettings, tokens_after: int) -> str | NoCut:
     """The reason to cut down to this size now, or the refusal."""
-    tokens, cache = situation.context.tokens, situation.cache
-    if situation.pressure:
-        return "the provider refused the request as too long"
-    if situation.forced:
-        return "a cut was asked for"
-    if situation.moment != "boundary" or not cache.is_warm:
-        if settings.threshold_tokens:
-            return f"{tokens:,} tokens reached the threshold of {settings.threshold_tokens:,}"
-        if tokens >= _nearly_full(situation):
-            return f"{tokens:,} tokens nearly fill the window"
-    note = "" if situation.prices else " (at typical price ratios; this model's are unknown)"
-    money = payback(situation, tokens_after, is_warm=cache.is_warm)
-    if money.pays and not cache.is_warm:
-        return f"the cache is cold, so dropping {tokens - tokens_after:,} tokens rewrites nothing extra{note}"
+    tokens, ceiling = situation.context.tokens, _ceiling(situation, settings)
+    if situation.forced or situation.pressure:
+        return blocks.threshold_reason(situation, ceiling)
+    if tokens < ceiling or (situation.moment == "boundary" and situation.cache.is_warm):
+        too_little = blocks.too_little_gain(situation, tokens_after, _MIN_GAIN_SHARE_IF_IT_PAYS)
+        return too_little or _by_money(situation, tokens_after)
+    if too_little := blocks.too_little_gain(situation, tokens_after, blocks.MIN_GAIN_SHARE):
+        return too_little
+    if settings.threshold_tokens:
+        return blocks.threshold_reason(situation, ceiling)
+    return f"{tokens:,} tokens nearly fill the window"
+
+
+def _by_money(situation: Situation, tokens_after: int) -> str | NoCut:
+    money, cache = payback(situation, tokens_after), situation.cache
+    dropping = f"dropping {situation.context.tokens - tokens_after:,} tokens"
+    note = "" if situation.prices else " (at typical price ratios: this model's prices are unknown)"
+    when = "never" if math.isinf(money.calls) else f"in {counted(max(math.ceil(money.calls), 1), 'call')}"
+    if money.pays and cache.is_warm:
+        return f"{dropping} repays the cache rewrite {when}{note}"
     if money.pays:
-        return f"dropping {tokens - tokens_after:,} tokens repays the cache rewrite in {math.ceil(money.calls)} calls{note}"
-    if math.isinf(money.calls):
-        return NoCut("a cut would save nothing yet")
-    reason = f"a cut would take {math.ceil(money.calls)} calls to repay, and {money.likely_calls:.0f} can be counted on"
+        return f"the cache is cold, so {dropping} breaks nothing{note}"
+    reason = f"{dropping} would repay {when}, and only {math.floor(money.likely_calls)} can be counted on{note}"
     if cache.is_warm and situation.moment in ("boundary", "turn_end"):
-        return NoCut(f"waiting for the cache to expire: {reason}{note}", cache.ttl_seconds - cache.idle_seconds)
-    return NoCut(reason + note)
+        return NoCut(f"waiting for the cache to expire: {reason}", cache.ttl_seconds - cache.idle_seconds + 1)
+    return NoCut(reason)
 
 
 POLICY = Policy(

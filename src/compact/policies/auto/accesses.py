@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -14,14 +15,16 @@ from compact.history.steps import ToolCall
 from compact.history.tools import command_of, kind_of, paths_of
 
 _ABSOLUTE = re.compile(r"[/~\\]|[A-Za-z]:")
-_NUMBERED_LINE = re.compile(r"^(?:<content>)? *(\d{1,7})(?:→|\t|: |\|)(.*)$", re.MULTILINE)
+_NUMBERED_LINE = re.compile(r" *(\d{1,7})(?:→|\t|: |:$|\|)(.*)")
 _SHELL_READ = re.compile(
     r"(?:cd (?P<folder>[^\s;&|]+) *(?:&&|;) *)?"
     r"(?:sed -n ['\"]?(?P<first>\d{1,7}),\d+p['\"]?|cat(?: -n)?|nl -ba|head -(?:n )?\d+)"
     r" ['\"]?(?P<path>[^\s;&|<>*$'\"-][^\s;&|<>*$'\"]*)['\"]?(?P<range> *\| *sed -n ['\"]?\d+,\d+p['\"]?)?"
 )
-_SHELL_PREAMBLE = re.compile(r"\A(?:[A-Z].*\n){1,6}?Output:\n+")
-_END_OF_FILE_TEXT = re.compile(r"\n*(?:<system-reminder>|\[Showing lines |\[\d+ more lines|.*\d+ \w+ truncated)")
+_PREAMBLE = re.compile(
+    r"\A(?:Script completed\n.*\nOutput:\n\n?|(?:[A-Z].*\n){1,6}?Output:\n|(?:<\w+>.*\n){0,3}<(?:content|file)>\n?)"
+)
+_END_OF_FILE_TEXT = re.compile(r"<system-reminder>|\[Showing lines |\[\d+ more lines|.*\d \w+ truncated")
 _SCRIPT_STRING = re.compile(r'"\*\*\* Begin Patch(?:[^"\\]|\\.)*"')
 _PATCH_SECTION = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n", re.MULTILINE)
 _EDIT_KEYS = (("old_string", "new_string"), ("oldString", "newString"), ("oldText", "newText"), ("old_str", "new_str"))
@@ -46,6 +49,8 @@ class Edit(Struct, frozen=True):
 
 
 Access = Read | Write | Edit
+_Text = tuple[int, tuple[str, ...]]
+"""The number of the first line, and the lines without what the tool put around and before them."""
 
 
 def accesses(call: ToolCall, cwd: str) -> Iterator[Access]:
@@ -59,7 +64,8 @@ def accesses(call: ToolCall, cwd: str) -> Iterator[Access]:
     elif kind == "read" and len(paths) == 1:
         offset = call.input.get("offset")
         first_line = offset if isinstance(offset, int) and 0 < offset < 10**7 else 1
-        yield Read(full_path(paths[0], cwd), *_file_text(call.result.text, first_line))
+        if text := _numbered_text(call.result.text) or _plain_text(call.result.text, first_line):
+            yield Read(full_path(paths[0], cwd), *text)
     elif kind == "write" and paths and isinstance(content := call.input.get("content"), str):
         yield Write(full_path(paths[0], cwd), tuple(content.split("\n")))
     elif kind == "edit" and paths:
@@ -77,22 +83,34 @@ def full_path(path: str, cwd: str) -> str:
 def _shell_read(command: str, output: str, cwd: str) -> Iterator[Read]:
     if found := _SHELL_READ.fullmatch(command.strip()):
         path = full_path(found["path"], full_path(found["folder"] or ".", cwd))
-        is_numbered = "nl -ba" in command or "cat -n" in command
-        if is_numbered or not found["range"]:
-            yield Read(path, *_file_text(output, int(found["first"] or 1)))
+        if "nl -ba" in command or "cat -n" in command:
+            text = _numbered_text(output)
+        else:
+            text = None if found["range"] else _plain_text(output, int(found["first"] or 1))
+        if text:
+            yield Read(path, *text)
 
 
 @lru_cache(maxsize=512)
-def _file_text(output: str, first_line: int) -> tuple[int, tuple[str, ...]]:
-    """The number of the first line and the lines, without what the tool put around and before them."""
-    numbered = _NUMBERED_LINE.findall(output)
-    if len(numbered) > output.count("\n") / 2 - 4 and numbered:
-        start = int(numbered[0][0])
-        in_order = next((i for i, (number, _) in enumerate(numbered) if int(number) != start + i), len(numbered))
-        return max(start, 1), tuple(text for _, text in numbered[:in_order])
-    lines = _SHELL_PREAMBLE.sub("", output).removesuffix("\n").split("\n")
-    end = next((i for i, line in enumerate(lines) if line and _END_OF_FILE_TEXT.match(line[:200])), len(lines))
-    return max(first_line, 1), tuple(lines[:end])
+def _numbered_text(output: str) -> _Text | None:
+    first_line, lines = 1, list[str]()
+    for found in map(_NUMBERED_LINE.fullmatch, _output_lines(output)):
+        if not found or (lines and int(found[1]) != first_line + len(lines)):
+            break
+        first_line = first_line if lines else int(found[1])
+        lines.append(found[2])
+    return (max(first_line, 1), tuple(lines)) if lines else None
+
+
+@lru_cache(maxsize=512)
+def _plain_text(output: str, first_line: int) -> _Text | None:
+    """An output of a line or two is more likely the tool's remark, such as that the file has not changed."""
+    lines = tuple(takewhile(lambda line: not _END_OF_FILE_TEXT.match(line[:200]), _output_lines(output)))
+    return (max(first_line, 1), lines) if len(lines) > 2 else None
+
+
+def _output_lines(output: str) -> list[str]:
+    return _PREAMBLE.sub("", output.replace("\r\n", "\n")).removesuffix("\n").split("\n")
 
 
 def _replacements(arguments: dict[str, Any], path: str) -> Iterator[Edit]:

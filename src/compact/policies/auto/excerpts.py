@@ -11,13 +11,8 @@ from compact.policies.auto.names import names_in
 from compact.policies.auto.working_set import WorkingSet
 from compact.policies.blocks import quoted
 
-MIN_WORTH = 0.03
-MIN_LINES = 5
-MAX_LINES = 16
-OWN = 1.5
-LEN = 0.4
-NEIGH = 0.25
-PACE = 0.5
+_MIN_WORTH = 0.025
+_FEWEST_LINES, _MOST_LINES = 5, 16
 _MAX_LINE_CHARS = 600
 _USUAL_CHARS = 350
 
@@ -45,7 +40,7 @@ def chosen_paragraphs(work: WorkingSet, budget_chars: float) -> list[Paragraph]:
         if shown[paragraph.path].issuperset(lines):
             continue
         budget_chars -= len(paragraph.text) + 2 * len(lines)
-        if worth < MIN_WORTH or budget_chars < 0:
+        if worth < _MIN_WORTH or budget_chars < 0:
             break
         chosen.append(paragraph)
         shown[paragraph.path].update(lines)
@@ -65,37 +60,28 @@ def excerpts(file: File, paragraphs: Sequence[Paragraph]) -> Iterator[str]:
             yield f"{place}:\n" + quoted("\n".join(sheet.lines[filled[0] : filled[-1] + 1]))
 
 
-def _worths(work: WorkingSet, paragraphs: Sequence[Paragraph]) -> list[float]:
+def _worths(work: WorkingSet, paragraphs: Sequence[Paragraph]) -> Iterator[float]:
     """In proportion to the chance, per character, that each is edited soon without being read again.
 
     The exponents are rounded from a regression on recorded sessions of three assistants.
     """
     names = [names_in(paragraph.text) for paragraph in paragraphs]
     spread = Counter(name for found in names for name in found)
-    worths = []
+    appetite = ((0.5 + work.edit_pace) * work.share_from_memory) ** 0.5
     for paragraph, found in zip(paragraphs, names, strict=True):
         file = work.files[paragraph.path]
         sightings = file.sheets[paragraph.sheet_index].sightings[paragraph.start : paragraph.end]
         talk = sum(work.intent.get(name, 0) / spread[name] for name in found)
-        worths.append(
-            (5 + min(sighting.age_steps for sighting in sightings)) ** -0.25
+        # Once the agent has edited a file, it comes back to what it wrote rather than to the rest.
+        role = 1.2 if any(sighting.is_own for sighting in sightings) else 0.6 if file.changes else 1
+        yield (
+            appetite
+            * role
+            * (5 + min(sighting.age_steps for sighting in sightings)) ** -0.25
             * (5 + file.age_steps) ** -0.5
             * (0.03 + talk) ** 0.4
-            * (0.5 + work.edit_pace) ** PACE
-            * (OWN if any(sighting.is_own for sighting in sightings) else 1)
-            * (len(paragraph.text) / _USUAL_CHARS) ** -LEN
+            * (len(paragraph.text) / _USUAL_CHARS) ** -0.25
         )
-    out = []
-    for i, p in enumerate(paragraphs):
-        near = [
-            worths[j]
-            for j in (i - 1, i + 1)
-            if 0 <= j < len(paragraphs)
-            and paragraphs[j].path == p.path
-            and (paragraphs[j].end == p.start or paragraphs[j].start == p.end)
-        ]
-        out.append((worths[i] + NEIGH * sum(near)) / (1 + NEIGH * len(near)))
-    return out
 
 
 def _spans(sheet: Sheet) -> Iterator[tuple[int, int]]:
@@ -106,6 +92,6 @@ def _spans(sheet: Sheet) -> Iterator[tuple[int, int]]:
             if index > start:
                 yield start, index
             start = index + 1
-        elif index + 1 - start >= (MAX_LINES if line else MIN_LINES):
+        elif index + 1 - start >= (_MOST_LINES if line else _FEWEST_LINES):
             yield start, index + 1
             start = index + 1

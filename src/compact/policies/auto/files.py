@@ -1,5 +1,6 @@
 """The agent's picture of each file: the lines it has read or written, with its later edits applied."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -8,6 +9,8 @@ from compact.policies.auto.accesses import Access, Edit, Read, Write
 
 UNSEEN = "\0"
 _DISTINCTIVE_CHARS = 20
+_HIGHEST_NUMBERED_LINE = 30_000
+_FROM_MEMORY_STEPS = 8
 
 
 class Sighting(Struct, frozen=True, gc=False):
@@ -30,19 +33,19 @@ class Sheet:
         if not lines.isdisjoint(self.lines):
             self.lines = [UNSEEN if line in lines else line for line in self.lines]
 
-    def replace(self, edit: Edit, age_steps: int) -> bool:
-        """Whether the old text was there."""
-        text = "\n".join(self.lines)
-        at = text.rfind(edit.old) if edit.old else -1
-        is_found = at >= 0
-        while at >= 0:
-            start = text.count("\n", 0, at)
-            end = start + edit.old.count("\n") + 1
-            lines = "\n".join(self.lines[start:end]).replace(edit.old, edit.new).split("\n")
-            self.lines[start:end] = lines
-            self.sightings[start:end] = [Sighting(age_steps, is_own=True)] * len(lines)
-            at = text.rfind(edit.old, 0, max(text.rfind("\n", 0, at), 0)) if edit.everywhere else -1
-        return is_found
+    def replace(self, edit: Edit, age_steps: int) -> Sighting | None:
+        """When the old text was last seen; None if it is not here."""
+        parts = "\n".join(self.lines).split(edit.old, -1 if edit.everywhere else 1) if edit.old else []
+        if len(parts) < 2:
+            return None
+        old_breaks, new_breaks = edit.old.count("\n"), edit.new.count("\n")
+        seen, line = self.sightings[parts[0].count("\n")], 0
+        for before in parts[:-1]:
+            line += before.count("\n")
+            self.sightings[line : line + old_breaks + 1] = [Sighting(age_steps, is_own=True)] * (new_breaks + 1)
+            line += new_breaks
+        self.lines = edit.new.join(parts).split("\n")
+        return seen
 
 
 @dataclass
@@ -51,47 +54,54 @@ class File:
     """The first is numbered. The others hold text whose place is unknown, newest first."""
     age_steps: int = 0
     """Since the last access."""
-    is_edited: bool = False
+    changes: int = 0
+    changes_from_memory: int = 0
+    """Of text that the agent had not looked at for a while."""
 
     def take(self, access: Access, age_steps: int) -> None:
         self.age_steps = age_steps
-        self.is_edited |= not isinstance(access, Read)
-        if isinstance(access, Read):
-            self._read(access, age_steps)
-        elif isinstance(access, Write):
-            self.sheets = [_written(list(access.lines), age_steps, is_numbered=True)]
+        self.changes += not isinstance(access, Read)
+        if isinstance(access, Write):
+            self.sheets = [_sheet(access.lines, Sighting(age_steps, is_own=True), is_numbered=True)]
+        elif isinstance(access, Edit):
+            self._edit(access)
+        elif access.first_line > _HIGHEST_NUMBERED_LINE:
+            self.sheets.insert(1, _sheet(access.lines, Sighting(age_steps)))
         else:
-            self._edit(access, age_steps)
+            self._read(access)
 
-    def _read(self, read: Read, age_steps: int) -> None:
+    def _read(self, read: Read) -> None:
         sheet, start, end = self.sheets[0], read.first_line - 1, read.first_line - 1 + len(read.lines)
-        own = {line for s in self.sheets for line, seen in zip(s.lines, s.sightings, strict=True) if seen.is_own}
+        own = self._own_lines()
         if any(old != new and old != UNSEEN for old, new in zip(sheet.lines[start:end], read.lines, strict=False)):
             # Something else changed the file, so what was seen outside this range has lost its line numbers.
             sheet.lines[start:end] = [UNSEEN] * len(sheet.lines[start:end])
             sheet.is_numbered = False
             self.sheets.insert(0, sheet := Sheet())
-        as_read, as_own = Sighting(age_steps), Sighting(age_steps, is_own=True)
+        as_read, as_own = Sighting(self.age_steps), Sighting(self.age_steps, is_own=True)
         missing = end - len(sheet.lines)
         sheet.lines += [UNSEEN] * missing
         sheet.sightings += [as_read] * missing
         sheet.lines[start:end] = read.lines
-        sheet.sightings[start:end] = [
-            as_own if line in own and _is_distinctive(line) else as_read for line in read.lines
-        ]
+        sheet.sightings[start:end] = [as_own if line in own else as_read for line in read.lines]
 
-    def _edit(self, edit: Edit, age_steps: int) -> None:
-        if [sheet for sheet in self.sheets if sheet.replace(edit, age_steps)]:
+    def _own_lines(self) -> set[str]:
+        pairs = (pair for sheet in self.sheets for pair in zip(sheet.lines, sheet.sightings, strict=True))
+        return {line for line, seen in pairs if seen.is_own and _is_distinctive(line)} if self.changes else set()
+
+    def _edit(self, edit: Edit) -> None:
+        if sightings := [seen for sheet in self.sheets if (seen := sheet.replace(edit, self.age_steps))]:
+            self.changes_from_memory += sightings[0].age_steps - self.age_steps > _FROM_MEMORY_STEPS
             return
         lines = edit.new.split("\n")
         removed = set(filter(_is_distinctive, edit.old.split("\n"))).difference(lines)
         for sheet in self.sheets:
             sheet.forget(removed)
-        self.sheets.insert(1, _written(lines, age_steps, is_numbered=False))
+        self.sheets.insert(1, _sheet(lines, Sighting(self.age_steps, is_own=True)))
 
 
-def _written(lines: list[str], age_steps: int, *, is_numbered: bool) -> Sheet:
-    return Sheet(lines, [Sighting(age_steps, is_own=True)] * len(lines), is_numbered)
+def _sheet(lines: Sequence[str], sighting: Sighting, *, is_numbered: bool = False) -> Sheet:
+    return Sheet(list(lines), [sighting] * len(lines), is_numbered)
 
 
 def _is_distinctive(line: str) -> bool:

@@ -7,14 +7,14 @@ from compact.policies.auto.names import Source, names_in
 from compact.policies.auto.working_set import WorkingSet
 from compact.policies.blocks import Passage, inline
 
-CODE_SHARE = 0.6
-MIN_NAME_WORTH = 0.0004
+_CODE_SHARE = 0.6
+_MIN_NAME_WORTH = 0.0003
 _LABEL_CHARS = 15
 
 
 def inventory(work: WorkingSet, shown: str, budget_chars: float) -> Passage:
     """`shown` is the rest of the block, whose names need no repeating."""
-    paragraphs = chosen_paragraphs(work, CODE_SHARE * budget_chars)
+    paragraphs = chosen_paragraphs(work, _CODE_SHARE * budget_chars)
     known = work.tail_names.union(names_in(shown), *(names_in(paragraph.text) for paragraph in paragraphs))
     names = _chosen_names(work, known, budget_chars - sum(len(paragraph.text) for paragraph in paragraphs))
     return Passage("\n\n".join(_sections(work, paragraphs, names)))
@@ -27,7 +27,7 @@ def _chosen_names(work: WorkingSet, known: set[str], budget_chars: float) -> dic
         # A file's own path is its heading.
         source, listed = (Source(name, is_file=True), []) if name in work.files else (work.name_sources[name], [name])
         budget_chars -= sum(map(len, listed)) + 1 + (0 if source in chosen else len(source.label) + _LABEL_CHARS)
-        if worths[name] < MIN_NAME_WORTH or budget_chars < 0:
+        if worths[name] < _MIN_NAME_WORTH or budget_chars < 0:
             break
         chosen.setdefault(source, []).extend(listed)
     return chosen
@@ -39,7 +39,7 @@ def _sections(work: WorkingSet, paragraphs: list[Paragraph], names: dict[Source,
         yield "# Files, as last read or edited here. Each line has two more leading spaces than in the file."
     for path in sorted(paths):
         file = work.files[path]
-        lines = [f"{'Edited' if file.is_edited else 'Read'}: {inline(path)}"]
+        lines = [f"{'Edited' if file.changes else 'Read'}: {inline(path)}"]
         lines += excerpts(file, [paragraph for paragraph in paragraphs if paragraph.path == path])
         if found := names.get(Source(path, is_file=True)):
             lines.append(f"names in it: {' '.join(sorted(found))}")

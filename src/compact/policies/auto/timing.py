@@ -9,11 +9,16 @@ from compact.history.tokens import estimated_tokens
 from compact.history.usage import Prices
 
 TYPICAL_PRICES = Prices(input=1, output=5, cache_read=0.1, cache_write=1.25, cache_write_1h=2)
-REREAD_TOKENS = 6_000
+
+_REREAD_TOKENS = 2_000
 """What a cut is expected to make the agent fetch again."""
-GROWTH_STEPS = 20
-MIN_GROWTH_TOKENS = 500
-PATIENCE = 1.0
+_SURVIVING_SHARE = 0.6
+"""Of the fixed prompt. The rest (memory files, reminders, the first request) is written again with the block."""
+_GROWTH_STEPS = 20
+_SLOWEST_GROWTH_TOKENS = 500
+_REGROWTH_SHARE = 0.75
+_REGROWTH_SHARE_AT_A_REQUEST = 2.0
+"""A new request starts a run of calls, needs less of the old work, and often finds the cache lost."""
 
 
 class Payback(Struct, frozen=True):
@@ -27,31 +32,29 @@ class Payback(Struct, frozen=True):
         return self.calls <= self.likely_calls
 
 
-def payback(situation: Situation, tokens_after: int, *, is_warm: bool) -> Payback:
-    context, prices = situation.context, situation.prices or TYPICAL_PRICES
-    gain = context.tokens - tokens_after
+def payback(situation: Situation, tokens_after: int) -> Payback:
+    """For a cut that makes the context smaller. Only the ratios of the prices matter."""
+    context, gain = situation.context, situation.context.tokens - tokens_after
+    prices = situation.prices if situation.prices and situation.prices.input else TYPICAL_PRICES
     read, write = prices.cache_read, prices.write_price(situation.cache.ttl_seconds)
-    if write <= 0:
-        read, write = TYPICAL_PRICES.cache_read, TYPICAL_PRICES.cache_write
-    if gain <= 0:
-        return Payback(math.inf, 0)
-    cost = REREAD_TOKENS * write
-    if is_warm:
+    if situation.cache.is_warm:
         # The newest step has yet to be written, cut or no cut.
-        uncached = estimated_tokens(context.history.steps[-1], context.chars_per_token)
-        cost += max(tokens_after - context.fixed_tokens - uncached, 0) * (write - read)
+        unwritten = estimated_tokens(context.history.steps[-1], context.chars_per_token)
+        extra_writes = max(tokens_after - _SURVIVING_SHARE * context.fixed_tokens - unwritten, 0)
     else:
-        cost -= gain * (write - read)
-    calls = 0 if cost <= 0 else cost / (gain * read) if read > 0 else math.inf
+        extra_writes = -gain
+    cost = extra_writes * (write - read) + _REREAD_TOKENS * write
+    calls = 0 if cost <= 0 else cost / (gain * read) if read else math.inf
     return Payback(calls, _likely_calls(situation, gain))
 
 
 def _likely_calls(situation: Situation, gain: int) -> float:
-    """Half the calls that it takes to grow back by `gain`: cutting at that pace costs least in the long run.
+    """A cut serves until the context has grown back and the next is due, or until the session ends.
 
     A session is taken to last about as long again as it has.
     """
     context = situation.context
-    recent = context.history.steps[-GROWTH_STEPS:]
-    growth = sum(step.chars for step in recent) / len(recent) / context.chars_per_token
-    return min(gain / max(growth, MIN_GROWTH_TOKENS) / PATIENCE, len(context.history.steps))
+    recent = context.history.steps[-_GROWTH_STEPS:]
+    growth = max(sum(step.chars for step in recent) / len(recent) / context.chars_per_token, _SLOWEST_GROWTH_TOKENS)
+    share = _REGROWTH_SHARE_AT_A_REQUEST if situation.moment == "resume" else _REGROWTH_SHARE
+    return min(share * gain / growth, len(context.history.steps))

@@ -8,11 +8,13 @@ from compact.policies.auto.files import File
 from compact.policies.auto.names import Source, call_mentions, names_in, spoken_mentions
 
 LOOK_BACK_STEPS = 300
+"""Bounds the work of one cut, however long the session."""
 _HALF_LIFE_STEPS = 15
 
 
 class WorkingSet:
-    def __init__(self, history: History, first_kept: int) -> None:
+    def __init__(self, history: History, first: int, first_kept: int) -> None:
+        """Of the steps from `first` on."""
         self.files: dict[str, File] = defaultdict(File)
         self.name_weights: dict[str, float] = defaultdict(float)
         self.name_sources: dict[str, Source] = {}
@@ -23,8 +25,14 @@ class WorkingSet:
         self.tail_names: set[str] = set()
         self.tail_lines: set[str] = set()
         steps = history.steps
-        for index in range(max(len(steps) - LOOK_BACK_STEPS, 0), len(steps)):
+        for index in range(first, len(steps)):
             self._take(steps[index], history.session.cwd, len(steps) - 1 - index, is_in_tail=index >= first_kept)
+
+    @property
+    def share_from_memory(self) -> float:
+        """Of this agent's edits, those for which it did not read the text again. A third, until it has made some."""
+        files = self.files.values()
+        return (1 + sum(file.changes_from_memory for file in files)) / (3 + sum(file.changes for file in files))
 
     def _take(self, step: Step, cwd: str, age_steps: int, *, is_in_tail: bool) -> None:
         recency = _HALF_LIFE_STEPS / (_HALF_LIFE_STEPS + age_steps)
