@@ -5,19 +5,19 @@ import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 from compact.assistants import adapter_named
-from compact.engine.intake import Intake, catch_up
+from compact.engine.intake import catch_up
 from compact.engine.lookup import history_of
 from compact.engine.state import Engine
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.history.steps import History
+from compact.ledger.sessions import SessionRow
 from compact.wiki.findings import EXTRACTION_VERSION, Finding, SessionNotes
 from compact.wiki.places import birth_stamp, wiki_folder
 from compact.wiki.store import Wiki
@@ -31,129 +31,136 @@ _MODEL_OWED = b"model owed"
 """Marks a session that was learned, but that the summariser has still to read."""
 
 
-_Places = Callable[[str], tuple[Path, bool, bool]]
-"""For a folder that sessions ran in: its wiki, whether to learn, and whether with a model."""
+class _Place(NamedTuple):
+    """Where a project's findings go, and how they are made."""
+
+    folder: Path
+    learns: bool
+    distils: bool
 
 
 class _Due(NamedTuple):
-    session: Session
+    row: SessionRow
     folder: Path
-    revision: int
-    may_distil: bool
+    distils: bool
+
+
+class _Read(NamedTuple):
+    due: _Due
+    notes: SessionNotes | None = None
+    distilled_steps: int | None = None
+    """How many steps the summariser has now read, if it did its part."""
 
 
 def learn(engine: Engine, session: Session) -> int:
     """How many findings were added."""
-    due = _due(engine, session, _places(engine))
-    return _file(engine, [(due, _read(engine, due))]) if due else 0
+    row = _row_of(engine, session)
+    due = _due(engine, row, _place(engine, row.session.cwd))
+    return _file(engine, [_read(engine, due)]) if due else 0
 
 
 def learn_all(engine: Engine, sessions: Iterable[Session], progress: Callable[[int, int], None] | None = None) -> int:
     """One commit for each wiki. What fails is logged, and does not stop the rest."""
-    places = _places(engine)
-    pending: list[_Due] = []
-    for session in sessions:
-        try:
-            pending += filter(None, [_due(engine, session, places)])
-        except CompactError as error:
-            log.warning("%s", error)
-    pending.sort(key=lambda due: due.session.active_at)
-    newest = [due for due in pending if not due.session.parent_id][-MAX_DISTILLED_SESSIONS:]
+    rows = sorted((_row_of(engine, session) for session in sessions), key=lambda row: row.session.active_at)
+    newest = [row for row in rows if not row.session.parent_id][-MAX_DISTILLED_SESSIONS:]
     by_wiki: dict[Path, list[_Due]] = defaultdict(list)
-    for due in pending:
-        by_wiki[due.folder].append(due._replace(may_distil=due.may_distil and due in newest))
-    added = done = 0
+    for row, place in _placed(engine, rows):
+        if due := _due(engine, row, place._replace(distils=place.distils and row in newest)):
+            by_wiki[place.folder].append(due)
+    added, done, total = 0, 0, sum(map(len, by_wiki.values()))
     for group in by_wiki.values():
-        read = []
-        for due in group:
-            read.append((due, _read(engine, due)))
-            done += 1
-            if progress:
-                progress(done, len(pending))
         try:
-            added += _file(engine, read)
+            added += _file(engine, [_read(engine, due) for due in group])
         except CompactError as error:
             log.warning("%s", error)
+        done += len(group)
+        if progress:
+            progress(done, total)
     return added
 
 
 def learn_briefly(engine: Engine, folder: Path | None, seconds: float) -> bool:
-    """For a command that reads a wiki, or all: learns from its ended sessions, with no model. False if time ran out."""
+    """Before one wiki, or all, is read: learns from ended sessions, with no model. False if the time ran out."""
     deadline = time.monotonic() + seconds
 
-    def stop_if_late(batch: Intake) -> None:
-        if time.monotonic() > deadline and batch.done_bytes < batch.total_bytes:
-            raise TimeoutError
+    def is_late() -> bool:
+        return time.monotonic() > deadline
 
-    try:
-        catch_up(engine, on_batch=stop_if_late)
-    except TimeoutError:
-        return False
-    places, is_done = _places(engine), True
-    by_wiki: dict[Path, list[tuple[_Due, _Read]]] = defaultdict(list)
-    for session in (row.session for row in engine.ledger.sessions.all()):
-        with suppress(CompactError):
-            due = folder in (None, places(session.cwd)[0]) and _due(engine, session, places, is_hurried=True)
-            if due and _has_ended(session):
-                if not (is_done := time.monotonic() < deadline):
-                    break
-                by_wiki[due.folder].insert(0, (due, _read(engine, due, is_hurried=True)))
+    catch_up(engine, is_late=is_late)
+    by_wiki: dict[Path, list[_Read]] = defaultdict(list)
+    is_done = not is_late()
+    for row, place in _placed(engine, engine.ledger.sessions.all() if is_done else (), is_quiet=True):
+        if folder in (None, place.folder) and _due(engine, row, place._replace(distils=False)) and _has_ended(row):
+            if not (is_done := not is_late()):
+                break
+            due = _Due(row, place.folder, place.distils and not row.session.parent_id)
+            by_wiki[place.folder].insert(0, _read(engine, due, may_wait=False))
     for read in by_wiki.values():
         _file(engine, read)
     return is_done
 
 
-def _has_ended(session: Session) -> bool:
-    is_quiet = time.time() - session.active_at > _QUIET_SECONDS
-    return is_quiet or adapter_named(session.assistant).is_open(session) is False
+def _row_of(engine: Engine, session: Session) -> SessionRow:
+    if row := engine.ledger.sessions.row(session):
+        return row
+    raise CompactError(f"Session {session.id} is not in the ledger.")
 
 
-def _places(engine: Engine) -> _Places:
+def _has_ended(row: SessionRow) -> bool:
+    is_quiet = time.time() - row.session.active_at > _QUIET_SECONDS
+    return is_quiet or adapter_named(row.session.assistant).is_open(row.session) is False
+
+
+def _place(engine: Engine, cwd: str) -> _Place:
+    settings = engine.config_for(cwd).wiki
+    # A project's file can switch the model off, but not on.
+    distils = settings.distil and engine.config.wiki.distil and engine.config.summariser.kind != "extractive"
+    # A session that does not say where it ran belongs to no project, least of all to the one that we run in.
+    return _Place(wiki_folder(cwd if Path(cwd).is_absolute() else "/unknown", settings.dir), settings.learn, distils)
+
+
+def _placed(
+    engine: Engine, rows: Iterable[SessionRow], *, is_quiet: bool = False
+) -> Iterator[tuple[SessionRow, _Place]]:
+    """Leaves out the projects whose settings cannot be read."""
+
     @cache
-    def place(cwd: str) -> tuple[Path, bool, bool]:
-        settings = engine.config_for(cwd).wiki
-        may_distil = settings.distil and engine.config.wiki.distil and engine.config.summariser.kind != "extractive"
-        # A session that does not say where it ran belongs to no project, least of all the one that we run in.
-        return wiki_folder(cwd if Path(cwd).is_absolute() else "/unknown", settings.dir), settings.learn, may_distil
+    def place_of(cwd: str) -> _Place | None:
+        try:
+            return _place(engine, cwd)
+        except CompactError as error:
+            log.log(logging.DEBUG if is_quiet else logging.WARNING, "%s", error)
+            return None
 
-    return place
-
-
-def _due(engine: Engine, session: Session, places: _Places, *, is_hurried: bool = False) -> _Due | None:
-    row = engine.ledger.sessions.row(session)
-    session = row.session if row else session
-    folder, is_wanted, may_distil = places(session.cwd)
-    due = _Due(session, folder, row.revision if row else 0, may_distil and not session.parent_id)
-    marked = engine.ledger.derived.get("learned", _key(session), _basis(due)) if row else None
-    return (
-        due if is_wanted and (marked is None or (due.may_distil and marked == _MODEL_OWED and not is_hurried)) else None
-    )
+    return ((row, place) for row in rows if (place := place_of(row.session.cwd)))
 
 
-class _Read(NamedTuple):
-    notes: SessionNotes | None
-    mark: bytes = b""
-    distilled_steps: int = 0
+def _due(engine: Engine, row: SessionRow, place: _Place) -> _Due | None:
+    due = _Due(row, place.folder, place.distils and not row.session.parent_id)
+    mark = engine.ledger.derived.get("learned", _key(row.session), _basis(due))
+    return due if place.learns and (mark is None or (due.distils and mark == _MODEL_OWED)) else None
 
 
-def _read(engine: Engine, due: _Due, *, is_hurried: bool = False) -> _Read:
+def _read(engine: Engine, due: _Due, *, may_wait: bool = True) -> _Read:
     from compact.policies.focus_spans import declared_spans
     from compact.wiki.extraction import extract
     from compact.wiki.listings import session_notes
 
     try:
-        history = history_of(engine, due.session)
+        history = history_of(engine, due.row.session)
+        findings = extract(history, [(span.closed_at, span.notes) for span in declared_spans(history.steps)])
     except CompactError as error:
-        log.debug("%s", error)
-        return _Read(None)
-    findings = extract(history, [(span.closed_at, span.notes) for span in declared_spans(history.steps)])
-    distilled = _distil(engine, history) if due.may_distil and not is_hurried else None
+        log.debug("Nothing to learn from: %s", error)
+        return _Read(due)
+    except Exception as error:
+        # One odd transcript must not stop the others.
+        log.warning("Session %s could not be read for the wiki: %r", due.row.session.id, error)
+        return _Read(due)
+    distilled = _distil(engine, history) if due.distils and may_wait else None
     findings += distilled or []
-    is_worth_a_page = findings or (history.steps and not due.session.parent_id)
+    is_worth_a_page = findings or (history.steps and not history.session.parent_id)
     notes = session_notes(history, findings, dict(_epoch_starts(engine, history))) if is_worth_a_page else None
-    if distilled is None:
-        return _Read(notes, _MODEL_OWED if due.may_distil else b"")
-    return _Read(notes, b"", len(history.steps))
+    return _Read(due, notes, None if distilled is None else len(history.steps))
 
 
 def _distil(engine: Engine, history: History) -> list[Finding] | None:
@@ -177,24 +184,25 @@ def _distil(engine: Engine, history: History) -> list[Finding] | None:
     return distilling.believed(reading, written.text)
 
 
-def _file(engine: Engine, read: list[tuple[_Due, _Read]]) -> int:
-    """Sessions of one wiki. They are marked as learned only once their pages are on disk."""
+def _file(engine: Engine, sessions: list[_Read]) -> int:
+    """They share one wiki, and are marked as learned only once their pages are on disk."""
     added = 0
-    if notes := [result.notes for _, result in read if result.notes]:
-        with Wiki(read[0][0].folder).update() as update:
-            for one in notes:
-                update.record(one)
+    if any(read.notes for read in sessions):
+        with Wiki(sessions[0].due.folder).update() as update:
+            for notes in filter(None, (read.notes for read in sessions)):
+                update.record(notes)
         added = update.added
-    derived = engine.ledger.derived
-    derived.put("learned", [(_key(due.session), _basis(due), result.mark) for due, result in read])
-    derived.put(
-        "distilled", [(_key(due.session), "", b"%d" % r.distilled_steps) for due, r in read if r.distilled_steps]
-    )
+    marks, distilled = [], []
+    for due, _, steps in sessions:
+        marks.append((_key(due.row.session), _basis(due), _MODEL_OWED if due.distils and steps is None else b""))
+        distilled += [(_key(due.row.session), "", b"%d" % steps)] if steps else []
+    engine.ledger.derived.put("learned", marks)
+    engine.ledger.derived.put("distilled", distilled)
     return added
 
 
 def _epoch_starts(engine: Engine, history: History) -> Iterator[tuple[int, str]]:
-    """The transcript shows most cuts. Those of the proxy and some plugins are only in the ledger."""
+    """The transcript shows most cuts. Those of the proxy and of some plugins are only in the ledger."""
     records = {record.id: record for record in engine.ledger.cuts.of(history.session)}
     for compaction in history.compactions:
         record = records.pop(compaction.cut_id, None)
@@ -212,4 +220,4 @@ def _key(session: Session) -> str:
 
 
 def _basis(due: _Due) -> str:
-    return f"{EXTRACTION_VERSION} {due.revision} {due.session.active_at} {due.folder} {birth_stamp(due.folder)}"
+    return f"{EXTRACTION_VERSION} {due.row.revision} {due.row.session.active_at} {due.folder} {birth_stamp(due.folder)}"

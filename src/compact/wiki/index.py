@@ -17,7 +17,7 @@ from compact.wiki.findings import Hit, Page
 from compact.wiki.places import cache_dir
 from compact.wiki.query import expression
 from compact.wiki.snippets import snippet
-from compact.wiki.words import indexed, stem
+from compact.wiki.words import indexed, is_unspaced, stem
 
 _FILE_NAME = "index-1.db"
 """The number changes with the schema, and with the way that text is split."""
@@ -63,13 +63,20 @@ class Index:
             with db:
                 db.execute("BEGIN")
                 ranked = db.execute(_RANKED, {"match": match, "label": label, "limit": min(limit, 2**31)}).fetchall()
-                return [_hit(score, *db.execute(_SHOWN, (match, row)).fetchone()) for row, score in ranked]
+                hits = [_hit(score, *db.execute(_SHOWN, (match, row)).fetchone()) for row, score in ranked]
+            return [hit for hit in hits if not _is_chance(hit, query)]
 
         return self._using(run)
 
     def pages(self, label: str = "", *, broken: bool = False) -> list[Page]:
         select = "SELECT page FROM files JOIN pages USING (id) WHERE ?1 IN ('', label)" + " AND broken" * broken
         return self._using(lambda db: [_decode_page(page) for (page,) in db.execute(select, (label,))])
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
 
     def _using(self, action: Callable[[sqlite3.Connection], T], *, fresh: bool = True) -> T:
         """Tries the index as it is, then a new one, then one in memory."""
@@ -86,9 +93,7 @@ class Index:
                 try:
                     return attempt(self._file)
                 except (sqlite3.DatabaseError, OSError, msgspec.DecodeError) as error:
-                    if self._connection:
-                        self._connection.close()
-                    self._connection = None
+                    self.close()
                     if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_BUSY:
                         break
                     for suffix in ("-wal", "-shm", ""):
@@ -164,6 +169,12 @@ def _connect(file: Path | None) -> sqlite3.Connection:
 
 def _is_known(db: sqlite3.Connection, word: str) -> bool:
     return db.execute("SELECT 1 FROM words WHERE words MATCH ? LIMIT 1", (f'"{word}"',)).fetchone() is not None
+
+
+def _is_chance(hit: Hit, query: str) -> bool:
+    """One character in common with a longer Chinese query says nothing."""
+    is_one_character = hit.matched_words == 1 and any(is_unspaced(hit.snippet[start]) for start, _ in hit.spans)
+    return is_one_character and sum(map(is_unspaced, set(query))) > 2
 
 
 def _hit(score: float, stored: bytes, text: str, highlighted: str) -> Hit:

@@ -17,7 +17,7 @@ def wiki_folder(cwd: Path | str, inside: str = "") -> Path:
     if not inside or not project.is_dir():
         name = re.sub(r"[^\w.-]+", "-", project.name).strip(".-")[:40] or "root"
         return wikis_dir() / f"{name}-{_short_hash(project, 3)}"
-    folder = Path(os.path.realpath(project / inside))
+    folder = Path(os.path.realpath(project / inside)) if inside.isprintable() else project
     if inside.startswith("~") or project not in folder.parents or ".git" in _parts_below(project, folder):
         raise CompactError(f"wiki.dir must name a folder inside {project}, such as docs/wiki. It is {inside!r}.")
     return folder

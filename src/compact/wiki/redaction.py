@@ -48,7 +48,7 @@ _ASSIGNED = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _SPOKEN = re.compile(
-    rf"""((?:{_NAME}|\bbearer|\bkey)(?:\ (?:for|of|to)(?:\ [\w.-]{{1,30}}){{1,4}}?)?(?:\ (?:is|was|to))?:?\ ["'`]?
+    rf"""((?:{_NAME}|\bbearer|\bkey)(?:(?:\ (?:for|of|to)(?:\ [\w.-]{{1,30}}){{1,4}}?)?\ (?:is|was|to))?:?\ ["'`]?
     |(?:密[码碼钥鑰]|秘钥|口令|令牌|凭[证据]|憑證|金鑰|パスワード|{_NAME})
     \ ?(?:[是为為用は:：=]|改成|设为){{0,2}}\ ?["'`“「]?(?<![A-Za-z_.-]))
     ({_BARE}{{6,}})""",
@@ -80,7 +80,8 @@ def _mask_assigned(found: re.Match[str]) -> str:
 
 def _mask_spoken(found: re.Match[str]) -> str:
     value = found[2].rstrip(".!?:")
-    is_named_password = _PASSWORD.search(found[1]) and (not found[1].isascii() or re.search(r"\d|\w[!@#$%^*]", value))
+    is_marked = not found[1].isascii() or re.search(r" is [\"'`]$", found[1])
+    is_named_password = _PASSWORD.search(found[1]) and (is_marked or re.search(r"\d|\w[!@#$%^*]", value))
     is_key = _looks_random(value) and len(value) >= 12 and not re.search(r"\.[a-z]{1,4}(?::\d+)?$", value)
     if _PLACEHOLDER.search(value) or not (is_named_password or is_key):
         return found[0]

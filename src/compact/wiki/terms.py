@@ -30,8 +30,8 @@ def terms_of(text: str, given: Iterable[str] = ()) -> tuple[str, ...]:
     """`given` ones come first. A text that names nothing gets its key phrases."""
     prose = CODE_SPAN.sub(" . ", text)
     spans = (span[2] for span in CODE_SPAN.finditer(text))
-    named = [*given, *spans, *PATH.findall(prose), *SYMBOL.findall(prose)]
-    terms = [term.strip() for term in named if 2 < len(term.strip()) <= _MAX_TERM_CHARS and "REDACTED" not in term]
+    named = [*given, *(span for span in spans if len(span) > 2), *PATH.findall(prose), *SYMBOL.findall(prose)]
+    terms = [term.strip() for term in named if 0 < len(term.strip()) <= _MAX_TERM_CHARS and "REDACTED" not in term]
     if not terms:
         phrases = (phrase.strip(" '’-") for phrase in _PHRASE_BREAK.split(prose.lower()))
         terms = sorted((phrase for phrase in phrases if 1 < len(phrase) <= 40), key=len, reverse=True)[:3]

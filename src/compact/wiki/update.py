@@ -36,7 +36,7 @@ _DISPUTABLE = ("rule", "decision", "fact")
 def updating(folder: Path, index: Index) -> Iterator["Update"]:
     try:
         with FileLock(private_dir(cache_dir(folder)) / "lock", timeout=_LOCK_SECONDS, mode=0o600):
-            private_dir(folder)
+            _remove_drafts(private_dir(folder))
             index.refresh()
             update = Update(folder, index.pages())
             yield update
@@ -128,7 +128,7 @@ class Update:
         """The user's later word replaces an earlier one, as does a later decision. Otherwise both sides stand."""
         for other in [other for other in self._pages.values() if other.label in _DISPUTABLE and other is not page]:
             page = self._pages[page.path]
-            if page.label not in _DISPUTABLE or other.status == "superseded" or page.id in other.contested_by:
+            if page.label not in _DISPUTABLE or other.status == "superseded":
                 continue
             if not (matter := dispute(self._claim_of(page.statement), self._claim_of(other.statement))):
                 continue
@@ -141,6 +141,8 @@ class Update:
                     self._edit(newer, writing.relating(newer, "Supersedes", older))
             else:
                 for one, rival in ((older, newer), (newer, older)):
+                    if rival.id in one.contested_by or (one.label == "rule" and rival.evidence != "user-stated"):
+                        continue
                     side = f"{rival.evidence or 'written by hand'}, {rival.date[:10] or 'undated'}"
                     said = "" if rival.statement == rival.title else f" It says: {inline(clip(rival.statement, 300))}"
                     remark = f" ({side}). In dispute: {inline(matter)}.{said}"
@@ -202,6 +204,13 @@ class Update:
         counts = Counter((verb, "session" if what.startswith("session") else "finding") for verb, what in self._changes)
         subject = ", ".join(f"{verb.lower()} {n} {noun}{'s' * (n > 1)}" for (verb, noun), n in counts.items())
         return "\n".join([subject.capitalize() or "Keep edits", "", *map(" ".join, self._changes[:200])])
+
+
+def _remove_drafts(folder: Path) -> None:
+    """Those that `replace_file` left when its process was killed."""
+    for place in ("", ".compact", "findings", "sessions"):
+        for draft in (folder / place).glob(".*.????????.tmp"):
+            draft.unlink()
 
 
 def _fit_to_store(finding: Finding) -> Finding:

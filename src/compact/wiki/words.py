@@ -60,7 +60,7 @@ def split(text: str) -> tuple[list[str], list[str]]:
     words: list[str] = []
     wholes: list[str] = []
     for name in _NAME.findall(fold(unicodedata.normalize("NFKC", text))):
-        if name.isalnum() and (len(name) == 1 or name.islower() or not name.isascii()):
+        if name.isalnum() and (len(name) == 1 or name[1:].islower() or not name.isascii()):
             words.append(name.lower())
             continue
         parts = _PART.findall(name) if name.isascii() else re.findall(_LETTERS, name)
@@ -77,4 +77,4 @@ def indexed(text: str) -> str:
 
 def stem(word: str) -> str:
     """Rough, for comparing statements. The index has its own stemmer."""
-    return re.sub(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s)$", "", word)
+    return re.sub(r"(?<=[a-z]{2})([b-z])\1$", r"\1", re.sub(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s)$", "", word))

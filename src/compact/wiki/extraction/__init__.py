@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from compact.history.steps import History
 from compact.wiki.claims import claim_of
-from compact.wiki.extraction import commands, commits, explanations, fixes, rules, summaries
+from compact.wiki.extraction import commands, commits, explanations, fixes, notes, rules, summaries
 from compact.wiki.extraction.reading import Reading
 from compact.wiki.extraction.runs import runs_of
 from compact.wiki.findings import Finding
 
+_LONG_SESSION_STEPS = 50
 _RETOLD_SHARE = 0.55
 
 
@@ -20,7 +21,9 @@ def extract(history: History, lessons: Iterable[summaries.Lesson] = ()) -> list[
     if history.session.parent_id:
         # A subagent has no user, and what it reports comes up again in its parent.
         return _each_once(told)
-    told += [*summaries.from_native(reading), *explanations.findings(reading)]
+    told += [*summaries.from_native(reading), *notes.findings(reading), *explanations.findings(reading)]
+    if not told and len(history.steps) >= _LONG_SESSION_STEPS:
+        told += explanations.behaviours(reading)
     return [*rules.findings(reading), *_each_once(told), *commands.findings(reading, runs)]
 
 

@@ -4,24 +4,25 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from compact.wiki.extraction.cues import cue
 from compact.wiki.extraction.reading import Reading
 from compact.wiki.extraction.runs import Run, bare
 from compact.wiki.findings import Finding
-from compact.wiki.markup import code, one_line
+from compact.wiki.markup import code
 
 _DOES = {"test": "Run the tests", "lint": "Run the static checks", "types": "Check types", "build": "Build"}
 _MAX_COMMAND_CHARS = 100
 _NARROW = re.compile(
     r"\.\w{1,4}(?:\s|$|:)|::| -(?:run|k|t|m(?! pytest| unittest)|bench|o)\b|[\"'$*~]|\s/|\./\w|REDACTED|"
-    r"--(?:help|version|collect-only|grep|test-name|watch|fix|write|dry-run|no-config|seed)"
+    r"--(?:help|version|collect-only|markers|list|grep|test-name|watch|fix|write|dry-run|no-config|seed)"
 )
+_TOOLCHAIN_DEFAULT = re.compile(r"go (?:build|vet) \./\.\.\.|(?:cargo|swift|zig|dotnet) (?:build|check)|mix compile")
 _NOISE = re.compile(
-    r"^(?:env |time |timeout \d+\w? |\w+=/\S*tmp\S* )+| (?:-v+|-q+|-x|-s|--verbose|--quiet|--silent|-count=1|--tb=\w+|--no-header|-timeout[ =]\w+)(?=\s|$)"
+    r"^(?:env |time |timeout \d+\w? |\w+=/\S*tmp\S* )+"
+    r"| (?:-v+|-q+|-x|-s|--verbose|--quiet|--silent|-count=1|--tb=\w+|--no-header|-timeout[ =]\w+)(?=\s|$)"
 )
-_SCRIPT = re.compile(r"^[>$] (?!\S+@)(\w[^\n]{3,120})$", re.MULTILINE)
-_RESULT = re.compile(
-    r"^.*(?:\d+ pass|\d+ tests|^ok\s|0 issues|checks passed|[Cc]hecked \d+|built in|0 errors).*$", re.MULTILINE
-)
+_SCRIPT = re.compile(r"(?m)^[>$] (?!\S+@)(\w[^\n]{3,120})$")
+_RESULT = cue(r"\d+ pass\w* | \d+ tests | ^ok | 0 issues | 0 errors | checks passed | checked \d+ | built in")
 
 
 def findings(reading: Reading, runs: list[Run]) -> Iterator[Finding]:
@@ -37,7 +38,7 @@ def findings(reading: Reading, runs: list[Run]) -> Iterator[Finding]:
         title = f"{does} with {code(chosen)}" + (f" in {code(folder)}" if folder else "")
         output = reading.text(run.output) if run.is_alone else ""
         script = _SCRIPT.search(output[:500]) if re.match("npm|pnpm|yarn|bun", chosen) else None
-        result = one_line(_RESULT.findall(output)[-1]).strip("= ") if _RESULT.search(output) else ""
+        result = next((line for line in reversed(output.splitlines()) if _RESULT.search(line[:300])), "").strip("= ")
         yield Finding(
             label="command",
             title=title,
@@ -48,5 +49,8 @@ def findings(reading: Reading, runs: list[Run]) -> Iterator[Finding]:
 
 
 def _is_general(command: str, folder: str) -> bool:
+    """Not for one test or one machine, and not what anyone who knows the language would type."""
     arguments = bare(command).partition(" ")[2]
+    if _TOOLCHAIN_DEFAULT.fullmatch(command):
+        return False
     return len(command) <= _MAX_COMMAND_CHARS and not _NARROW.search(f" {arguments}") and "tmp" not in folder + command

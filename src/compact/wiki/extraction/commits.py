@@ -1,74 +1,97 @@
-"""Commit messages that say why. They were written for a reader who was not there, which is what a finding needs."""
+"""Commit messages and pull requests that say why. They were written for a reader who was not there, as findings are."""
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 
 from compact.history.tools import command_of
 from compact.wiki.extraction import prose
+from compact.wiki.extraction.cues import cue
 from compact.wiki.extraction.reading import Reading
 from compact.wiki.findings import Finding
 from compact.wiki.markup import one_line
 from compact.wiki.words import fold
 
-_MAX_COMMITS = 8
-_MAX_BODY_CHARS = 900
-_COMMIT = re.compile(r"\bgit (?:-[Cc] \S+ )*commit\b")
-_HEREDOC = re.compile(r"[^\n]*<<-?\s*['\"]?(\w+)['\"]?[^\n]*\n(.*?)\n\s*\1\b", re.DOTALL)
-_MESSAGE_OPTION = re.compile(r"""\s(?:-a?m|--message)[ =]("(?:[^"\\]|\\.)*"|'[^']*')""", re.DOTALL)
-_KIND = re.compile(r"(\w+)(?:\(([^)]*)\))?!?: ")
-_CHORE = re.compile(
-    r"(?i)^(?:docs?|tests?|chore|style|wip|bump|release|merge|revert)\b|\b(?:review|feedback|follow-?ups?|nits?|typos?|comments?|lint|gofmt|tests?|coverage|clean ?up|tidy)\b"
-)
-_DEFECT = re.compile(
-    r"(?i)\b(?:fail(?:ed|s|ing)|broke\w*|crash\w*|bug|race|leak\w*|regress\w*|silently|wrong\w*|incorrect\w*|rejected|dropped|"
-    r"missed|never|hang\w*|caus(?:ed|ing))\b|失败|错误|导致"
-)
-_ASIDE = re.compile(
-    r"(?i)(?:co-authored-by|signed-off-by|generated with|🤖|refs?\b|closes|fixes #|tests?\b|verified|adds? (?:a )?(?:\w+ )?tests?|[\w-]+: \S+$)"
-)
+_MAX_MESSAGES = 8
+_MAX_PER_SCOPE = 2
+_MAX_BODY_CHARS = 1_000
+_PUBLISHING = re.compile(r"\bgit (?:-[Cc] \S+ )*commit\b|\bgh pr create\b")
+_HEREDOC = re.compile(r"""(?s)(?:"\$\(cat )?<<-?\s*['"]?(\w+)['"]?[^\n]*\n(.*?)\n\s*\1\b""")
+_TEXT_OPTION = re.compile(r"""(?s)\s(?:-a?m|--message|--title|--body)[ =]("(?:[^"\\]|\\.)*"|'[^']*')""")
+_PREFIX = re.compile(r"(?i)(?:fix|feat|refactor|perf|build|ci)(?:\(([^)]*)\))?!?: ")
+_CHORE = cue(r"""
+    ^(?:docs?|tests?|chore|style|wip|bump|release|merge|revert|cover|pin remaining) | review | feedback | follow-?ups?
+    nits? | typos? | comments? | lint | gofmt | tests? | coverage | clean ?up | tidy | polish
+""")
+_DEFECT = cue(r"""
+    fail(?:ed|s|ing) | broke\w* | crash\w* | bug | race | leak\w* | regress\w* | silently | wrong\w* | incorrect\w*
+    reject(?:ed|s) | dropped | missed | never | hang\w* | caus(?:ed|ing) | 失败 | 错误 | 导致
+""")
+_ASIDE = cue(r"""
+    co-authored-by | signed-off-by | generated with | refs?:? # | closes | fixes # | [\w-]+: \S+$ | \[[ x]\]
+    tests? | test plan | testing | verif\w+ | validation | (?:adds?|new) (?:a )?(?:\w+ )?tests?
+""")
+_WHO_NOTICED = cue(r"[\w ]{0,20}(?:review|bugbot)[\w ]{0,24}?(?:flagged (?:that|this[\w ]* —)|:)\s*")
 
 
 def findings(reading: Reading) -> Iterator[Finding]:
     found: dict[str, Finding] = {}
-    for index, step in enumerate(reading.steps):
-        for call in step.calls:
-            command = command_of(call)
-            if call.result and not call.result.is_error and (commit := _COMMIT.search(command)):
-                subject, _, body = reading.text(_message(command[commit.end() :])).strip().partition("\n")
-                if finding := _finding(reading, index, subject, body):
-                    found[finding.title] = finding
-    yield from list(found.values())[:_MAX_COMMITS]
+    for index, call in reading.calls:
+        command = command_of(call)
+        if call.result and not call.result.is_error and (publishing := _PUBLISHING.search(command)):
+            subject, _, body = reading.text(_message(command[publishing.end() :])).strip().partition("\n")
+            if finding := _finding(reading, index, subject, body):
+                found[finding.title] = finding
+    # A long row of commits to one part is that part being polished.
+    seen = Counter[str]()
+    for title, finding in list(found.items())[:_MAX_MESSAGES]:
+        seen[scope := title.partition(": ")[0]] += 1
+        if seen[scope] <= _MAX_PER_SCOPE:
+            yield finding
 
 
 def _message(arguments: str) -> str:
-    if heredoc := _HEREDOC.match(arguments):
-        return heredoc[2]
-    quoted = _MESSAGE_OPTION.findall(arguments.partition(" && git ")[0])
-    return "\n\n".join(shlex.split(text)[0].replace("\\`", "`") for text in quoted)
+    heredoc = _HEREDOC.search(arguments)
+    if heredoc and re.search(r"&& (?:git|gh) ", arguments[: heredoc.start()]):
+        heredoc = None
+    options = re.split(r"&& (?:git|gh) ", arguments[: heredoc.start() if heredoc else None])[0]
+    quoted = [shlex.split(text)[0].replace("\\`", "`") for text in _TEXT_OPTION.findall(options)]
+    return "\n\n".join([*quoted, heredoc[2] if heredoc else ""]).replace("\\n", "\n")
 
 
 def _finding(reading: Reading, index: int, subject: str, body: str) -> Finding | None:
-    kept: list[str] = []
-    for passage in prose.passages(body.replace("__", r"\_\_").replace("*", r"\*").replace("\n\\* ", "\n- ")):
-        if sum(map(len, kept)) + len(passage.text) > _MAX_BODY_CHARS:
-            break
-        if not _ASIDE.match(passage.text):
-            kept.append(passage.text)
-    while kept and kept[-1].endswith((":", "：")):
-        kept.pop()
-    text = fold(" ".join(kept))
-    kind = _KIND.match(subject)
-    is_fix = re.match(r"(?i)fix|修", subject) or _DEFECT.search(fold(kept[0] if kept else ""))
-    says_why = prose.REASON.search(text) or (is_fix and _DEFECT.search(text))
-    if _CHORE.search(subject) or not says_why or prose.length(text) < 60:
+    kept = list(_substance(body))
+    text = fold(" ".join(passage.text for passage in kept))
+    if not kept or _CHORE.search(subject) or prose.length(text) < 60:
+        return None
+    is_fix = re.match(r"(?i)fix|修", subject) or (not kept[0].depth and _DEFECT.search(fold(kept[0].text)))
+    is_change_log = all(passage.depth for passage in kept) and len(kept) > 4
+    if is_change_log or not (prose.REASON.search(text) or (is_fix and _DEFECT.search(text))):
         return None
     title = one_line(re.sub(r" \([^)]*\d[^)]*\)$", "", subject))
-    if kind and kind[1].lower() in ("fix", "feat", "refactor", "perf", "build", "ci"):
-        title = f"{kind[2]}: {title[kind.end() :]}" if kind[2] else prose.capitalised(title[kind.end() :])
+    if prefix := _PREFIX.match(title):
+        title = f"{prefix[1]}: {title[prefix.end() :]}" if prefix[1] else prose.capitalised(title[prefix.end() :])
     return Finding(
-        label="fix" if is_fix else "decision",
+        label="fix" if is_fix and not re.match(r"(?i)feat|add", subject) else "decision",
         title=title,
-        statement="\n\n".join(kept),
+        statement=prose.joined(kept),
         source=reading.source(index, "agent-claimed", subject),
     )
+
+
+def _substance(body: str) -> Iterator[prose.Passage]:
+    # In a commit message a star is more often a glob than emphasis.
+    room = _MAX_BODY_CHARS
+    for passage in prose.passages(re.sub(r"`[^`\n]*`|(__|(?<=[/._])\*|\*(?=[./]))", _escaped, body)):
+        if _ASIDE.match(passage.text) or _ASIDE.match(passage.heading):
+            continue
+        text = passage.text[noticed.end() :] if (noticed := _WHO_NOTICED.match(passage.text)) else passage.text
+        if (room := room - len(text)) < 0:
+            return
+        if text:
+            yield prose.Passage(prose.capitalised(text), depth=passage.depth)
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return "".join(f"\\{char}" for char in found[1]) if found[1] else found[0]

@@ -1,124 +1,239 @@
-"""What the agent explained in its answers: causes, choices, traps and what is still open."""
+"""What the agent explained to the user: what was wrong and what cured it, how things work, and what is still open."""
 
 import re
 from collections.abc import Iterator
+from itertools import islice, pairwise, takewhile
 
 from compact.wiki.extraction import prose
+from compact.wiki.extraction.cues import cue
+from compact.wiki.extraction.prose import Passage
 from compact.wiki.extraction.reading import Reading
 from compact.wiki.findings import Finding, Label
+from compact.wiki.markup import clip, code
+from compact.wiki.words import fold
 
-_STEPS_PER_FINDING = 40
-_FEWEST, _MOST = 2, 6
-_MAX_STATEMENT_CHARS = 550
-_MIN_SCORE = 4
+_MAX_DIAGNOSES = 5
+_MAX_FACTS = 4
+_MAX_DEFECTS = 2
+_MAX_BEHAVIOURS = 2
+_MAX_PART_CHARS = 650
+_MAX_FILES = 4
 
-
-def _pattern(text: str) -> re.Pattern[str]:
-    return re.compile(text, re.IGNORECASE)
-
-
-_PREFACE = _pattern(
-    r"(?:(?:the )?(?:real |actual |underlying |key |main )?(?:root cause|cause|issue|problem|bug|catch|gotcha|caveat|takeaway|"
-    r"insight|lesson|note|reason|important|decision|why)(?: (?:is|was)(?: that|:)|:)|note that|it turns out(?: that)?|"
-    r"(?:根本原因|根因|原因|问题|注意)(?:是|在于|[:：]))\s*"
+_CAUSE_HEADING = cue(
+    r"root cause | what (?:was|went) (?:actually )?wrong | ^(?:the )?(?:cause|bug|problem|issue):?$ | 根因"
 )
-_CAUSE = _pattern(
-    r"root cause|\b(?:issue|problem|bug|cause|culprit)(?: is| was|:)|caused by|\b(?:fail|crash|broke|break|hang)\w*\b.{0,60}\bbecause|根因|原因"
+_CAUSE = cue(r"""
+    root cause(?::| is| was) | ^the (?:real |actual )?(?:issue|problem|bug|cause|culprit)(?: is| was|:) | caused by
+    (?:fail|crash|broke|break|hang)\w*\b.{0,80}\bbecause | 根因 | 根本原因 | 原因是
+""")
+_CURE_HEADING = cue(r"^(?:the )?(?:fix|solution|workaround) | what (?:I )?changed | ^changes | 修复 | 修法")
+_CURE = cue(
+    r"(?:the )?(?:fix|solution|workaround)(?: is| was|:) | fixed (?:it )?by | I (?:fixed|changed|replaced|switched)"
 )
-_CURE = _pattern(r"(?:the )?(?:fix|solution|workaround)(?: is| was|:)|fixed (?:it )?by|\bnow \w+s\b|修复|改为|改成")
-_CHOICE = _pattern(
-    r"\b(?:chose|decided|opted|went with|deliberately|intentionally|by design|on purpose)\b|刻意|决定|选择|故意"
+_COMPLAINT = cue(r"""
+    still | again | same (?:error|issue|problem) | (?:doesn't|does not|didn't|did not|not) (?:work|help|fix)\w*
+    ^no | ^nope | wrong | revert | undo | broke\w* | 还是 | 仍然 | 不对 | 不行
+""")
+_CHOICE = cue("""
+    chose | decided | opted | went with | deliberately | intentionally | on purpose
+    刻意 | 故意 | (?:决定|选择)(?:[使采改]?用|不)
+""")
+_OWN_ACT = re.compile(
+    r"^(?:I|We) (?=chose|decided|opted|went with|tried|deliberately|intentionally)|^我们?(?=决定|选择|试)"
 )
-_DEAD_END = _pattern(
-    r"\b(?:tried|trying|attempt\w*|\w+ing)\b.{5,150}\b(?:did not|didn['’]t|does not|doesn['’]t) (?:work|help)|\bdead.end\b|\bruled out\b|行不通|试过.*(?:没用|无效|不行)"
-)
-_TRAP = _pattern(
-    r"\b(?:only|never|always|must|cannot|can['’]t|requires?|silently|unless|(?:does|do|is|are)(?: not|n['’]t)|by default|defaults? to|"
-    r"falls? back|ignores?|instead of|rather than)\b|只[有会能在]|不会|必须|不支持|默认|预设"
-)
-_OPEN = _pattern(
-    r"open questions?|unresolved|(?:remains?|still) (?:unknown|unclear|unexplained)|known (?:issue|limitation)s?|未解决|待确认"
-)
-_NOT_YET_TRUE = _pattern(
-    r"\b(?:plan|options?|propos\w+|next|suggest\w*|recommend\w*|todo|would|could|should|if|either|possib\w+|theor\w+|hypothes\w+|findings?|verif\w+|tests?|validation|steps?)\b|建议|方案"
-)
-_REPORT = _pattern(
-    r"(?:\w+ed|add|use|make|keep|run|set|drop|move|remove|update|create|replace|change|check|fix|built|ran|kept|left|made|wrote|new|all|high|medium|low|P\d)\b|\W*\[?P\d|[^`]{0,40}\(new\)"
-)
-_OWN_CHOICE = re.compile(r"(?:I|We) (?=chose|decided|opted|went with|tried)")
+_DEAD_END = cue(r"""
+    (?:tried|attempt\w*|^\w+ing)\b.{5,150}\b(?:did|does)(?: not|n't) (?:work|help) | dead.end | ruled out
+    行不通 | 试[过了].*(?:没用|无效|不行)
+""")
+_MAP = cue(r"lives? in | entry ?point | (?:is|are) (?:defined|stored|configured|implemented|generated) (?:in|by|from)")
+_NEW_BEHAVIOUR = cue(r"now (?!pass)(?:\w+s|\w+ed)\b.*\b(?:instead of|rather than|so|only|no longer)")
+_PRESENT_TENSE = cue(r"""
+    (?!removed|added|updated|changed|fixed|moved|replaced|created).*\bnow (?!pass)\w+s(?! (?:that|this|it)\b)
+    [^-—:]*\b(?:emits?|resolves?|rejects?|returns?|defaults? to|requires?|accepts?)
+""")
+_SEVERITY = cue(r"\[?(?:critical|high|medium|P[0-2])(?:\]|:| —)\s*")
+_REVIEW_COMMENT = re.compile(r'''::code-comment\{title="([^"]+)" body="([^"]+)" file="([^"]+)"''')
+_OPEN = cue(r"""
+    open questions? | unresolved | (?:remains?|still) (?:unknown|unclear|unexplained) | known (?:issue|limitation)s?
+    未解决 | 待确认
+""")
+_UNDECIDED = cue("[?？] | whether | should | unclear | unknown | not | 是否")
+_NOT_YET_TRUE = cue(r"""
+    plan | options? | propos\w+ | next | suggest\w* | recommend\w* | todo | would | could | should | if | either
+    possib\w+ | theor\w+ | hypothes\w+ | findings? | review | verif\w+ | tests? | validation | steps? | 建议 | 方案
+""")
+_WORK_REPORT = cue(r"""
+    \w+ed | add | use | make | keep | run | set | drop | move | remove | update | create | replace | change | check
+    fix | built | ran | kept | left | made | wrote | new | all | high | medium | low | P\d | problem | solution | files
+    a (?:tiny|small|quick) | `\w+` helper | coverage | the [\w ]{0,20}tests? | .*`Test\w+`
+""")
 
 
 def findings(reading: Reading) -> Iterator[Finding]:
-    scored: list[tuple[float, Finding]] = []
-    for index, step in enumerate(reading.steps):
-        is_answer = not step.calls
-        if prose.length(step.text) < 50 or not (is_answer or _CAUSE.search(step.text) or "★ Insight" in step.text):
+    diagnoses: list[Finding] = []
+    facts: list[tuple[float, Finding]] = []
+    answers = _answers(reading)
+    for before, answer in pairwise([-1, *answers]):
+        if not _is_disputed(reading, answer):
+            diagnoses += filter(None, [_diagnosis(reading, before + 1, answer)])
+            asides = [index for index in range(before + 1, answer) if "★ Insight" in reading.steps[index].text]
+            facts += (fact for index in (*asides, answer) for fact in _facts(reading, index))
+    yield from diagnoses[-_MAX_DIAGNOSES:]
+    yield from (fact for _, fact in sorted(facts, key=lambda pair: -pair[0])[:_MAX_FACTS])
+    if answers and answers[-1] == len(reading.steps) - 1:
+        yield from _questions(reading, answers[-1])
+        yield from islice(_defects(reading, answers[-1]), _MAX_DEFECTS)
+
+
+def behaviours(reading: Reading) -> Iterator[Finding]:
+    """How the code behaves since the session changed it. These say least: they are for when nothing else was found."""
+    found = []
+    for before, answer in pairwise([-1, *_answers(reading)]):
+        if any(before < change.index < answer for change in reading.changes) and not _is_disputed(reading, answer):
+            for passage in _passages(reading, answer):
+                text = prose.settled_start(passage.text, _MAX_PART_CHARS)
+                names = prose.anchors(text)
+                is_clear = passage.depth and names and prose.length(text) >= 90 and not prose.dangles(text)
+                if is_clear and _PRESENT_TENSE.match(text) and not _was_changed_since(reading, answer, names):
+                    source = reading.source(answer, "agent-claimed", text)
+                    found.append(Finding(label="fact", title=prose.headline(text), statement=text, source=source))
+    yield from found[-_MAX_BEHAVIOURS:]
+
+
+def _answers(reading: Reading) -> list[int]:
+    """The steps that end a turn."""
+    return [index for index, step in enumerate(reading.steps) if not step.calls and step.text]
+
+
+def _is_disputed(reading: Reading, answer: int) -> bool:
+    replies = (message.text for message in reading.steps[answer].after if message.origin == "user")
+    return any(_COMPLAINT.search(fold(reply[:120])) for reply in replies)
+
+
+def _diagnosis(reading: Reading, first: int, answer: int) -> Finding | None:
+    """The last cause named in a turn that changed files. Earlier ones were guesses."""
+    changes = [change for change in reading.changes if first <= change.index <= answer]
+    for index in range(answer, first - 1, -1) if changes else ():
+        passages = _passages(reading, index)
+        start = next((n for n, passage in enumerate(passages) if _names_cause(passage)), None)
+        if start is None:
             continue
-        passages = prose.passages(reading.text(step.text))
-        for number, passage in enumerate(passages):
-            if _OPEN.search(f"{passage.heading} {passage.text[:80]}"):
-                if index == len(reading.steps) - 1:
-                    yield from _question(reading, index, passage)
-            elif found := _explanation(reading, index, passage, passages[number + 1 : number + 4]):
-                # What is said late has outlived more corrections.
-                scored.append((found[0] + is_answer + index / len(reading.steps), found[1]))
-    scored.sort(key=lambda pair: -pair[0])
-    room = min(_FEWEST + len(reading.steps) // _STEPS_PER_FINDING, _MOST)
-    yield from (finding for score, finding in scored[:room] if score >= _MIN_SCORE)
-
-
-def _explanation(
-    reading: Reading, index: int, passage: prose.Passage, later: list[prose.Passage]
-) -> tuple[float, Finding] | None:
-    said = prose.without_opener(passage.text)
-    text = said[preface.end() :] if (preface := _PREFACE.match(said)) else said
-    is_own_choice = _OWN_CHOICE.match(text)
-    statement = prose.capitalised(prose.settled_start(_OWN_CHOICE.sub("", text, 1), _MAX_STATEMENT_CHARS))
-    if prose.length(statement) < 60 or prose.dangles(statement) or _NOT_YET_TRUE.search(passage.heading):
-        return None
-    words, names = prose.words_only(statement), prose.anchors(statement)
-    is_cause = _CAUSE.search(f"{passage.heading} {said[: len(said) - len(text)]} {words}")
-    if not (is_own_choice or is_cause) and (_REPORT.match(statement) or not re.search(r"[.。)`]$", statement)):
-        return None
-    has_reason = prose.REASON.search(words)
-    label: Label = "fact"
-    if _DEAD_END.search(words):
-        label = "dead-end"
-    elif _CHOICE.search(words) and has_reason:
-        label = "decision"
-    elif is_cause and (cure := _cure(text[len(statement) :], statement, later)) is not None:
-        label, statement = "fix", f"{statement}\n\n{cure}".strip()
-    if not (names or label != "fact") or not (has_reason or is_cause or label != "fact"):
-        return None
-    score = (
-        2 * bool(is_cause or label != "fact") + bool(has_reason) + bool(_TRAP.search(words)) + min(len(names), 3) / 2
-    )
-    source = reading.source(index, "agent-claimed", prose.sentences(said)[0])
-    return score, Finding(label=label, title=prose.headline(statement), statement=statement, source=source)
-
-
-def _cure(rest: str, statement: str, later: list[prose.Passage]) -> str | None:
-    """Empty if the statement has it already, and None if none was given."""
-    if _CURE.search(prose.words_only(statement)):
-        return ""
-    for text in (*prose.sentences(rest), *(passage.text for passage in later)):
-        if _CURE.match(text) or re.match(r"I (?:fixed|changed|replaced|added|switched)\b", text):
-            return prose.capitalised(prose.settled_start(text.removeprefix("I "), 300)) or None
-    for passage in later:
-        if re.fullmatch(r"(?i)(?:the )?(?:fix|solution):?", passage.heading):
-            return prose.settled_start(passage.text, 300) or None
+        cause = _part(passages, start)
+        files = list(
+            dict.fromkeys(p for change in changes if index in (answer, *range(change.index + 1)) for p in change.paths)
+        )
+        is_clear = prose.length(cause) >= 60 and prose.anchors(cause) and not prose.dangles(cause)
+        if not is_clear or _WORK_REPORT.match(cause) or all(map(prose.is_test_file, files)):
+            return None
+        told = passages[start + 1 :] if index == answer else _passages(reading, answer)
+        cure = next((text for n, passage in enumerate(told) if _names_cure(passage) and (text := _part(told, n))), "")
+        # Without a word on the cure, a cause from the middle of a long turn cannot be tied to an edit.
+        if not cure and ((index != answer and answer - index > 10) or not 0 < len(files) <= _MAX_FILES):
+            return None
+        changed = f"Changed: {', '.join(map(code, files))}." if 0 < len(files) <= _MAX_FILES else ""
+        return Finding(
+            label="fix",
+            title=prose.headline(cause.partition("\n")[0]),
+            statement="\n\n".join(filter(None, (cause, cure, changed))),
+            source=reading.source(index, "agent-claimed", prose.sentences(cause)[0]),
+        )
     return None
 
 
-def _question(reading: Reading, index: int, passage: prose.Passage) -> Iterator[Finding]:
+def _passages(reading: Reading, index: int) -> list[Passage]:
+    return prose.passages(reading.text(reading.steps[index].text))
+
+
+def _names_cause(passage: Passage) -> bool:
+    said = prose.words_only(prose.without_opener(passage.text))
+    return bool(
+        _CAUSE.search(said) or any(_CAUSE_HEADING.search(fold(text)) for text in (passage.heading, passage.lead))
+    )
+
+
+def _names_cure(passage: Passage) -> bool:
+    said = prose.words_only(prose.without_opener(passage.text))
+    return bool(_CURE.match(said) or any(_CURE_HEADING.search(fold(text)) for text in (passage.heading, passage.lead)))
+
+
+def _part(passages: list[Passage], start: int) -> str:
+    """A passage with the list that belongs to it, as far as that is settled."""
+    first = passages[start]
+    items = takewhile(lambda item: item.depth >= max(first.depth, 1), passages[start + 1 :])
+    kept, room = [], _MAX_PART_CHARS
+    for passage in (first, *items) if first.text.endswith((":", "：")) or first.depth else (first,):
+        text = prose.settled_start(prose.without_preface(passage.text).removeprefix("I "), room)
+        if text:
+            kept.append(Passage(prose.capitalised(text), depth=passage.depth))
+            room -= len(text)
+    return prose.joined(kept)
+
+
+def _facts(reading: Reading, index: int) -> Iterator[tuple[float, Finding]]:
+    """Each with a score. What is said late has outlived more corrections."""
+    for passage in _passages(reading, index):
+        text, is_own_act = _OWN_ACT.subn("", prose.without_preface(passage.text))
+        statement = prose.capitalised(prose.settled_start(text, _MAX_PART_CHARS))
+        if not statement or prose.dangles(statement) or _NOT_YET_TRUE.search(passage.heading):
+            continue
+        words, names = prose.words_only(statement), prose.anchors(statement)
+        has_reason, has_trap, is_map = (bool(hint.search(words)) for hint in (prose.REASON, prose.TRAP, _MAP))
+        label: Label = "dead-end" if _DEAD_END.search(words) else "decision" if _CHOICE.search(words) else "fact"
+        if label == "fact":
+            is_whole = prose.length(statement) >= (120 if passage.depth else 100) and statement.endswith((".", "。"))
+            is_named = prose.anchors(prose.sentences(statement)[0]) or len(names) > 1
+            is_worth = (
+                is_whole
+                and is_named
+                and (is_map or (has_reason and has_trap) or (len(names) > 1 and _NEW_BEHAVIOUR.search(words)))
+                and not _WORK_REPORT.match(statement)
+            )
+        else:
+            is_worth = (
+                prose.length(statement) >= 50 and bool(is_own_act or names) and (has_reason or label == "dead-end")
+            )
+        if is_worth and not (label == "fact" and _was_changed_since(reading, index, names)):
+            score = 2 * (label != "fact") + is_map + min(len(names), 3) / 2 + index / len(reading.steps)
+            source = reading.source(index, "agent-claimed", prose.sentences(text)[0])
+            yield score, Finding(label=label, title=prose.headline(statement), statement=statement, source=source)
+
+
+def _was_changed_since(reading: Reading, index: int, names: set[str]) -> bool:
+    """A description of code that the session went on to edit may no longer be true."""
+    telling = [name.removesuffix("()") for name in names if len(name) > 5]
+    later = (f"{change.paths} {change.removed}" for change in reading.changes if change.index > index)
+    return any(name in edit for edit in later for name in telling)
+
+
+def _questions(reading: Reading, index: int) -> Iterator[Finding]:
     """Only in a session's last answer is a question known to be still open."""
-    text = re.sub(r"(?i)^(?:one |an )?open question(?: remains)?: ", "", passage.text)
-    is_offer = prose.is_talk(text.replace("?", "."))
-    if 40 <= prose.length(text) <= _MAX_STATEMENT_CHARS and not (is_offer or prose.dangles(text) or text.endswith(":")):
-        source = reading.source(index, "agent-claimed", passage.text)
-        yield Finding(
-            label="question",
-            title=prose.headline(prose.capitalised(text)),
-            statement=prose.capitalised(text),
-            source=source,
+    for passage in _passages(reading, index):
+        text = prose.capitalised(re.sub(r"(?i)^(?:one |an )?open question(?: remains)?: ", "", passage.text))
+        is_undecided = _OPEN.search(fold(passage.text[:80])) or _UNDECIDED.search(fold(text))
+        is_clear = is_undecided and not (
+            prose.is_talk(text.replace("?", ".")) or prose.dangles(text) or text.endswith(":")
         )
+        if (
+            _OPEN.search(fold(f"{passage.heading} {passage.text[:80]}"))
+            and is_clear
+            and 40 <= prose.length(text) <= _MAX_PART_CHARS
+        ):
+            source = reading.source(index, "agent-claimed", passage.text)
+            yield Finding(label="question", title=prose.headline(text), statement=text, source=source)
+
+
+def _defects(reading: Reading, index: int) -> Iterator[Finding]:
+    """What a review that ended the session found, and nobody in it mended."""
+    comments = _REVIEW_COMMENT.findall(reading.text(reading.steps[index].text))
+    texts = [f"{title}. {body} In {code(file)}." for title, body, file in comments]
+    for text in texts or [passage.text for passage in _passages(reading, index)]:
+        if severity := _SEVERITY.match(text):
+            said = prose.capitalised(clip(text[severity.end() :], _MAX_PART_CHARS))
+            if prose.length(said) >= 100 and prose.anchors(said):
+                yield Finding(
+                    label="question",
+                    title=f"Open defect: {prose.headline(said, 95)}",
+                    statement=f"A review found this, and the session ended before it was mended: {said}",
+                    source=reading.source(index, "agent-claimed", prose.sentences(said)[0]),
+                    gist=said,
+                )

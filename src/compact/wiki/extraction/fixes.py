@@ -1,88 +1,131 @@
 """A command that failed, and passed after something was changed."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise, takewhile
 
 from msgspec import Struct
 
-from compact.history.steps import ToolCall
-from compact.history.tools import command_of, kind_of, paths_of
 from compact.wiki.extraction import prose
-from compact.wiki.extraction.reading import Reading
-from compact.wiki.extraction.runs import Run, bare, error_line
+from compact.wiki.extraction.cues import cue
+from compact.wiki.extraction.reading import Change, Reading
+from compact.wiki.extraction.runs import RUNNER, Run, bare, error_line
 from compact.wiki.findings import Finding
-from compact.wiki.markup import clip, code
+from compact.wiki.markup import clip, code, one_line
 
 _MAX_FIXES = 4
 _MAX_STEPS_APART = 20
 _MAX_FILES = 4
 _SHORT_SESSION_STEPS = 20
-_SHELL_EDIT = re.compile(
-    r"(?:\b(?:sed|perl) -\w*i\S* (?:'[^']*'|\"[^\"]*\"|[^;&|'\"])*? |(?<![\d&>=-])>>? ?|\btee (?:-a )?|\btouch |\bchmod \S+ |\b(?:cp|mv) \S+ )"
-    r"['\"]?(?!/dev/|&)([\w./-]*[A-Za-z][\w./-]*)['\"]?(?= *(?:$|[;&|<\n]))"
-)
+_PLAIN_WORD = re.compile(r"[\w./][\w:./-]*")
 # Slips that say nothing about the project.
-_SLIP = re.compile(
-    r"(?i)unused|not used|never (?:used|read)|format|undefined:|cannot find name|syntax|indentation|not assignable|TS\d{4}|redeclared"
-)
-_EXPLAINS = re.compile(
-    r"(?i)\b(?:(?:issue|problem|cause|bug) (?:is|was)|because|(?:doesn['’]t|does not) (?:support|accept|exist|have)|requires|expects|missing|instead of)\b|原因|因为"
-)
-_PREFACE = re.compile(r"(?i)the (?:real |actual |root )?(?:issue|problem|cause|bug) (?:is|was)(?: that|:) ")
+_SLIP = cue(r"""
+    unused | not used | never (?:used|read) | format\w* | undefined: | cannot find name | syntax\w* | indentation\w*
+    TS\d{4} | redeclared | (?:not enough|too many) arguments | : #
+""")
+# A failure of the agent's sandbox, not of the project.
+_NO_NETWORK = cue("no such host | could not resolve | network is unreachable | ENOTFOUND | EAI_AGAIN")
+_EXPLAINS = cue(r"""
+    (?:issue|problem|cause|bug) (?:is|was) | because | (?:doesn't|does not) (?:support|accept|exist|have) | requires
+    expects | missing | instead of | 原因 | 因为
+""")
 
 
-class _Change(Struct, frozen=True):
-    index: int
-    call: ToolCall
-    paths: tuple[str, ...]
+class _Recovery(Struct, frozen=True):
+    failures: list[Run]
+    passed: Run
 
 
 def findings(reading: Reading, runs: list[Run]) -> Iterator[Finding]:
-    changes = list(_changes(reading))
-    order = {id(call): place for place, call in enumerate(call for step in reading.steps for call in step.calls)}
     found: dict[str, Finding] = {}
-    for failed, passed in _recoveries(runs):
-        between = range(order[id(failed.call)] + 1, order[id(passed.call)] + 1)
-        edits = [change for change in changes if order[id(change.call)] in between]
-        setup = [run for run in runs if run.purpose == "setup" and run.passed and order[id(run.call)] in between]
-        error = error_line(reading, failed)
-        files = list(dict.fromkeys(path for edit in edits for path in edit.paths))
-        cause = _cause(reading, failed.index + 1, edits[-1].index if edits else passed.index)
-        touched = {path for change in changes if order[id(change.call)] < between.start for path in change.paths}
-        # In a long session most failures are the agent's own slips in what it has just written.
-        is_telling = error and not _SLIP.search(error) and len(files) <= _MAX_FILES and (cause or not touched)
-        is_main_event = len(reading.steps) <= _SHORT_SESSION_STEPS
-        cure = _cure(reading, failed, passed, edits, setup)
-        if cure and (is_telling or is_main_event):
-            found.setdefault(error, _finding(reading, failed, error, cause, cure, files))
+    for recovery in _recoveries(runs):
+        for finding in (*_fix(reading, runs, recovery), *_dead_ends(reading, recovery)):
+            found.setdefault(finding.gist, finding)
     yield from list(found.values())[:_MAX_FIXES]
 
 
-def _recoveries(runs: list[Run]) -> Iterator[tuple[Run, Run]]:
-    """Each pass with the last failure of the same command before it: only what lies between can be the cure."""
-    failing: dict[str, Run] = {}
+def _recoveries(runs: list[Run]) -> Iterator[_Recovery]:
+    failing: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
         key = _what_ran(run)
         if not run.passed and run.is_alone:
-            failing[key] = run
-        elif run.passed and (failed := failing.pop(key, None)) and run.index - failed.index <= _MAX_STEPS_APART:
-            yield failed, run
+            failing[key].append(run)
+        elif run.passed and (failures := failing.pop(key, None)) and run.index - failures[-1].index <= _MAX_STEPS_APART:
+            yield _Recovery(failures, run)
+
+
+def _fix(reading: Reading, runs: list[Run], recovery: _Recovery) -> Iterator[Finding]:
+    """Only what lies between the last failure and the pass is known to be part of the cure."""
+    failed, passed = recovery.failures[-1], recovery.passed
+    tried = _changes_between(reading, recovery.failures[0], failed)
+    edits = [edit for edit in _changes_between(reading, failed, passed) if not any(_undoes(edit, one) for one in tried)]
+    setup = [run for run in runs if run.purpose == "setup" and run.passed and failed.place < run.place < passed.place]
+    error, files, cure = error_line(reading, failed), _files(edits), _cure(reading, failed, passed, edits, setup)
+    if not cure or _NO_NETWORK.search(error):
+        return
+    cause = _cause(reading, failed.index + 1, edits[-1].index if edits else passed.index)
+    # In a long session most failures are the agent's own slips, in files that it has just written.
+    is_own = set(files) & set(_files([change for change in reading.changes if change.place < failed.place]))
+    is_beside_the_code = files and all(prose.is_test_file(file) or file.endswith(".md") for file in files)
+    is_telling = error and not _SLIP.search(error) and not is_beside_the_code and (cause or not is_own)
+    if len(reading.steps) <= _SHORT_SESSION_STEPS:
+        cause = cause or _cause(reading, passed.index + 1, passed.index + 1)
+    elif not is_telling or len(files) > _MAX_FILES:
+        return
+    program = code(
+        clip(" ".join(takewhile(_PLAIN_WORD.fullmatch, bare(failed.command).split()[:3])) or failed.command, 35)
+    )
+    yield Finding(
+        label="fix",
+        title=f"{program} failed: {code(clip(error, 97 - len(program)))}" if error else f"{program} passed {cure}",
+        statement="\n\n".join(
+            filter(None, (_failure(failed, error), cause and f"Cause: {cause}", f"It passed {cure}."))
+        ),
+        terms=(clip(error, 80).removesuffix("…"), *files),
+        source=reading.source(failed.index, "observed", error or failed.command),
+        gist=f"{error or failed.command} {' '.join(files)}",
+    )
+
+
+def _dead_ends(reading: Reading, recovery: _Recovery) -> Iterator[Finding]:
+    """A change that left the error as it was, and that was then taken back."""
+    for before, after in pairwise(recovery.failures):
+        tried, error = _changes_between(reading, before, after), error_line(reading, before)
+        if len(tried) != 1 or not error or error != error_line(reading, after) or _SLIP.search(error):
+            continue
+        change, later = tried[0], _changes_between(reading, after, recovery.passed)
+        if any(_undoes(other, change) for other in later) and (what := _replacement(reading, change)):
+            file = code(change.paths[0])
+            yield Finding(
+                label="dead-end",
+                title=f"A change to {file} did not cure {code(clip(error, 60))}",
+                statement=f"{_failure(before, error)} It failed alike after a change to {file}{what}. That was undone.",
+                source=reading.source(after.index, "observed", error),
+                gist=f"undone {change.added} {change.removed}",
+            )
+
+
+def _undoes(later: Change, earlier: Change) -> bool:
+    is_mirror = (later.paths, later.removed, later.added) == (earlier.paths, earlier.added, earlier.removed)
+    return is_mirror and bool(later.removed or later.added)
+
+
+def _changes_between(reading: Reading, earlier: Run, later: Run) -> list[Change]:
+    return [change for change in reading.changes if earlier.place < change.place <= later.place]
+
+
+def _files(changes: list[Change]) -> list[str]:
+    return list(dict.fromkeys(path for change in changes for path in change.paths))
+
+
+def _failure(run: Run, error: str) -> str:
+    return f"{code(clip(run.command, 120))} failed" + (f" with {code(clip(error, 200))}." if error else ".")
 
 
 def _what_ran(run: Run) -> str:
-    command = re.sub(r"^(?:(?:uv|poetry) run |python[\d.]* -m |npx |bundle exec |\S*bin/)+", "", bare(run.command))
-    return re.sub(r" -(?:[vqxs]+|-verbose|-quiet|count=1)(?=\s|$)", "", command)
-
-
-def _changes(reading: Reading) -> Iterator[_Change]:
-    for index, step in enumerate(reading.steps):
-        for call in step.calls:
-            if kind_of(call) in ("edit", "write"):
-                paths = paths_of(call) if not (call.result and call.result.is_error) else ()
-            else:
-                paths = tuple(_SHELL_EDIT.findall(command_of(call)[:2_000].partition("\n")[0]))
-            if paths := tuple(path for path in map(reading.text, paths) if not path.startswith("/tmp/")):
-                yield _Change(index, call, paths)
+    """The same however it was launched, and however much it printed."""
+    return re.sub(r" -(?:[vqxs]+|-verbose|-quiet|count=1)(?=\s|$)", "", re.sub(f"^{RUNNER}", "", bare(run.command)))
 
 
 def _cause(reading: Reading, first: int, last: int) -> str:
@@ -91,20 +134,19 @@ def _cause(reading: Reading, first: int, last: int) -> str:
         for passage in prose.passages(reading.text(step.text)):
             said = prose.sentences(prose.without_opener(passage.text))
             for number, sentence in enumerate(said):
-                statement = sentence[preface.end() :] if (preface := _PREFACE.match(sentence)) else sentence
+                statement = prose.without_preface(sentence)
                 is_clear = _EXPLAINS.search(sentence) and not prose.dangles(statement) and prose.length(statement) > 30
                 if is_clear and (cause := prose.settled_start(" ".join([statement, *said[number + 1 :]]), 400)):
                     return cause
     return ""
 
 
-def _cure(reading: Reading, failed: Run, passed: Run, edits: list[_Change], setup: list[Run]) -> str:
+def _cure(reading: Reading, failed: Run, passed: Run, edits: list[Change], setup: list[Run]) -> str:
     """Completes "It passed ...". Empty if nothing was changed, as with a flaky test."""
-    files = list(dict.fromkeys(path for edit in edits for path in edit.paths))
-    if files:
+    if files := _files(edits):
         named = ", ".join(map(code, files[:_MAX_FILES])) + (" and other files" if len(files) > _MAX_FILES else "")
-        return f"after a change to {named}{_replacement(reading, edits[0].call) if len(edits) == 1 else ''}"
-    if setup and setup[-1] is not passed:
+        return f"after a change to {named}{_replacement(reading, edits[0]) if len(edits) == 1 else ''}"
+    if setup:
         return f"after {code(clip(setup[-1].command, 100))}"
     if _launcher(passed) != _launcher(failed):
         return f"when run as {code(clip(passed.command, 140))}"
@@ -115,36 +157,11 @@ def _launcher(run: Run) -> str:
     return run.command.partition(_what_ran(run).partition(" ")[0])[0]
 
 
-def _replacement(reading: Reading, call: ToolCall) -> str:
+def _replacement(reading: Reading, change: Change) -> str:
     """What a small edit did."""
-    old, new = (
-        next((value for key, value in call.input.items() if key.startswith(side) and isinstance(value, str)), "")
-        for side in ("old", "new")
-    )
-    if not new:
-        patch = "\n".join(value for value in call.input.values() if isinstance(value, str) and "*** Begin" in value)
-        old, new = ("\n".join(re.findall(rf"^[{sign}](.*)", patch, re.MULTILINE)) for sign in "-+")
-    before, after = ([line.strip() for line in reading.text(text).splitlines() if line.strip()] for text in (old, new))
-    gone, come = (
-        " ".join(line for line in one if line not in other) for one, other in ((before, after), (after, before))
-    )
+    gone, come = (one_line(reading.text(text)) for text in (change.removed, change.added))
     if not (gone or come) or max(len(gone), len(come)) > 200:
         return ""
     if gone and come:
         return f", where {code(gone)} became {code(come)}"
     return f", which gained {code(come)}" if come else f", which lost {code(gone)}"
-
-
-def _finding(reading: Reading, failed: Run, error: str, cause: str, cure: str, files: list[str]) -> Finding:
-    command = clip(failed.command, 120)
-    failure = f"{code(command)} failed" + (f" with {code(clip(error, 200))}" if error else "")
-    program = " ".join(re.findall(r"(?:^| )([\w:./-]+)(?= |$)", bare(command))[:3]).split(" -")[0] or command
-    return Finding(
-        label="fix",
-        title=f"{code(clip(program, 35))} failed"
-        + (f": {code(clip(error, 95 - len(program[:35])))}" if error else f", and passed {cure}"),
-        statement="\n\n".join(filter(None, (f"{failure}.", cause and f"Cause: {cause}", f"It passed {cure}."))),
-        terms=(clip(error, 80).removesuffix("…"), *files),
-        source=reading.source(failed.index, "observed", error or command),
-        gist=f"{error or command} {' '.join(files)}",
-    )

@@ -1,56 +1,69 @@
 """Cuts what an agent wrote into passages, and judges whether one can be understood alone."""
 
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from msgspec import Struct
 
+from compact.wiki.extraction.cues import cue
 from compact.wiki.markup import CODE_SPAN, code, one_line
 from compact.wiki.terms import PATH, SYMBOL
 from compact.wiki.words import UNSPACED, fold
 
 _MARKDOWN = MarkdownIt("commonmark").enable("table")
-_DECORATION = re.compile(
-    r"^`?(?:★ Insight )?─{5,}`?$|^::.*$|[\U0001f300-\U0001faff\u2600-\u27bf\ufe0f] ?", re.MULTILINE
-)
+_DECORATION = re.compile(r"(?m)^`?(?:★ Insight )?─{5,}`?$|^::.*$|[\U0001f300-\U0001faff\u2600-\u27bf\ufe0f] ?")
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\betc)(?<!\.\.)[.!?][\"”)]?\s+|[。！？]\s*")
+_CLAUSE_END = re.compile(r"[;，；]| — |: |, (?=so|which|but|and|then|\w+ing\b)| because |$")
 
-_TALK = re.compile(
-    r"(?-i:\bI\b(?!/O))|\b(?:me|my|you|your|yours|let['’]s|we['’](?:ll|d|ve|re)|please|sorry|thanks|(?:the )?user (?:said|"
-    r"asked|wanted|pointed|\w+ly \w+ed)|orchestrator|reviewers?|sub-?agent (?:said|found)|\w+-agent)\b|[我你您]|\?$|？$",
-    re.IGNORECASE,
-)
-_DOUBT = re.compile(
-    r"\b(?:maybe|might|probably|likely|perhaps|possibly|presumably|seems?|appears? to|suspect|could|would|should|"
-    r"hypothesis|not sure|unclear|will|needs? to|potential|consider|recommend\w*|propos\w+|option [A-D1-4])\b"
-    r"|可能|也许|似乎|应该|建议",
-    re.IGNORECASE,
-)
-_PASSING = re.compile(
-    r"\b(?:above|below|earlier|as before|so far|right now|currently|still|this (?:PR|branch|session|run|time|round|pass|"
-    r"turn|checkout|sandbox|environment|commit|review|change|fix|test|one|case)|(?:round|step|phase|task|item|finding|issue|lines?) ?#?\d+|"
-    r"PR ?#?\d+|\d+ (?:tests?|pass\w*)|(?:tests?|suite|CI|checks?) (?:all |now )?(?:pass|green)\w*|committed|pushed|merged)\b|#\d+|/tmp/",
-    re.IGNORECASE,
-)
-_DANGLING = re.compile(
-    r"(?:it|its|it['’]s|this|that|that['’]s|these|those|they|their|there|here|both|same|so|but|and|or|also|then|however|"
-    r"instead|otherwise|which|either|neither|each|another|plus|now|yes|no|even|because|since|second|third|finally|meanwhile|"
-    r"the (?:same|other|first|second|third|last|latter|former|rest|new|old|only|fix|change|tests?|two|three|result|remaining))\b"
-    r"|[这那它但也]|所以|因此|另外",
-    re.IGNORECASE,
-)
-_OPENER = re.compile(
-    r"(?:(?:perfect|great|good|excellent|done|ok(?:ay)?|right|correct|yes|no|ah|aha|wait|fixed|confirmed|interesting|got it|"
-    r"there it is|good (?:catch|news)|short answer|(?:now )?I (?:can )?(?:see|found|understand)(?: it| the \w+)?(?: now)?|"
-    r"found (?:it|the \w+)|you['’]re (?:absolutely )?right|the \w+ is clear)\s*[.!:,—–-]+\s*)+",
-    re.IGNORECASE,
-)
-REASON = re.compile(
-    r"\b(?:because|since|so(?! far)|otherwise|due to|caus(?:e[sd]?|ing)|which (?:means|meant|made|makes|breaks|broke|left)|"
-    r"to (?:avoid|prevent|keep)|avoids|prevents)\b|因为|由于|导致|所以|否则|避免|造成|以免",
-    re.IGNORECASE,
-)
+_TALK = cue(r"""
+    (?-i:I)(?!/O) | me | my | you | your | yours | let's | we | our | please | sorry | thanks | [我你您] | [?？]$
+    the user(?:'s)? | orchestrator | reviewers? | the worker | \w+-agent | review agent
+""")
+_DOUBT = cue(r"""
+    maybe | might | probably | likely | perhaps | possibly | presumably | seems? | appears? to | suspect | hypothesis
+    not sure | unclear | would | should | will | potential | consider | recommend\w* | propos\w+ | option [A-D1-4]
+    worth | better | worse | ^if .* may | 可能 | 也许 | 似乎 | 应该 | 建议 | 考虑
+""")
+_OF_THE_MOMENT = cue(r"""
+    above | below | earlier | as before | so far | still (?:fail|run|pend)\w* | right now | currently
+    initially | already | actually,? wait
+    this (?:PR|branch|session|run|time|round|pass|turn|checkout|sandbox|environment|commit|review|test|one|case)
+    (?:round|step|phase|task|item|finding|issue|lines?) ?#?\d+ | PR ?#?\d+ | #\d+ | \d+ (?:tests?|pass\w*)
+    (?:tests?|suite|CI|checks?) (?:are |all |now )*(?:pass|green)\w* | is (?:now )?(?:running|working) | /tmp/
+    ^(?:committed|pushed|merged|verified|done|all \w+)
+""")
+_LEANING = cue(r"""
+    its? | this | that | these | those | they | their | there | here | both | same | each | another | either | neither
+    so | but | and | or | also | then | however | instead | otherwise | which | plus | now | yes | no | even | if
+    because | since | second | third | finally | meanwhile | [(\[] | [这那它但也] | 所以 | 因此 | 另外
+    the (?:same|other|first|second|third|last|latter|former|rest|new|old|only|real|two|three|remaining)
+    the (?:fix|change|tests?|result|error|function|method|code|mock|macro|split|file)(?! `| in `)
+""")
+_INTERJECTION = cue(r"""
+    perfect | great | good(?: catch| news)? | excellent | done | ok(?:ay)? | right | correct | yes | no | ah | aha
+    fixed | confirmed | interesting | got it | there it is | short answer | all clean | the \w+ is clear
+    (?:now )?I (?:can )?(?:see|found|understand)(?: it| the \w+)?(?: now)? | found (?:it|the \w+)
+    you're (?:absolutely )?right
+""")
+_OPENER = re.compile(rf"(?:{_INTERJECTION.pattern}\s*[.!:,—–-]+\s*)+", re.IGNORECASE)
+_PREFACE = cue(r"""
+    (?:the )?(?:real |actual |main )?(?:root cause|cause|issue|problem|bug|reason)(?: (?:is|was)(?: that|:)|:)\s*
+    (?:the )?(?:key )?(?:catch|gotcha|caveat|takeaway|insight|lesson|note|tip|important)[\w ]{0,20}:\s*
+    note that\s | it turns out(?: that)?\s | (?:根本原因|根因|原因|问题|注意)(?:是|在于|[:：])\s*
+""")
+REASON = cue(r"""
+    because | since | so(?! far) | otherwise | due to | caus(?:e[sd]?|ing) | to (?:avoid|prevent|keep) | avoids
+    prevents | which (?:means|meant|made|makes|breaks|broke|left)
+    因为 | 由于 | 导致 | 所以 | 否则 | 避免 | 造成 | 以免
+""")
+TRAP = cue(r"""
+    only | never | always | must | cannot | can't | requires? | silently | unless | (?:does|do|is|are)(?: not|n't)
+    by default | defaults? to | falls? back | ignores? | instead of | rather than | no longer
+    只[有会能在] | 不会 | 必须 | 不支持 | 默认 | 预设
+""")
 
 
 class Passage(Struct, frozen=True):
@@ -70,7 +83,7 @@ def passages(markdown: str) -> list[Passage]:
     heading = intro = ""
     depth = 0
     tokens = _MARKDOWN.parse(_DECORATION.sub("", markdown))
-    for before, token in zip(tokens, tokens[1:], strict=False):
+    for before, token in pairwise(tokens):
         depth += {"list_item_open": 1, "list_item_close": -1}.get(before.type, 0)
         if token.type != "inline" or before.type not in ("paragraph_open", "heading_open"):
             continue
@@ -84,6 +97,16 @@ def passages(markdown: str) -> list[Passage]:
     return found
 
 
+def joined(parts: Sequence[Passage]) -> str:
+    """Paragraphs, each list run into the line that introduces it. An introduction of nothing is dropped."""
+    text = ""
+    for before, part in pairwise([Passage(""), *parts]):
+        is_run_in = part.depth and (before.depth or before.text.endswith((":", "："))) and len(part.text) < 200
+        text += (" " if text.endswith((":", "：", ".", "。")) else "; ") if is_run_in else "\n\n"
+        text += part.text
+    return "\n\n".join(paragraph for paragraph in text.split("\n\n") if paragraph and paragraph[-1] not in ":：")
+
+
 def sentences(text: str) -> list[str]:
     masked = CODE_SPAN.sub(lambda span: "x" * len(span[0]), text)
     ends = [found.end() for found in _SENTENCE_END.finditer(masked)]
@@ -94,6 +117,11 @@ def sentences(text: str) -> list[str]:
 
 def without_opener(text: str) -> str:
     return text[found.end() :] if (found := _OPENER.match(text)) else text
+
+
+def without_preface(text: str) -> str:
+    text = without_opener(text)
+    return text[preface.end() :] if (preface := _PREFACE.match(fold(text))) else text
 
 
 def capitalised(text: str) -> str:
@@ -109,7 +137,9 @@ def words_only(text: str) -> str:
 def is_settled(sentence: str) -> bool:
     """A statement about the project, not about the conversation, a guess or a plan."""
     prose = words_only(sentence)
-    return not (_TALK.search(prose) or _DOUBT.search(prose) or _PASSING.search(prose) or sentence.endswith((":", "：")))
+    return not (
+        _TALK.search(prose) or _DOUBT.search(prose) or _OF_THE_MOMENT.search(prose) or sentence.endswith((":", "："))
+    )
 
 
 def is_talk(sentence: str) -> bool:
@@ -118,7 +148,7 @@ def is_talk(sentence: str) -> bool:
 
 def dangles(sentence: str) -> bool:
     """Whether it leans on what was said before."""
-    return bool(_DANGLING.match(fold(sentence)))
+    return bool(_LEANING.match(fold(sentence)))
 
 
 def settled_start(text: str, max_chars: int) -> str:
@@ -137,6 +167,10 @@ def anchors(text: str) -> set[str]:
     return {span[2] for span in CODE_SPAN.finditer(text)} | {*PATH.findall(prose), *SYMBOL.findall(prose)}
 
 
+def is_test_file(path: str) -> bool:
+    return bool(re.search(r"(?i)(?:^|[/_.-])(?:tests?|spec)(?:[/_.-]|$)", path))
+
+
 def length(text: str) -> int:
     """In characters of English: one of Chinese says about as much as three."""
     return len(text) + 2 * len(re.findall(f"[{UNSPACED}]", text))
@@ -149,10 +183,9 @@ def headline(text: str, max_chars: int = 110) -> str:
         return first
     short = re.sub(r" \((?:[^()`]|`[^`]*`)*\)", "", first)
     masked = CODE_SPAN.sub(lambda span: "x" * len(span[0]), short)
-    breaks = [
-        found.start() for found in re.finditer(r"[;，；]| — |: |, (?=so|which|but|and|\w+ing\b)| because |$", masked)
-    ]
-    return short[: max((end for end in breaks if 40 <= end <= max_chars), default=len(short))]
+    breaks = [found.start() for found in _CLAUSE_END.finditer(masked)]
+    fitting = [end for end in breaks if 40 <= end <= max_chars and short.count("(", 0, end) == short.count(")", 0, end)]
+    return short[: max(fitting, default=len(short))]
 
 
 def _plain(children: list[Token]) -> tuple[str, str]:
@@ -165,11 +198,14 @@ def _plain(children: list[Token]) -> tuple[str, str]:
             lead, is_leading = text, False
         elif child.type == "code_inline":
             text += code(child.content)
+        elif child.type.endswith("break"):
+            text += ": " if text == lead and text[-1:].isalnum() else " "
         else:
-            text += " " if child.type.endswith("break") else child.content
+            text += child.content
     return _tidy(text), _tidy(lead).rstrip(":：.")
 
 
 def _tidy(text: str) -> str:
-    """Line numbers go stale first."""
-    return one_line(re.sub(rf"({PATH.pattern})(?::L?|#L)\d+(?:[-:–]L?\d+)?", r"\1", text))
+    """Without its number in a list, and without line numbers, which go stale first."""
+    text = re.sub(rf"({PATH.pattern})(?::L?|#L)\d+(?:[-:–]L?\d+)?", r"\1", re.sub(r"^\d\d?[.)] ", "", text))
+    return one_line(re.sub(rf"({PATH.pattern})(?:(?:,|,? (?:and|through|then|to)) \1)+", r"\1", text))

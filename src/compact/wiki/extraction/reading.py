@@ -2,8 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
-from compact.history.steps import History, Message
+from msgspec import Struct
+
+from compact.history.steps import History, Message, ToolCall
+from compact.history.tools import command_of, kind_of, paths_of
 from compact.wiki.findings import Evidence, Source, iso_date
 from compact.wiki.markup import safe
 
@@ -11,6 +15,23 @@ OPENING = -1
 """The index that stands for what came before the first step."""
 _MAX_TEXT_CHARS = 60_000
 _HOME = re.compile(r"(?<![\w.])/(?:Users|home)/[^/\s]+(?=/)")
+_ARGUMENTS = r"""(?:'[^']*'|"[^"]*"|[^;&|'"])*?"""
+_SHELL_EDIT = re.compile(
+    rf"\b(?:(?:sed|perl) -\w*i\S* {_ARGUMENTS} |(?:cat|echo|printf)\b{_ARGUMENTS}(?<!2)>>? ?"
+    r"""|tee (?:-a )?|touch |(?:chmod|cp|mv) \S+ )['"]?(?!/dev/)([\w./-]+)['"]?(?= *(?:$|[;&|<\n]))"""
+)
+
+
+class Change(Struct, frozen=True):
+    """A tool call that wrote to files."""
+
+    index: int
+    place: int
+    """In `Reading.calls`."""
+    paths: tuple[str, ...]
+    removed: str
+    added: str
+    """Lines that came and went, where the call shows them."""
 
 
 class Reading:
@@ -41,8 +62,41 @@ class Reading:
             quote=quote,
         )
 
+    @cached_property
+    def calls(self) -> list[tuple[int, ToolCall]]:
+        """Each with the index of its step."""
+        return [(index, call) for index, step in enumerate(self.steps) for call in step.calls]
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        return [
+            Change(index, place, paths, *_difference(call))
+            for place, (index, call) in enumerate(self.calls)
+            if (paths := self._written_by(call))
+        ]
+
+    def _written_by(self, call: ToolCall) -> tuple[str, ...]:
+        if kind_of(call) in ("edit", "write"):
+            paths = paths_of(call) if not (call.result and call.result.is_error) else ()
+        else:
+            paths = tuple(_SHELL_EDIT.findall(re.sub(r"(?s)(<<[^\n]*)\n.*", r"\1", command_of(call))[:1_000]))
+        return tuple(path for path in map(self.text, paths) if not path.startswith(("/tmp/", "~/.claude/plans/")))
+
     def user_messages(self) -> Iterator[tuple[int, Message]]:
         """What a person typed, with the index of the step that it follows."""
         if not self.history.session.parent_id:
             for index, messages in enumerate([self.history.opening, *(step.after for step in self.steps)], OPENING):
                 yield from ((index, message) for message in messages if message.origin == "user")
+
+
+def _difference(call: ToolCall) -> tuple[str, str]:
+    texts = {key: value[:_MAX_TEXT_CHARS] for key, value in call.input.items() if isinstance(value, str)}
+    old, new = (next((v for k, v in texts.items() if k.startswith(side)), "") for side in ("old", ("new", "content")))
+    if patch := next((text for text in texts.values() if "*** Begin Patch" in text and not new), ""):
+        old, new = ("\n".join(re.findall(rf"(?m)^[{sign}](.*)", patch)) for sign in "-+")
+    return _lines_not_in(old, new), _lines_not_in(new, old)
+
+
+def _lines_not_in(text: str, other: str) -> str:
+    known = set(filter(None, other.splitlines()))
+    return "\n".join(line for line in text.splitlines() if line not in known)

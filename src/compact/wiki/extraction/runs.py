@@ -5,10 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from compact.history.steps import ToolCall
 from compact.history.tools import command_of
+from compact.wiki.extraction.cues import cue
 from compact.wiki.extraction.reading import Reading
-from compact.wiki.markup import one_line
+from compact.wiki.markup import one_line, printable
 
 Purpose = Literal["test", "lint", "types", "build", "setup", "run"]
 
@@ -17,50 +17,57 @@ _OUTPUT_CHARS = 6_000
 _HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:\n\s*\1\b|\Z)", re.DOTALL)
 _PIECE = re.compile(r"""((?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|&(?!&)|[^'"|;&\n\\])+)(\|\||&&|[|;\n]|\Z)""", re.DOTALL)
 _REDIRECTION = re.compile(r"\s+(?:\d?>&\d|[\d&]?>>?\s*\S+)")
-_WRAPPER = re.compile(r"(?:env |time |timeout \d+\w? |\w+=(?:'[^']*'|\"[^\"]*\"|\S*) )*")
-_LOOKING = re.compile(
-    r"(?:git|gh|ls|cat|sed|awk|grep|rg|find|fd|head|tail|nl|wc|echo|printf|cd|pwd|which|command|type|test|\[+|diff|jq|sleep|"
-    r"mkdir|rm|cp|mv|ln|touch|chmod|tee|sort|tree|stat|file|export|set|source|true|false|exit|for|while|do|done|if|then|else|fi|"
-    r"ps|kill|pkill|lsof|tmux|open|date|xargs|apply_patch|perl -p?i\S*|#.*|[({}].*|\w+=.*)(?:\s|$)"
+_WRAPPER = re.compile(r"(?:(?:source|\.) \S+ && |env |time |timeout \d+\w? |\w+=(?:'[^']*'|\"[^\"]*\"|\S*) )*")
+_LOOKING_AROUND = cue(r"""
+    git | gh | ls | cat | sed | awk | grep | rg | find | fd | head | tail | nl | wc | diff | jq | sort | tree | stat
+    file | echo | printf | pwd | which | command | type | test | sleep | date | ps | kill | pkill | lsof | tmux | open
+    mkdir | rm | cp | mv | ln | touch | chmod | tee | xargs | apply_patch | perl -p?i\S* | \S+ (?:.* )?--help
+    cd | export | set | source | true | false | exit | for | while | do | done | if | then | else | fi
+    \[+ | \. | #.* | [{}].* | \w+=.*
+""")
+_ASSERTION = re.compile(r"grep -\w*q|test |\[ |diff |cmp ")
+RUNNER = r"(?:(?:uv|poetry|pipenv|pdm|hatch) run |python[\d.]* -m |npx |bunx |(?:pnpm|bundle) exec |\S*bin/)?"
+_TASK = (
+    r"(?:npm|pnpm|yarn|bun|deno|make|just|mise|task|go|cargo|mix|dotnet|swift|zig|mvn|gradle|\./gradlew|rake|composer)"
+    r"(?: -\S+(?: [@./]\S+)?)*(?: run| task)? "
 )
-_RUNNER = r"(?:(?:uv|poetry|pipenv|pdm|hatch) run |python[\d.]* -m |npx |bunx |pnpm exec |bundle exec |\S*bin/)?"
-_TASK = r"(?:(?:npm|pnpm|yarn|bun|deno|make|just|mise|task|go|cargo|mix|dotnet|swift|zig|mvn|gradle|\./gradlew|rake|composer)(?: -\S+(?: [@./]\S+)?)*(?: run| task)? )"
 _PURPOSES: dict[Purpose, re.Pattern[str]] = {
-    "setup": re.compile(rf"{_RUNNER}(?:\S+ (?:install|ci|sync|add|deps\.get)|uv pip install|go (?:get|mod))(?:\s|$)"),
-    "types": re.compile(rf"{_RUNNER}(?:mypy|pyright|tsc|tsgo|ty check)\b|{_TASK}(?:type-?check|dialyzer)"),
-    "test": re.compile(
-        rf"{_RUNNER}(?:pytest|unittest|jest|vitest|rspec|phpunit|tox|nox|ctest|node --test|playwright test)\b|{_TASK}(?:test|e2e)"
-    ),
-    "lint": re.compile(
-        rf"{_RUNNER}(?:ruff check|eslint|biome check|golangci-lint run|flake8|rubocop|pre-commit run)\b|{_TASK}(?:lint|check|vet|clippy|credo|precommit|verify)"
-    ),
-    "build": re.compile(rf"{_TASK}(?:build|compile|package)|(?:make|cmake --build|docker build|xcodebuild)(?:\s|$)"),
+    "setup": cue(rf"{_TASK}(?:install|ci|add|deps\.get|get|mod) | {RUNNER}\S+ (?:pip )?install | uv (?:sync|add)"),
+    "types": cue(rf"{RUNNER}(?:mypy|pyright|tsc|tsgo|ty check) | {_TASK}(?:type-?check|dialyzer)"),
+    "test": cue(rf"""
+        {RUNNER}(?:pytest|unittest|jest|vitest|rspec|phpunit|tox|nox|ctest|node --test|playwright test)
+        {_TASK}(?:tests?|e2e)
+    """),
+    "lint": cue(rf"""
+        {RUNNER}(?:ruff check|eslint|biome check|golangci-lint run|flake8|rubocop|pre-commit run)
+        {_TASK}(?:lint|check|vet|clippy|credo|precommit|verify)
+    """),
+    "build": cue(rf"{_TASK}(?:build|compile|package) | make$ | cmake --build | docker build | xcodebuild"),
 }
 _FAILURE = re.compile(
-    r"^\s*(?:--- FAIL|FAIL(?:ED)?\b|\(fail\)|Traceback \(most|panic:|npm (?:ERR!|error)|\*\* \(\w+|error(?:\[\w+\])?:|\w+Error:)"
-    r"|\b[1-9]\d* (?:failed|failures?|fail|errors?)\b|\berror TS\d+|command not found|^\S+\.go:\d+:\d+: |ELIFECYCLE",
-    re.MULTILINE,
+    r"(?m)^\s*(?:--- FAIL|FAIL(?:ED)?\b|\(fail\)|Traceback \(most|panic:|npm (?:ERR!|error)|\*\* \(\w+|\w+Error:)"
+    r"|^error(?:\[\w+\])?:|\b[1-9]\d* (?:failed|failures?|fail|errors?)\b|\berror TS\d+|command not found|ELIFECYCLE"
+    r"|^\S+\.go:\d+:\d+: "
 )
 _SUCCESS = re.compile(
-    r"\b\d+ pass(?:ed|ing)?\b|^ok\s|^PASS\b|\b0 (?:fail\w*|errors|issues)\b|All checks passed|built in|No fixes applied|^OK\b",
-    re.MULTILINE,
+    r"(?m)\b\d+ pass(?:ed|ing)?\b|^(?:ok|OK|PASS)\b|\b0 (?:fail\w*|errors|issues)\b|checks passed|built in|No fixes"
 )
-_UNFINISHED = re.compile(
-    r"Process running with session|running in (?:the )?background|\"session_id\":\d|Script running|Command aborted|timed out|doesn't want to proceed|<tool_use_error>|[Pp]ermission to use|requires approval"
-)
-_EXIT_CODE = re.compile(r"(?:^Exit code:?|exited with code|\"exit_code\":) ?(\d+)", re.MULTILINE | re.IGNORECASE)
-_ENVELOPE = re.compile(
-    r"(?:Exit code|Chunk ID|Wall time|Process exited|Original token count|Output:|Command exited|Script |Shell cwd)",
-    re.IGNORECASE,
-)
+_UNFINISHED = cue(r"""
+    Process running with session | running in (?:the )?background | "session_id":\d | Script running | Command aborted
+    timed out | doesn't want to proceed | <tool_use_error> | permission to use | requires approval
+""")
+_EXIT_CODE = re.compile(r'(?im)(?:^Exit code:?|exited with code|"exit_code":) ?(\d+)')
+_ENVELOPE = cue(r"""
+    Exit code | Chunk ID | Wall time | (?:Process|Command) exited | Original token count | Output:$ | Script | Shell cwd
+""")
 # The most telling kind of line first.
 _ERROR_LINES = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
         r"^(?:E +|\s*\*\* )?(\(?[\w.]*(?:Error|Exception)\)?(?: \[\w+\])?:? \S.*)$",
         r"^.*?\b((?:error(?: TS\d+|\[[\w-]+\])?|Error|ERROR|panic|fatal): \S.*)$",
-        r"^\s*(\S+\.\w{1,4}:\d+(?::\d+)?: (?!warning|in \S+$)\S.*)$",
-        r"^(?:\S+: (?:line )?\d+: )?(.*(?:not found|No such file|No module named|[Pp]ermission denied|[Cc]annot |not defined|refused).*)$",
+        r"^\s*(\S+\.\w{1,4}:\d+(?::\d+)?: (?!warning|in \S+$)\S+ .*)$",
+        r"(?i)^(?:\S+: (?:line )?\d+: )?(.*(?:not found|no such |no module|denied|cannot |not defined|refused).*)$",
         r"^\s*(?:E +|--- )?((?:assert|FAIL(?:ED)?:?|\(fail\)) .*)$",
     )
 ]
@@ -69,7 +76,8 @@ _ERROR_LINES = [
 class Run(Struct, frozen=True):
     index: int
     """Of its step."""
-    call: ToolCall
+    place: int
+    """Of its call, among all of the session's."""
     command: str
     """One program with its arguments, without pipes and redirections."""
     folder: str
@@ -84,26 +92,15 @@ class Run(Struct, frozen=True):
 def runs_of(reading: Reading) -> list[Run]:
     """Leaves out commands that only look around, and those whose outcome the transcript does not show."""
     runs: list[Run] = []
-    for index, step in enumerate(reading.steps):
-        for call in step.calls:
-            line = command_of(call)
-            programs = _programs(line) if call.result and 0 < len(line) <= _MAX_COMMAND_CHARS else []
-            if not programs or not call.result:
-                continue
-            text = call.result.text
-            whole = (
-                text
-                if len(text) <= 2 * _OUTPUT_CHARS
-                else f"{text[:_OUTPUT_CHARS].rpartition(' ')[0]}\n{text[-_OUTPUT_CHARS:].partition(' ')[2]}"
-            )
-            output = re.sub(r"\x1b\[[\d;]*m", "", whole.replace("\\n", "\n") if '"output":' in whole else whole)
-            for command, folder, decides_exit in programs:
-                passed = _passed(call.result.is_error, output, decides_exit)
-                if passed is not None:
-                    command, folder = reading.text(command), reading.text(folder)
-                    runs.append(
-                        Run(index, call, command, folder, _purpose(command), passed, output, len(programs) == 1)
-                    )
+    for place, (index, call) in enumerate(reading.calls):
+        line = command_of(call)
+        if call.result and 0 < len(line) <= _MAX_COMMAND_CHARS and (programs := _programs(reading.text(line))):
+            output, is_alone = _both_ends(call.result.text), len(programs) == 1
+            runs += [
+                Run(index, place, command, folder, _purpose(command), passed, output, is_alone)
+                for command, folder, decides_exit in programs
+                if (passed := _passed(call.result.is_error, output, decides_exit)) is not None
+            ]
     return runs
 
 
@@ -121,18 +118,36 @@ def error_line(reading: Reading, run: Run) -> str:
     return one_line(re.sub(r"(\.\w{1,4}):\d+(?::\d+)?", r"\1", line))
 
 
+def _both_ends(output: str) -> str:
+    """Errors are at the start or the end. No word is cut in two, since half a secret would not be recognised."""
+    if len(output) > 2 * _OUTPUT_CHARS:
+        output = f"{output[:_OUTPUT_CHARS].rpartition(' ')[0]}\n{output[-_OUTPUT_CHARS:].partition(' ')[2]}"
+    # Codex's code mode prints results as JSON.
+    return printable(output.replace("\\n", "\n") if '"output":' in output else output)
+
+
 def _programs(line: str) -> list[tuple[str, str, bool]]:
     """Each program, the folder it ran in, and whether its failure would be the line's."""
     pieces = _PIECE.findall(_HEREDOC.sub(r"<<\2", line).replace("\\\n", " ").strip())
-    programs, folder, is_piped_into = [], "", False
+    programs, folder, activation, is_piped_into = [], "", "", False
     for number, (piece, separator) in enumerate(pieces):
-        command = one_line(_REDIRECTION.sub("", piece))
+        command = one_line(_REDIRECTION.sub("", piece.rstrip(" )") if piece.count(")") > piece.count("(") else piece))
+        command = command.lstrip("( ").removesuffix(")" * command.startswith("("))
         if command.startswith("cd "):
             folder = command[3:].strip("'\"")
-        elif command and not is_piped_into and not _LOOKING.match(bare(command)) and "<<" not in command:
-            programs.append((command, folder, all(later in ("&&", "") for _, later in pieces[number:])))
+        elif re.fullmatch(r"(?:source|\.) \S+activate", command):
+            activation = f"{command} && "
+        elif len(pieces) == 1 and _ASSERTION.match(command):
+            programs.append((command, folder, True))
+        elif command and not is_piped_into and not _only_looks(command) and "<<" not in command:
+            programs.append((activation + command, folder, all(later in ("&&", "") for _, later in pieces[number:])))
         is_piped_into = separator == "|"
     return programs
+
+
+def _only_looks(command: str) -> bool:
+    found = _LOOKING_AROUND.match(bare(command))
+    return bool(found and bare(command)[found.end() :][:1] in ("", " "))
 
 
 def _purpose(command: str) -> Purpose:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from compact.wiki.extraction import prose
+from compact.wiki.extraction.cues import cue
 from compact.wiki.extraction.reading import Reading
 from compact.wiki.findings import Finding, Label
 from compact.wiki.markup import clip
@@ -15,23 +16,24 @@ Lesson = tuple[int, dict[str, str]]
 _MAX_PER_SUMMARY = 4
 _MAX_STATEMENT_CHARS = 700
 _SECTIONS: dict[Label, re.Pattern[str]] = {
-    "fix": re.compile(r"(?i)errors?(?: and| &) fix|bugs? fixed|错误与?修复"),
-    "decision": re.compile(r"(?i)decisions?\b|决[定策]"),
-    "dead-end": re.compile(r"(?i)dead ends?|(?:did not|didn['’]t) work|failed (?:attempts|approaches)"),
-    "fact": re.compile(r"(?i)discoveries|gotchas|lessons|learnings"),
-    "question": re.compile(r"(?i)open questions?|unresolved|未解决"),
+    "fix": cue("errors?(?: and| &) fix(?:es)? | bugs? fixed | 错误与?修复"),
+    "decision": cue("decisions? | 决[定策]"),
+    "dead-end": cue("dead ends? | (?:did not|didn't) work | failed (?:attempts|approaches)"),
+    "fact": cue("discoveries | gotchas | lessons | learnings"),
+    "question": cue("open questions? | unresolved | 未解决"),
 }
-_CURE = re.compile(
-    r"(?i)\b(?:fix(?:ed)?|resolved|solved|solution|workaround|changed|switched|replaced|us(?:ed|ing))\b|修复|解决|改"
-)
-_TRIVIAL = re.compile(
-    r"(?i)\b(?:unused|dead code|format\w*|lint\w*|typo|credo|gofmt|wrong directory|not (?:been )?read|edit tool|string to replace|"
-    r"old_string|merge conflicts?|rebase|agents?|PM|permission|denied|not yet|pre-existing|user|tests? (?:assert|expect)\w*|comments?)\b"
-)
-_GAVE_UP = re.compile(
-    r"(?i)\b(?:fail\w*|abandon\w*|dead.end|gave up|reverted|(?:did not|didn['’]t|does not|doesn['’]t) (?:work|help))\b|失败|放弃|无效"
-)
-_MENDED = re.compile(r"(?i)\b(?:fixed|resolved|pass(?:es|ed|ing)?|works)\b|修复|通过|解决")
+_CURE = cue("fix(?:ed)? | resolved | solved | solution | workaround | changed | switched | replaced | 修复 | 解决 | 改")
+_TRIVIAL = cue(r"""
+    unused | dead code | format\w* | lint\w* | typo | comments? | wrong directory | merge conflicts? | rebase
+    not (?:been )?read | edit tool | string to replace | old_string | permission | denied | agents? | user | stale build
+    not yet | pre-existing | expected during | tests? (?:assert|expect)\w* | before (?:defining|creating)
+""")
+_CREDIT = cue("(?:caught|flagged|noticed|discovered) (?:this|it|independently|by|only|during|in review)")
+_GAVE_UP = cue(r"""
+    fail\w* | abandon\w* | dead.end | gave up | reverted | (?:did|does)(?: not|n't) (?:work|help) | no (?:luck|effect)
+    失败 | 放弃 | 无效
+""")
+_MENDED = cue(r"(?<!not )(?:fixed|resolved|pass(?:es|ed|ing)?|works) | 修复 | 通过 | 解决")
 
 
 def from_focus(reading: Reading, lessons: Iterable[Lesson]) -> Iterator[Finding]:
@@ -64,7 +66,7 @@ def from_native(reading: Reading) -> Iterator[Finding]:
         found = [
             Finding(
                 label=label,
-                title=item.lead if prose.length(item.lead) > 25 else prose.headline(item.text),
+                title=item.lead if prose.length(item.lead) > 30 else prose.headline(item.text),
                 statement=item.text,
                 source=reading.source(index, "model-summarised", quote, compaction.at),
             )
@@ -87,10 +89,8 @@ def _items(summary: str) -> Iterator[tuple[Label, prose.Passage, str]]:
     for first, *rest in groups:
         label = next((label for label, section in _SECTIONS.items() if section.search(fold(first.heading))), None)
         if label:
-            text = " ".join(
-                part.text + "." * part.text[-1:].isalnum() + "." * part.text.endswith(("`", ")"))
-                for part in (first, *rest)
-            )
+            said = (sentence for part in (first, *rest) for sentence in prose.sentences(part.text))
+            text = " ".join(s + "." * (s[-1].isalnum() or s[-1] in "`)") for s in said if not _CREDIT.search(s))
             lead = re.sub(r" \([^)]*\)$", "", first.lead)
             yield label, prose.Passage(re.sub(r" \((?:PR|[Ii]ssue) #\d+\)", "", text), lead=lead), first.text
 

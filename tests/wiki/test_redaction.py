@@ -1,0 +1,72 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compact.wiki.markup import clip
+from compact.wiki.redaction import redact
+
+# Made up, and put together here so that no scanner takes this file for a leak.
+RANDOM = "Zq81xKp03LmN7vBt55RcYw29HdGf64Js"
+SECRETS = [
+    *(("the key {} works", prefix + RANDOM) for prefix in ("sk-ant-api03-", "sk-proj-", "sk-", "ghp_", "github_pat_")),
+    *(("用{}登录", prefix + RANDOM) for prefix in ("glpat-", "xoxb-", "AIza", "sk_live_", "npm_", "hf_")),
+    ("id {}", "AKIA" + "J7Q2M4XW9PLK3ZRT"),
+    ("jwt {}", f"eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{RANDOM}"),
+    ("-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----", RANDOM),
+    ("-----BEGIN OPENSSH PRIVATE KEY-----\n{}", RANDOM * 2),
+    ("postgres://app:{}@db.internal/app", "s3cr@t!pw"),
+    ("redis://:{}@cache:6379", "swordfish"),
+    ("https://{}@example.com/repo.git", RANDOM),
+    ("curl -H 'Authorization: Bearer {}' host", "abcdefghij"),
+    ("curl -u admin:{} host", "swordfish"),
+    ("mysql -u root -p{} app", "swordfish"),
+    ("export AWS_SECRET_ACCESS_KEY={}", f"{RANDOM}/+xY"),
+    ("STRIPE_KEY={} make run", RANDOM),
+    ("DB_PASSWORD={} pytest", "swordfish"),
+    ('{{"api_key": "{}"}}', RANDOM),
+    ('{{\\"password\\": \\"{}\\"}}', "swordfish"),
+    ("password = '{}'", "correct horse battery"),
+    ("db:\n  password: {}\n", "swordfish"),
+    ("deploy --token {}", RANDOM),
+    ("https://host/path?access_token={}&page=2", RANDOM),
+    ("Always log in with the password {}.", "hunter2"),
+    ("The password for the staging database is {}.", "Tr0ub4dor"),
+    ("The password is `{}`.", "swordfish"),
+    ("Use the API key {} for staging.", RANDOM),
+    ("数据库密码是{}，不要提交", "swordfish"),
+    ("密钥：{}", RANDOM),
+]
+
+
+@pytest.mark.parametrize(("around", "secret"), SECRETS)
+def test_a_secret_is_taken_out_and_its_surroundings_stay(around, secret):
+    redacted = redact(around.format(secret))
+    assert secret[-6:] not in redacted
+    assert "REDACTED" in redacted
+    assert "PRIVATE KEY" in around or redacted == around.format("REDACTED")
+    assert redact(redacted) == redacted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "commit 9fceb02d0ae598e95dc970b74767f19372d61af8 and 123e4567-e89b-12d3-a456-426614174000",
+        "max_tokens=4096 and token_count: 12000",
+        "token = lexer.next_token()",
+        "password: str",
+        "The password is checked by `auth.py`, and the token is refreshed hourly.",
+        "API_KEY=$OPENAI_API_KEY and postgres://app:${PASSWORD}@db/app",
+        "the task-runner-with-a-rather-long-name and scikit-learn",
+        "http://localhost:8080/users/@me",
+        "[Set the token: why](findings/set-the-token-1a2b3c4d.md)",
+        "密码必须加密保存",
+    ],
+)
+def test_harmless_text_stays(text):
+    assert redact(text) == text
+
+
+@given(st.sampled_from(SECRETS), st.integers(10, 80))
+def test_shortening_never_leaves_half_a_secret(case, length):
+    around, secret = case
+    assert secret[-20:][:6] not in clip(around.format(secret), length)
