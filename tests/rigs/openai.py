@@ -131,6 +131,7 @@ def _output_items(request, reply):
             call |= {"type": "custom_tool_call", "id": f"ctc_{request.id}{index}", "input": arguments}
         else:
             call |= {"type": "function_call", "id": f"fc_{request.id}{index}", "arguments": json.dumps(arguments)}
+            call["status"] = "completed"
         items.append(call)
     return items
 

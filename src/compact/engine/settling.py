@@ -60,7 +60,6 @@ def _settle_replayed(engine: Engine, history: History, record: CutRecord, cut: C
     # Nothing but its size shows whether a request was changed on its way out.
     uncut_tokens = _prompt_without(history, cut, newest + 1)
     if usage and usage.prompt_tokens >= (uncut_tokens + cut.tokens_after) / 2 > cut.tokens_after:
-        engine.ledger.cuts.move(cut.id, "abandoned", note="the next call went out without it")
         return
     if usage or newest + 2 < len(history.steps):
         consume(engine, history, cut, newest + 1)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -34,16 +35,22 @@ class Reading:
 
 
 def read_state(session: Session, *, every_branch: bool = False) -> Reading:
-    first_id, _, errand = session.id.partition("/")
     with open_state(Path(session.path)) as database:
         sessions = Sessions(database)
-        if first_id not in sessions.rows:
+        if session.id not in sessions.rows:
             raise CompactError(f"{session.path} no longer holds the session {session.id}.")
-        rows = [] if errand else list(_rows(database, sessions.parts_of(first_id), every_branch))
-    reader = _Reader(rows, sessions.rows[first_id], "agent" if sessions.parent_of(first_id) else "user")
-    for position in range(len(rows)):
-        reader.take(position)
+        rows = list(_rows(database, sessions.parts_of(session.id), every_branch))
+    reader = _Reader(rows, sessions.rows[session.id], "agent" if sessions.parent_of(session.id) else "user").read()
     return Reading(reader.fold.history(session), reader.originals[0], reader.originals[1:], reader.fronts)
+
+
+def step_times(database: sqlite3.Connection, session_ids: list[str]) -> list[float]:
+    """Of every step ever made. Only a session with a compaction has to be read for that."""
+    query = "SELECT timestamp FROM messages WHERE session_id = ? AND role = 'assistant' ORDER BY id"
+    first = database.execute("SELECT * FROM messages WHERE session_id = ? ORDER BY id LIMIT 1", session_ids[:1])
+    if len(session_ids) == 1 and not dict(first.fetchone() or {}).get("compacted"):
+        return [row[0] for row in database.execute(query, session_ids)]
+    return [step.at for step in _Reader(list(_rows(database, session_ids, True)), {}, "user").read().fold.steps]
 
 
 def _rows(database: sqlite3.Connection, session_ids: list[str], every_branch: bool) -> Iterator[Row]:
@@ -72,7 +79,12 @@ class _Reader:
         self._front: list[Row] = []
         self._has_summary = self._awaits_tail = False
 
-    def take(self, position: int) -> None:
+    def read(self) -> Self:
+        for position in range(len(self._rows)):
+            self._take(position)
+        return self
+
+    def _take(self, position: int) -> None:
         row = self._rows[position]
         text, images = text_and_images(row)
         if self._starts_new_context(position, text):

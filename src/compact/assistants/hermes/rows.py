@@ -31,14 +31,16 @@ class Sessions:
         rows = database.execute("SELECT * FROM sessions ORDER BY started_at")
         self.rows: dict[str, Row] = {row["id"]: {**row, "system_prompt": None} for row in rows}
         self.first_ids: dict[str, str] = {}
+        self._parts: dict[str, list[str]] = {}
         for session_id, row in self.rows.items():
             parent = self.rows.get(row.get("parent_session_id") or "", {})
             continues = parent.get("end_reason") == "compression" and row["started_at"] >= (parent["ended_at"] or 0)
             is_same = continues and not _has_origin(row, "_delegate_from") and not _has_origin(row, "_branched_from")
             self.first_ids[session_id] = self.first_ids.get(parent["id"], session_id) if is_same else session_id
+            self._parts.setdefault(self.first_ids[session_id], []).append(session_id)
 
     def parts_of(self, first_id: str) -> list[str]:
-        return [session_id for session_id, first in self.first_ids.items() if first == first_id]
+        return self._parts.get(first_id, [first_id])
 
     def parent_of(self, first_id: str) -> str:
         """The session that delegated this one. A branch is a session of its own."""

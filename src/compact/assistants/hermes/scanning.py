@@ -6,7 +6,8 @@ pass is shared evenly among the calls made meanwhile: sums are exact, and so is 
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,6 +16,7 @@ from msgspec import Struct
 from compact.assistants.base import Cursor, Scan
 from compact.assistants.databases import has_table
 from compact.assistants.folding import provider_named
+from compact.assistants.hermes.reading import step_times
 from compact.assistants.hermes.rows import (
     MERGED_START,
     SUMMARY_STARTS,
@@ -29,6 +31,8 @@ from compact.history.sessions import Call, NativeCompaction, Session, title_from
 from compact.history.usage import Usage
 
 _TOKEN_COLUMNS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_ROW_DELAY_SECONDS = 5
+"""A call is counted a moment before its message is stored."""
 _MAX_CALLS = 1_000_000
 """In one session. A larger count is damage."""
 
@@ -58,20 +62,14 @@ def scan_state(path: Path, cursor: Cursor) -> Scan:
         for session_id, at in written_at.items():
             first_id = sessions.first_ids[session_id]
             active_at[first_id] = max(active_at[first_id], at)
-        errands = {}
         for account in _accounts(database, sessions, written_at):
             first_id = sessions.first_ids[account["session_id"]]
-            # Titles and summaries have prompts of their own, which would pass for cuts among the session's calls.
-            owner = f"{first_id}/{account['task']}" if account.get("task") else first_id
-            calls = list(_new_calls(account, owner, memory))
-            scan.calls += calls
-            if calls:
-                active_at[first_id] = max(active_at[first_id], calls[-1].at if owner == first_id else 0)
-            if calls and owner != first_id:
-                cwd, title = sessions.rows[first_id].get("cwd") or "", account["task"].replace("_", " ")
-                errands[owner] = Session("hermes", owner, str(path), first_id, cwd, title, active_at=calls[-1].at)
+            # Titles and summaries have prompts of their own, and belong to no step.
+            times = list if account.get("task") else partial(step_times, database, sessions.parts_of(first_id))
+            for call in _new_calls(account, first_id, memory, times):
+                scan.calls.append(call)
+                active_at[first_id] = max(active_at[first_id], call.at)
         scan.sessions = [_session(database, sessions, first_id, path, at) for first_id, at in active_at.items()]
-        scan.sessions += errands.values()
         scan.compactions = list(_compactions(database, sessions, since))
     scan.cursor = Cursor(state=msgspec.msgpack.encode(_Memory(newest_id, memory.accounts)))
     return scan
@@ -97,7 +95,7 @@ def _accounts(database: sqlite3.Connection, sessions: Sessions, written_at: dict
         yield {**session, **rest, **times, "session_id": session_id, "billing_mode": "rest"}
 
 
-def _new_calls(account: Row, owner: str, memory: _Memory) -> Iterator[Call]:
+def _new_calls(account: Row, session_id: str, memory: _Memory, times: Callable[[], list[float]]) -> Iterator[Call]:
     names = ("session_id", "model", "billing_provider", "billing_base_url", "billing_mode", "task")
     name = digest(*(str(account.get(column)) for column in names), digits=16)
     before = memory.accounts.get(name, _Counted())
@@ -107,13 +105,28 @@ def _new_calls(account: Row, owner: str, memory: _Memory) -> Iterator[Call]:
     if not count:
         return
     start = before.at or account.get("first_seen") or 0
-    end = max(account.get("last_seen") or 0, start)
-    memory.accounts[name] = _Counted(before.calls + count, totals, end)
+    call_times = _call_times(count, start, max(account.get("last_seen") or 0, start), times())
+    memory.accounts[name] = _Counted(before.calls + count, totals, call_times[-1])
     model, provider = account.get("model") or "", provider_named(account.get("billing_provider"))
-    for index in range(count):
+    for index, at in enumerate(call_times):
         usage = Usage(*((gain + index) // count for gain in gains))
-        at = start + (end - start) * (index + 1) / count
-        yield Call(f"hermes:{name}:{before.calls + index}", owner, at, model, usage, provider)
+        yield Call(
+            f"hermes:{name}:{before.calls + index}",
+            session_id,
+            at,
+            model,
+            usage,
+            provider,
+            aside=bool(account.get("task")),
+        )
+
+
+def _call_times(count: int, start: float, end: float, steps_at: list[float]) -> list[float]:
+    """Those of their steps, by which calls are sorted into epochs. Calls without steps are spaced evenly."""
+    candidates = [at for at in steps_at if start < at <= end + _ROW_DELAY_SECONDS]
+    if len(candidates) >= count:
+        return candidates[-count:]
+    return [start + (end - start) * (index + 1) / count for index in range(count)]
 
 
 def _count(row: Row, column: str) -> int:

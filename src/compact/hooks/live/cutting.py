@@ -16,6 +16,8 @@ from compact.history.sessions import Session
 from compact.history.situation import Moment
 from compact.hooks.entry import Payload
 from compact.hooks.live.summarising import summarise_in_background
+from compact.hooks.sessions import project_brief
+from compact.hooks.tools import overhead_tokens
 from compact.policies.focus import FocusSettings
 from compact.policies.focus_spans import REMINDER, reminder_due
 
@@ -55,6 +57,9 @@ def judge(engine: Engine, context: Context, *, forced: bool = False) -> Verdict:
         summarise_in_background(session, decision)
     config = engine.config_for(session.cwd)
     policy, settings = config.chosen()
+    if steps:
+        tokens = overhead_tokens(policy.name, len(project_brief(session.cwd)) if session.cwd else 0)
+        engine.ledger.sessions.note_overhead(session, tokens, since=steps[-1].at)
     threshold = policy.threshold(situation_of(engine, config, context, "mid_turn"), settings)
     is_reminded = isinstance(settings, FocusSettings) and reminder_due(steps, settings.reminder_calls)
     return Verdict(decision if isinstance(decision, Cut) else None, threshold, REMINDER if is_reminded else "")

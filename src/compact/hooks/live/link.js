@@ -1,5 +1,5 @@
 // What the OpenCode plugin and the pi extension share: calling compact, and replaying the view that it gives.
-// Nothing here throws. Without an answer the last view stays, so a failure of ours never changes a request.
+// Without an answer the last view stays, so a failure of ours never changes a request.
 
 import { spawn, spawnSync } from "node:child_process"
 import { readFileSync } from "node:fs"
@@ -53,11 +53,13 @@ export async function settingsFor(cwd) {
 
 const sessions = new Map()
 
+function storedView(id) {
+  const view = attempt(() => JSON.parse(readFileSync(join(VIEWS, `${encodeURIComponent(id)}.json`), "utf8")))
+  return view?.version === 1 ? view : undefined
+}
+
 function known(id) {
-  if (!sessions.has(id)) {
-    const view = attempt(() => JSON.parse(readFileSync(join(VIEWS, `${encodeURIComponent(id)}.json`), "utf8")))
-    sessions.set(id, { view: view?.version === 1 ? view : {}, ask_at_tokens: 0 })
-  }
+  if (!sessions.has(id)) sessions.set(id, { view: storedView(id) ?? {}, ask_at_tokens: 0 })
   return sessions.get(id)
 }
 
@@ -78,11 +80,14 @@ export async function viewed(messages, dialect, payload) {
   const isPrompted = dialect.userText(messages.at(-1)) !== undefined
   if (step && (isPrompted || tokens >= (session.ask_at_tokens ?? Infinity))) {
     const seconds = (await settingsFor(payload.cwd))?.wait_seconds
-    const answer = seconds && (await ask("before-call", { ...payload, newest_ids: dialect.stepIds(step) }, seconds))
+    const facts = { ...payload, newest_ids: dialect.stepIds(step), sent_cut_id: session.sent_cut_id }
+    const answer = seconds && (await ask("before-call", facts, seconds))
     // After a failure, the rest of the turn is not held up again.
-    Object.assign(session, answer ?? { ask_at_tokens: null })
+    Object.assign(session, answer ?? { view: storedView(payload.session_id) ?? session.view, ask_at_tokens: null })
   }
-  return replayed(messages, dialect, session.view)
+  const sent = replayed(messages, dialect, session.view)
+  session.sent_cut_id = sent === messages ? "" : session.view.cut_id
+  return sent
 }
 
 /** What the client's own compaction should summarise of these early messages: what the model last read of them. */
@@ -106,7 +111,9 @@ function position(messages, dialect, stepId) {
 function replayed(messages, dialect, view) {
   const changedAt = position(messages, dialect, view.thinking_dropped_through)
   if (changedAt < 0) return messages
-  const bare = messages.map((message, index) => (index <= changedAt ? dialect.withoutThinking(message) : message))
+  const since = messages.findIndex((message, index) => index > changedAt && dialect.stepIds(message).length)
+  const end = since < 0 ? messages.length : since
+  const bare = [...messages.slice(0, end).map(dialect.withoutThinking), ...messages.slice(end)]
   const tail = position(messages, dialect, view.first_kept)
   return tail < 0 ? bare : [...replaced(bare.slice(0, tail), dialect, view), ...bare.slice(tail)]
 }

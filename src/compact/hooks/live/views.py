@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from compact.assistants import adapter_named
 from compact.engine.deciding import load_context
+from compact.engine.settling import consume
 from compact.engine.state import Engine
 from compact.files import replace_file
 from compact.history.context import Context
@@ -43,7 +44,10 @@ def before_call(assistant: str, payload: Payload, path: str) -> Payload:
         context = load_context(engine, adapter_named(assistant).read(session))
         history, stored = context.history, _stored_view(session)
         view = stored or View()
-        is_outdated = view.cut_id != (context.cut.id if context.cut else "")
+        if context.cut and context.cut.id == payload.get("sent_cut_id"):
+            _confirm(engine, history, context.cut)
+        is_rewound = stored is not None and stored.thinking_dropped_through not in history.positions
+        is_outdated = is_rewound or view.cut_id != (context.cut.id if context.cut else "")
         if is_outdated or (stored is None and _is_forked_after_cut(engine, history)):
             view, context = _view_of(history, context.cut), _measured_anew(context)
         verdict = judge(engine, context)
@@ -54,6 +58,13 @@ def before_call(assistant: str, payload: Payload, path: str) -> Payload:
         if view != (stored or View()):
             replace_file(_view_file(session), msgspec.json.encode(view))
     return verdict.answer(view=msgspec.to_builtins(view))
+
+
+def _confirm(engine: Engine, history: History, cut: Cut) -> None:
+    """The plugin has sent it. For a small cut, the size of the next prompt cannot show that."""
+    following = history.positions.get(cut.newest_id, len(history.steps)) + 1
+    if following < len(history.steps):
+        consume(engine, history, cut, following)
 
 
 def _view_of(history: History, cut: Cut | None) -> View:

@@ -7,7 +7,8 @@ const isTyped = (part) => part.type === "text" && part.text && !part.synthetic &
 const isReminder = (part) => part.synthetic && part.text?.startsWith("<system-reminder>")
 
 function usedTokens({ info: { tokens, summary } }) {
-  return tokens && !summary ? tokens.input + tokens.output + tokens.reasoning + tokens.cache.read + tokens.cache.write : 0
+  if (!tokens || summary) return 0
+  return tokens.input + tokens.output + tokens.reasoning + tokens.cache.read + tokens.cache.write
 }
 
 function withoutItemId(part) {
@@ -40,11 +41,17 @@ const dialect = {
   },
 }
 
+// An error in a hook would end the user's turn.
+function harmless(hooks) {
+  const guard = ([name, hook]) => [name, (...input) => hook(...input).catch(() => {})]
+  return Object.fromEntries(Object.entries(hooks).map(guard))
+}
+
 export const Compact = async ({ directory }) => {
   const windows = new Map()
   const unprompted = new Set()
   const compacting = new Set()
-  return {
+  return harmless({
     config: async (config) => {
       config.mcp = { compact: { type: "local", command: MCP_COMMAND, environment: ENVIRONMENT }, ...config.mcp }
     },
@@ -82,5 +89,5 @@ export const Compact = async ({ directory }) => {
         : await viewed(messages, dialect, { session_id: id, cwd: directory, window_tokens: windows.get(id) })
       messages.splice(0, messages.length, ...sent)
     },
-  }
+  })
 }

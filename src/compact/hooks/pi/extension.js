@@ -9,21 +9,25 @@ const blocksOf = ({ content }) => (Array.isArray(content) ? content : [{ type: "
 const textOf = (message) => blocksOf(message).flatMap((block) => block.text ?? []).join("\n")
 const usedTokens = ({ usage }) => (usage ? usage.input + usage.output + usage.cacheRead + usage.cacheWrite : 0)
 
+// The Responses API refuses an item's id without the reasoning that came before it. pi stores "CALL|ITEM".
+const callId = (id) => id.split("|")[0]
+
 function withoutItemId(block, api) {
-  // The Responses API refuses an item's id without the reasoning that came before it.
-  if (!api?.includes("responses")) return block
-  return block.type === "toolCall" ? { ...block, id: block.id.split("|")[0] } : { ...block, textSignature: undefined }
+  if (block.type === "toolCall") return { ...block, id: callId(block.id) }
+  return api?.includes("responses") ? { ...block, textSignature: undefined } : block
 }
 
 const dialect = {
   stepIds(message) {
-    const isStep = message.role === "assistant" && (usedTokens(message) || !["error", "aborted"].includes(message.stopReason))
+    const hasFailed = ["error", "aborted"].includes(message.stopReason)
+    const isStep = message.role === "assistant" && (!hasFailed || usedTokens(message))
     return isStep ? [message.responseId, `at-${message.timestamp}`].filter(Boolean) : []
   },
   usedTokens,
   toolOutput: (message) => (message.role === "toolResult" ? textOf(message) : ""),
   userText: (message) => (message.role === "user" ? textOf(message) : undefined),
   withoutThinking(message) {
+    if (message.role === "toolResult") return { ...message, toolCallId: callId(message.toolCallId) }
     if (message.role !== "assistant") return message
     const kept = blocksOf(message).filter((block) => block.type !== "thinking")
     return { ...message, content: kept.map((block) => withoutItemId(block, message.api)) }

@@ -84,6 +84,11 @@ class CompactEngine(ContextCompressor):  # type: ignore[misc]
         )
         self._wait_seconds = wait_seconds
 
+    def on_session_start(self, session_id: str, **details: Any) -> None:
+        super().on_session_start(session_id, **details)
+        if details.get("boundary_reason") == "compression" and details.get("old_session_id") in sessions:
+            sessions[session_id] = sessions.pop(details["old_session_id"])
+
     def update_from_response(self, usage: Json) -> None:
         super().update_from_response(usage)
         sessions[self._session_id].has_asked = False
@@ -107,7 +112,9 @@ class CompactEngine(ContextCompressor):  # type: ignore[misc]
         memory_context: str = "",
     ) -> list[Json]:
         session = sessions[self._session_id]
-        if not (session.has_asked or focus_topic):
+        is_decided = session.answer.get("rewrite") or (session.has_asked and super().should_compress(current_tokens))
+        if not (is_decided or focus_topic):
+            # The provider refused the size of a request, or the user typed /compress.
             self._ask(session, current_tokens or 0, forced=True)
         rewrite = session.answer.pop("rewrite", None)
         if rewrite and (tail := tail_of(messages, rewrite["first_kept"])):
@@ -148,7 +155,8 @@ def tail_of(messages: list[Json], first_kept: Json) -> list[Json]:
 def identity(message: Json) -> str | None:
     if message.get("role") != "assistant":
         return None
-    return " ".join(call["id"] for call in message.get("tool_calls") or ()) or str(message.get("content") or "").strip()
+    call_ids = (call.get("id") or "" for call in message.get("tool_calls") or ())
+    return " ".join(call_ids) or str(message.get("content") or "").strip()
 
 
 def before_turn(session_id: str, is_first_turn: bool = False, **_: Any) -> Json | None:
