@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 from datetime import datetime, timedelta
 from itertools import pairwise
 
@@ -10,8 +9,11 @@ import psutil
 
 from compact.engine.intake import catch_up
 from compact.engine.state import open_engine
+from compact.files import replace_file
 from compact.history.sessions import Session
+from compact.locations import config_file
 from tests.rigs.anthropic import bash, thinking, tool
+from tests.rigs.program import wait_until
 
 MARK = re.compile(r"\[compact cut ([0-9a-f]{12})\]")
 CHARS_PER_LINE = 60
@@ -65,14 +67,6 @@ def age(transcript, seconds):
     transcript.write_text("".join(json.dumps(record) + "\n" for record in records))
 
 
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
-    return result
-
-
 def workers_under(folder):
     """Our detached workers for transcripts in this folder."""
     commands = (process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"]))
@@ -80,4 +74,8 @@ def workers_under(folder):
 
 
 def wait_for_workers(folder):
-    until(lambda: not workers_under(folder))
+    wait_until(lambda: not workers_under(folder))
+
+
+def configure(toml):
+    replace_file(config_file(), toml.encode())

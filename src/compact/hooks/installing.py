@@ -198,7 +198,11 @@ def _receipt(installer: Installer) -> Receipt:
     """If it has been lost, what we find of the changes that we would make today stands in for it."""
     with suppress(FileNotFoundError, msgspec.DecodeError):
         return msgspec.json.decode(_receipt_file(installer).read_bytes(), type=Receipt)
-    known = [*installer.changes(), *filter(None, [installer.status_line()])]
+    known: list[Change] = []
+    # Where it could not be installed, it was not.
+    with suppress(CompactError):
+        known += installer.changes()
+        known += filter(None, [installer.status_line()])
     changes = [change for change in known if _is_there(change)]
     own = (Path(change.path).parents for change in changes if isinstance(change, OwnFile))
     folders = {str(folder) for parents in own for folder in parents if installer.config_dir() in folder.parents}

@@ -74,7 +74,9 @@ def _recall(given: _Arguments, caller: Caller) -> str:
             return _page(recall.recall(engine, given.ref), given.page)
         if not given.text:
             raise CompactError("Give a ref, or a text to look for.")
-        matches = recall.grep(engine, _session(engine, caller), given.text)
+        found = recall.grep(engine, _session(engine, caller), given.text)
+    # This very call holds the text, and so does each earlier answer to it.
+    matches = (match for match in found if not match.label.endswith("_recall"))
     lines = (f"ref {m.ref}, step {m.step}, {m.label}, line {m.line_number}: {m.line}" for m in matches)
     return _page("\n".join(lines) or "Nothing in this session holds that text.", given.page)
 

@@ -52,8 +52,8 @@ class ClaudeInstaller(Installer):
 
     def changes(self) -> list[Change]:
         folder = config_dir() / "skills" / "compact"
-        if (folder / "SKILL.md").exists():
-            raise CompactError(f"{folder} holds a skill of yours, and the plugin goes there. Rename that folder.")
+        if any(folder.glob("*.md")) and not any(folder.glob("hooks/*.js")):
+            raise CompactError(f"{folder} holds something of yours, and the plugin goes there. Rename that folder.")
         return [OwnFile(str(folder / name), text) for name, text in plugin_files().items()]
 
     def route(self, version: str) -> Route:
@@ -72,7 +72,7 @@ class ClaudeInstaller(Installer):
             str(_table(_settings(), "statusLine").get("command"))
         ):
             return None
-        line = {"type": "command", "command": program.shell_command("statusline")}
+        line = {"type": "command", "command": program.shell_command("statusline"), "refreshInterval": 20}
         return Setting(str(_settings_file()), ("statusLine",), line)
 
     def problems(self, version: str) -> list[Problem]:

@@ -35,7 +35,7 @@ def review(payload: Payload) -> Payload:
 
     question = question_in(payload)
     tree = tree_up_to(question.session, question.newest_row)
-    with open_engine() as engine:
+    with open_engine(LEDGER_WAIT_SECONDS) as engine:
         catch_up(engine, [Source("claude", question.transcript_path)])
         engine.ledger.sessions.save("claude", [question.session])
         context, config = load_context(engine, read_history(tree).history), engine.config_for(question.cwd)

@@ -10,7 +10,8 @@ from compact.history.sessions import Session
 from compact.history.situation import Moment
 from compact.hooks.entry import Payload
 
-LEDGER_WAIT_SECONDS = 0.5
+LEDGER_WAIT_SECONDS = 1
+"""The agent may be waiting too."""
 
 
 class Counts(Struct, frozen=True):

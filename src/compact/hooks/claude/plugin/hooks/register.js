@@ -6,10 +6,10 @@ const FIRST_LIVE_VERSION = '2.1.347'
 // The client ends a turn whose compactions keep coming closer together than this ("Autocompact is thrashing").
 const CALLS_BETWEEN_CUTS = 3
 const CALLS_BETWEEN_TRIES = 10
-const WAIT_MS = 5_000
-const FORCED_WAIT_MS = 20_000
+const WAIT_MS = 10_000
 const SUMMARY_WAIT_MS = 600_000
 const CHARS_PER_TOKEN = 3
+const CUT_MARK = /\n\[compact cut [0-9a-f]{12}\]$/
 const HARMLESS_TOOLS = /^mcp__plugin_compact_compact__(recall|wiki_search|wiki_read|start_focus|complete_focus)$/
 
 /** Null on a client that is too old. */
@@ -31,16 +31,19 @@ function newSession(isInteractive) {
   }
 }
 
+async function whereabouts($) {
+  return {
+    session_id: await $.session.id(),
+    transcript_path: (await $.session.info()).transcriptPath,
+    cwd: await $.session.root(),
+    window_tokens: (await $.session.usage()).context.window,
+  }
+}
+
 /** Python's answer, or an empty one if there is none. */
 async function ask($, event, details = {}, timeoutMs = WAIT_MS) {
   try {
-    const stdin = JSON.stringify({
-      session_id: await $.session.id(),
-      transcript_path: (await $.session.info()).transcriptPath,
-      cwd: await $.session.root(),
-      window_tokens: (await $.session.usage()).context.window,
-      ...details,
-    })
+    const stdin = JSON.stringify({ ...(await whereabouts($)), ...details })
     const run = await $.process.run([...COMMAND, 'hook', 'claude', event], { stdin, env: ENVIRONMENT, timeoutMs })
     return JSON.parse(run.stdout)
   } catch {
@@ -62,23 +65,24 @@ function review($) {
 }
 
 async function summarise($, request) {
-  if (!request.prompt) return ask($, 'summarise', { cut_id: request.id }, SUMMARY_WAIT_MS)
+  // Taken now, since /clear may begin another session before the summary is back.
+  const details = { ...(await whereabouts($)), cut_id: request.id }
+  if (!request.prompt) return ask($, 'summarise', details, SUMMARY_WAIT_MS)
   const { system, prompt, max_tokens: maxTokens } = request
   const model = request.model || (await $.session.model())
   const reply = await $.model
     .complete({ model, system, prompt, maxTokens, timeoutMs: request.timeout_ms })
     .catch(error => ({ reason: String(error) }))
-  return ask($, 'summarised', { cut_id: request.id, reply: { model, ...reply } })
+  return ask($, 'summarised', { ...details, reply: { model, ...reply } })
 }
 
 /** The cut to make now, if there is one. */
 async function decide($, question) {
   const asking = session
-  const waitMs = question.trigger ? FORCED_WAIT_MS : WAIT_MS
-  let answer = await ask($, 'decide', question, waitMs)
+  let answer = await ask($, 'decide', question)
   if (answer.summary?.blocking) {
     await summarise($, answer.summary)
-    answer = await ask($, 'decide', question, waitMs)
+    answer = await ask($, 'decide', question)
   }
   if (answer.summary) {
     // A timer's work outlives the hook that set it.
@@ -155,7 +159,7 @@ async function compaction($, e, next) {
 
 async function cutBetweenTurns($) {
   const cut = session.cut
-  await (session.isInteractive ? $.session.compact() : $.command.run({ command: 'compact' })).catch(() => {})
+  await $.session.compact().catch(() => {})
   if (session.cut === cut) await giveUp($, cut, 'the client did not compact')
 }
 
@@ -173,8 +177,18 @@ function followFocus(focus, toolCalls) {
 }
 
 async function show($, event, details) {
-  const { text } = await ask($, event, details, FORCED_WAIT_MS)
+  const { text } = await ask($, event, details)
   return { text: text ?? 'compact did not answer. Run: compact doctor', isTextDisplayOnly: true }
+}
+
+async function begin($, isInteractive) {
+  await disarm($)
+  const { version } = await $.session.version()
+  const parts = version.split('.').map(part => parseInt(part))
+  const lead = FIRST_LIVE_VERSION.split('.').map((part, index) => parts[index] - part).find(Boolean) ?? 0
+  session = lead < 0 ? null : newSession(isInteractive)
+  // Tells the SessionStart command that it need not stand in for this module.
+  if (session) await $.env.set('COMPACT_LIVE_SESSION', await $.session.id())
 }
 
 export function register(on) {
@@ -230,16 +244,21 @@ export function register(on) {
     if (!session || e.agent_id) return result
     const reminders = followFocus((await session.notes)?.focus, e.tool_calls)
     session.tokens += JSON.stringify(e.tool_calls.map(call => call.tool_response)).length / CHARS_PER_TOKEN
-    if (session.canArm && session.callsSinceCut >= CALLS_BETWEEN_CUTS && (await consider($, 'mid_turn'))) await arm($)
-    return reminders.length ? { ...result, additionalContext: [...(result.additionalContext ?? []), ...reminders] } : result
+    // The review that the first call starts is given the time of the second.
+    const mayCut = session.canArm && session.calls > 1 && session.callsSinceCut >= CALLS_BETWEEN_CUTS
+    if (mayCut && (await consider($, 'mid_turn'))) await arm($)
+    if (!reminders.length) return result
+    return { ...result, additionalContext: [...(result.additionalContext ?? []), ...reminders] }
   })
 
   on('turn.complete', async ($, e, next) => {
     const result = await next(e)
     if (!session || e.agentId) return result
     if (session.cut) await giveUp($, session.cut, 'the turn ended first')
-    if (e.reason === 'answer' && (await consider($, 'turn_end'))) $.session.waitUntil(cutBetweenTurns($))
-    else if (session.isInteractive && (await session.watch)?.has_cut) review($)
+    // A headless client would print the compaction's empty result as the turn's. Its next prompt or its end is cut.
+    if (!session.isInteractive) return result
+    if (e.reason === 'answer' && (await consider($, 'turn_end'))) void cutBetweenTurns($)
+    else if ((await session.watch)?.has_cut) review($)
     return result
   })
 
@@ -252,17 +271,12 @@ export function register(on) {
     return isUnruled ? { decision: 'allow' } : verdict
   })
 
+  // The client would draw each block in full, as if the user had typed it.
+  on('ui.render', { component: 'UserMessage', props: { text: CUT_MARK, isExpanded: false } }, ($, e, next) =>
+    next({ ...e, props: { ...e.props, text: `${e.props.text.match(CUT_MARK)[0].trim()} (ctrl+o shows the record)` } }),
+  )
+
   // Answered here, these cost no model call.
   on('command.run', { command: 'compact:status' }, $ => show($, 'status'))
   on('command.run', { command: 'compact:wiki' }, ($, e) => show($, 'wiki', { query: e.args }))
-}
-
-async function begin($, isInteractive) {
-  await disarm($)
-  const { version } = await $.session.version()
-  const parts = version.split('.').map(part => parseInt(part))
-  const lead = FIRST_LIVE_VERSION.split('.').map((part, index) => parts[index] - part).find(Boolean) ?? 0
-  session = lead < 0 ? null : newSession(isInteractive)
-  // Tells the SessionStart command that it need not stand in for this module.
-  if (session) await $.env.set('COMPACT_LIVE_SESSION', await $.session.id())
 }

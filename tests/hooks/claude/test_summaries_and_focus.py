@@ -1,0 +1,87 @@
+import threading
+
+from compact.policies.focus_spans import INSTRUCTIONS, REMINDER
+from tests.hooks.sessions import configure, cut_positions, cuts_of, ours, output_of, wait_for_workers, work
+from tests.rigs.anthropic import text
+from tests.rigs.claude import DUMMY_KEY
+from tests.rigs.program import compact_json, wait_until
+
+APEC = {"COMPACT_POLICY": "apec", "COMPACT_THRESHOLD": "40000"}
+
+
+def states(claude):
+    [transcript] = claude.config.glob("projects/*/*.jsonl")
+    return [cut.state for cut in cuts_of(transcript.stem)]
+
+
+def test_apec_summarises_on_the_clients_login_while_the_agent_works(claude, provider):
+    may_answer, replies = threading.Event(), work(claude, range(24))
+
+    def slow_summary(request):
+        assert may_answer.wait(120)
+        return [text("PARTS-ARE-SOUND")]
+
+    def step_that_lets_it_finish(request):
+        wait_until(lambda: states(claude) == ["started"])
+        may_answer.set()
+        wait_until(lambda: states(claude) == ["ready"])
+        return replies[19]
+
+    provider.play(slow_summary, thread="side")
+    provider.play(*replies[:19], step_that_lets_it_finish, *replies[20:])
+    turn = claude.ask("Check the parts.", **APEC)
+
+    [summary] = [request for request in turn.requests if request.thread == "side"]
+    assert summary.headers["x-api-key"] == DUMMY_KEY
+    assert cut_positions(provider.main) in ([20], [21])
+    assert "PARTS-ARE-SOUND" in provider.main[21].text
+    assert {output_of(number) for number in range(15, 21)} <= set(provider.main[21].results)
+    cut = cuts_of(turn.session)[0]
+    assert list(cut.reached) == ["started", "ready", "applied", "consumed"]
+    assert sorted(cut.reached.values()) == list(cut.reached.values())
+    assert (cut.summariser, cut.blocked_seconds) == (summary.body["model"], 0)
+    assert compact_json("report")["totals"]["summariser_cost_usd"] == round(summary.cost_usd, 6)
+
+
+def test_a_blocking_summary_uses_the_clients_login_too(claude, provider):
+    provider.play([text("PARTS-ARE-SOUND")], thread="side")
+    provider.play(*work(claude, range(17)))
+    turn = claude.ask("Check the parts.", **APEC | {"COMPACT_POLICY": "summary"})
+    [position] = cut_positions(provider.main)
+    assert [request.thread for request in turn.requests].index("side") == position
+    assert "PARTS-ARE-SOUND" in provider.main[position].text
+
+
+def test_a_failed_summary_drops_nothing_and_is_not_asked_for_at_every_step(claude, provider):
+    provider.refuse = lambda request: "No." if request.thread == "side" else None
+    provider.play(*work(claude, range(20)))
+    turn = claude.ask("Check the parts.", **APEC | {"COMPACT_POLICY": "summary"})
+    assert (cut_positions(provider.main), provider.rejected) == ([], ["No."])
+    assert [cut.state for cut in cuts_of(turn.session)] == ["failed"]
+
+
+def test_a_summariser_that_the_user_chose_is_used_instead(claude, provider):
+    configure('[summariser]\nkind = "extractive"')
+    provider.play(*work(claude, range(17)))
+    turn = claude.ask("Check the parts.", **APEC | {"COMPACT_POLICY": "pec"})
+    assert cut_positions(turn.requests)
+    assert cuts_of(turn.session)[0].summariser == "extractive"
+
+
+def test_focus_reminds_the_agent_and_drops_its_span_before_the_next_call(claude, provider, monkeypatch):
+    learned = "The zebra parser needs UTF-8 input."
+    provider.play(
+        [ours("start_focus", goal="Understand the parser")],
+        *work(claude, range(16), lines=30),
+        [ours("complete_focus", tried="Read 16 parts.", learned=learned, outcome="It works.")],
+    )
+    requests = claude.ask("Check the parts.", COMPACT_POLICY="focus").requests
+    wait_for_workers(claude.home)
+
+    assert requests[0].text.count(INSTRUCTIONS) == requests[-1].text.count(INSTRUCTIONS) == 1
+    assert [index for index, request in enumerate(requests) if REMINDER in request.text] == [16, 17]
+    assert cut_positions(requests) == [18]
+    assert output_of(15, 30) not in requests[18].text
+    assert learned in requests[18].text
+    monkeypatch.chdir(claude.project)
+    assert learned in compact_json("search", "zebra")[0]["snippet"]
