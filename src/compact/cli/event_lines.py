@@ -19,14 +19,14 @@ from compact.wording import counted, dollars, one_line, short_id, tokens
 
 
 def print_events(flags: dict[str, Any], *, observe: bool, as_json: bool) -> None:
-    lines = _Lines(flags, observe, as_json)
+    lines = EventLines(flags, observe, as_json)
     watcher = Watcher(lines.show, observe=observe, **flags)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: watcher.stop())
     watcher.run()
 
 
-class _Lines:
+class EventLines:
     def __init__(self, flags: dict[str, Any], observe: bool, as_json: bool) -> None:
         self._flags, self._observe, self._as_json = flags, observe, as_json
         self._calls_shown: dict[tuple[str, str], int] = {}

@@ -40,6 +40,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """For each policy whose own table has none."""
     window_tokens: _Tokens | None = None
     output_reserve_tokens: Annotated[int, Meta(ge=0)] = 32_000
+    theme: Literal["dark", "light"] = "dark"
     policies: dict[str, _Table] = {}
     prices: dict[str, PriceOverride] = {}
     summariser: SummariserSettings = SummariserSettings()

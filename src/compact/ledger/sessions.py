@@ -1,6 +1,7 @@
 """Sessions, their calls and the assistants' own compactions. They stay when their transcripts go."""
 
 import time
+from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -115,6 +116,20 @@ class Sessions:
             identity(session),
         )
         return [Call(r[0], session.id, r[1], r[2], Usage(*r[6:]), r[3], False, bool(r[4]), bool(r[5])) for r in rows]
+
+    def prompt_sizes(self, session: Session) -> tuple[Sequence[float], Sequence[int], Sequence[int]]:
+        """Of the calls that epochs count: each one's time, its prompt, and how much of that was read from the cache."""
+        times, prompts, cached = array("d"), array("q"), array("q")
+        for at, prompt, read in self._database.execute(
+            f"SELECT at, input_tokens + cache_read_tokens + cache_write_tokens, cache_read_tokens FROM calls "
+            f"WHERE session = {NUMBER} AND seen != {Seen.AS_TWIN:d} AND NOT aside AND {_TOTAL.format('calls')} "
+            "ORDER BY at, rowid",
+            identity(session),
+        ):
+            times.append(at)
+            prompts.append(prompt)
+            cached.append(read)
+        return times, prompts, cached
 
     def compactions(self, session: Session) -> list[NativeCompaction]:
         query = f"SELECT key, at, tokens_before FROM native_compactions WHERE session = {NUMBER} ORDER BY at"

@@ -1,0 +1,68 @@
+"""Runs a job that reads whole transcripts in a process of its own.
+
+In a thread it would hold up a screen, could not be called off, and would leave its memory behind.
+"""
+
+import asyncio
+import logging
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from compact.engine.state import Engine, open_engine
+from compact.errors import CompactError
+from compact.locations import log_file
+from compact.logs import show_warnings
+
+log = logging.getLogger("compact.engine.apart")
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+async def run_apart(
+    flags: dict[str, Any], job: Callable[Concatenate[Engine, P], T], *args: P.args, **kwargs: P.kwargs
+) -> T:
+    """Raises the job's `CompactError`. Cancelling ends the process."""
+    pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+    try:
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, stderr=nowhere
+        )
+    except OSError as error:
+        raise CompactError(f"Cannot start a process: {error.strerror}.") from error
+    try:
+        answer, _ = await process.communicate(pickle.dumps((flags, job, args, kwargs)))
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.communicate()
+    if process.returncode:
+        raise CompactError(f"A background job failed with status {process.returncode}. Details: {log_file()}")
+    result: T | CompactError = pickle.loads(answer)
+    if isinstance(result, CompactError):
+        raise result
+    return result
+
+
+def _serve() -> None:
+    show_warnings(lambda text: None)
+    if hasattr(os, "nice"):
+        os.nice(5)
+    flags, job, args, kwargs = pickle.load(sys.stdin.buffer)
+    try:
+        with redirect_stdout(sys.stderr), open_engine(**flags) as engine:
+            result = job(engine, *args, **kwargs)
+    except CompactError as error:
+        result = error
+    except Exception:
+        log.exception("%s failed.", job.__name__)
+        raise
+    pickle.dump(result, sys.stdout.buffer)
+
+
+if __name__ == "__main__":
+    _serve()

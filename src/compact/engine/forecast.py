@@ -1,0 +1,45 @@
+"""What the default policy would have saved on this user's own history, and how to turn it on."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from compact.engine.state import Engine
+from compact.history.sessions import PROXIED, Session
+
+POLICY = "auto"
+
+
+class Forecast(Struct, frozen=True):
+    sessions: int
+    saving_usd: float | None
+    saving_percent: float | None
+    command: str
+
+
+def forecast(engine: Engine) -> Forecast | None:
+    """None if no session can be replayed. It takes a few seconds."""
+    from compact.engine.simulation import simulate_recent, totals
+
+    simulations = list(simulate_recent(engine, [POLICY]))
+    if not simulations:
+        return None
+    calls: Counter[str] = Counter()
+    for simulation in simulations:
+        calls[simulation.session.assistant] += len(simulation.curve)
+    [total], [(assistant, _)] = totals(simulations), calls.most_common(1)
+    return Forecast(total.sessions, total.saving_usd, total.saving_percent, _command(assistant))
+
+
+def forecast_for(engine: Engine, session: Session) -> float | None:
+    """The saving on one session, in dollars."""
+    from compact.engine.simulation import simulate, totals
+
+    return totals([simulate(engine, session, [POLICY])])[0].saving_usd
+
+
+def _command(assistant: str) -> str:
+    """The forecast is of cuts inside running sessions, which these assistants allow only through the proxy."""
+    if assistant in ("codex", PROXIED):
+        return f"compact run -- {'codex' if assistant == 'codex' else 'COMMAND'}"
+    return f"compact install {assistant}"

@@ -1,0 +1,119 @@
+"""The watcher in a thread, and another that keeps a screen's figures current from the ledger."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from compact.engine.curves import Curve, curve_of
+from compact.engine.events import Changed, Event, Loaded, Loading, Notice
+from compact.engine.reports import SessionReport, report_on
+from compact.engine.state import Engine, open_engine
+from compact.engine.watching import Watcher
+from compact.errors import CompactError
+from compact.history.sessions import Session
+
+log = logging.getLogger(__name__)
+
+_SESSIONS_PER_UPDATE = 250
+_PAUSE_SECONDS = 0.02
+_RETRY_SECONDS = 10
+
+
+class Update(Struct, frozen=True):
+    reports: list[SessionReport]
+    """Of the sessions that changed."""
+    curve: Curve | None
+    """Of the selected session, if it or the selection changed."""
+    is_complete: bool
+    """History has loaded, and every session in it has been reported."""
+
+
+class Halted(Struct, frozen=True):
+    reason: str
+
+
+News = Event | Update | Halted
+
+
+class Monitor:
+    """`emit` is called from other threads."""
+
+    def __init__(self, emit: Callable[[News], None], flags: dict[str, Any], *, observe: bool) -> None:
+        self.flags = flags
+        self._emit = emit
+        self._watcher = Watcher(self._take, observe=observe, **flags)
+        self._wake, self._stopping = threading.Event(), threading.Event()
+        self._threads = [threading.Thread(target=self._guarded, args=[job]) for job in (self._watcher.run, self._run)]
+        self._selected: Session | None = None
+        self._has_loaded = False
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._wake.set()
+        self._watcher.stop()
+
+    def wait(self, seconds: float | None = None) -> bool:
+        """After `stop`. False if the time is up while a session is still being taken over its boundary."""
+        for thread in filter(threading.Thread.is_alive, self._threads):
+            thread.join(seconds)
+        return not any(thread.is_alive() for thread in self._threads)
+
+    def select(self, session: Session) -> None:
+        self._selected = session
+        self._wake.set()
+
+    def choose_policy(self, name: str) -> None:
+        self.flags = self.flags | {"policy": name}
+        self._watcher.choose_policy(name)
+        self._wake.set()
+
+    def _take(self, event: Event) -> None:
+        self._has_loaded |= isinstance(event, Loaded)
+        if isinstance(event, Loading | Loaded | Changed):
+            self._wake.set()
+        if not isinstance(event, Changed):
+            self._emit(event)
+
+    def _guarded(self, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except CompactError as error:
+            self._emit(Halted(str(error)))
+        except Exception as error:
+            log.exception("The watcher stopped.")
+            self._emit(Halted(f"The watcher stopped: {error!r}"))
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                with open_engine(**self.flags) as engine:
+                    self._report_changes(engine)
+            except CompactError as error:
+                self._emit(Notice("warning", str(error)))
+                self._stopping.wait(_RETRY_SECONDS)
+
+    def _report_changes(self, engine: Engine) -> None:
+        sessions = engine.ledger.sessions
+        reported: dict[int, tuple[int, float]] = {}
+        drawn: object = None
+        while not self._stopping.is_set():
+            self._wake.clear()
+            has_loaded, engine.flags = self._has_loaded, self.flags
+            due = sorted(sessions.revisions().items() - reported.items(), key=lambda item: -item[1][1])
+            batch = dict(due[:_SESSIONS_PER_UPDATE])
+            reports = report_on(engine, map(sessions.numbered, batch))
+            reported |= batch
+            curve, row = None, self._selected and sessions.row(self._selected)
+            if row and drawn != (drawn := (row.number, row.revision, engine.flags)):
+                curve = curve_of(engine, report_on(engine, [row])[0])
+            self._emit(Update(reports, curve, has_loaded and len(batch) == len(due)))
+            self._stopping.wait(_PAUSE_SECONDS)
+            if len(batch) == len(due) and not self._stopping.is_set():
+                self._wake.wait()

@@ -1,0 +1,51 @@
+"""All that the pages show, as the monitor last reported it."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from compact.engine.curves import Curve
+from compact.engine.events import Loading, Notice
+from compact.engine.forecast import Forecast
+from compact.engine.listing import Identity
+from compact.engine.monitor import Monitor
+from compact.engine.reports import SessionReport
+from compact.ledger.sessions import identity
+
+_KEPT_NOTICES = 100
+
+
+@dataclass
+class Model:
+    monitor: Monitor
+    policy: str
+    observe: bool
+    is_demo: bool
+    reports: dict[Identity, SessionReport] = field(default_factory=dict)
+    live: frozenset[Identity] = frozenset()
+    selected: Identity | None = None
+    curve: Curve | None = None
+    loading: Loading | None = None
+    is_complete: bool = False
+    notices: deque[tuple[float, Notice]] = field(default_factory=lambda: deque(maxlen=_KEPT_NOTICES))
+    """The newest first, each with its time."""
+    forecast: Forecast | None = None
+    is_forecasting: bool = False
+
+    @property
+    def report(self) -> SessionReport | None:
+        return self.reports.get(self.selected) if self.selected else None
+
+    @property
+    def has_consumed_cuts(self) -> bool:
+        return any("consumed" in cut.reached for report in self.reports.values() for cut in report.account.cuts)
+
+    def select(self, key: Identity | None) -> None:
+        if key != self.selected:
+            self.selected = key
+            if self.report:
+                self.monitor.select(self.report.session)
+
+    @property
+    def selected_curve(self) -> Curve | None:
+        """It arrives a moment after the selection has changed."""
+        return self.curve if self.curve and identity(self.curve.report.session) == self.selected else None

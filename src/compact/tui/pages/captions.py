@@ -1,0 +1,88 @@
+"""The lines of text on the sessions page."""
+
+import time
+from itertools import islice
+
+from textual.content import Content
+
+from compact.assistants import adapters
+from compact.engine.curves import Curve
+from compact.engine.events import Notice
+from compact.engine.reports import SessionReport
+from compact.history.sessions import PROXIED
+from compact.tui.model import Model
+from compact.tui.text import MUTED, from_home, line, lines, muted, title_of, titled
+from compact.tui.widgets.chart import CACHED, CUT, FRESH, MARKS, THRESHOLD
+from compact.wording import duration, short_id, tokens
+
+_NOTICE_STYLES = {"cut": CUT, "learned": "$success", "warning": "$warning", "no cut": MUTED}
+_SHOWN_NOTICES = 8
+_SOON_SECONDS = 60
+
+
+def heading(report: SessionReport) -> Content:
+    session = report.session
+    facts = " · ".join(filter(None, (f"{session.assistant} {short_id(session.id)}", report.account.model)))
+    return titled(title_of(session), facts)
+
+
+def legend(curve: Curve, *, has_colour: bool) -> Content:
+    cached, fresh = "■■" if has_colour else "█░"
+    keys = [(cached, CACHED, f"{curve.report.totals.cached_share:.0%} cached"), (fresh, FRESH, "fresh")]
+    if curve.threshold_tokens:
+        keys.append(("╌", THRESHOLD, f"{curve.policy} from {tokens(curve.threshold_tokens)}"))
+    keys.append((MARKS["cut"], CUT, "cut"))
+    if any(epoch.opened_by == "native compaction" for epoch in curve.report.account.epochs):
+        keys.append((MARKS["native compaction"], MUTED, "native"))
+    return Content("  ").join(Content.assemble((sign, style), muted(f" {name}")) for sign, style, name in keys)
+
+
+def countdown(report: SessionReport, now: float) -> Content:
+    if not report.account.last_call_at:
+        return Content()
+    left = min(report.cache_seconds_left(now), report.account.ttl_seconds)
+    if left <= 0:
+        return muted(f"cache cold {duration(-left)}" if -left >= _SOON_SECONDS else "cache cold")
+    minutes, seconds = divmod(int(left), 60)
+    return Content.assemble(
+        muted("cache warm "), (f"{minutes}:{seconds:02}", "bold $warning" if left < _SOON_SECONDS else "bold $success")
+    )
+
+
+def decision(report: SessionReport, *, is_live: bool) -> Content:
+    if report.decision:
+        text = line(report.decision)
+    elif report.session.parent_id:
+        text = muted("none: a subagent's session ends with its task")
+    elif is_live:
+        text = muted("none yet: the policy is asked when it ends or its cache expires")
+    else:
+        text = muted("none: only sessions that are active while compact runs are cut")
+    return Content.assemble(("Last decision ", f"bold {MUTED}"), text)
+
+
+def activity(model: Model) -> Content:
+    shown = [_event(at, notice) for at, notice in islice(model.notices, _SHOWN_NOTICES)]
+    return lines(shown) if shown else muted("Cuts, refusals and new findings appear here.")
+
+
+def welcome() -> Content:
+    places = [(a.title, ", ".join(map(from_home, a.roots()))) for a in adapters() if a.name != PROXIED]
+    return lines(
+        [
+            Content.styled("No transcripts yet", "bold"),
+            "",
+            "Start a session in your assistant and it appears here. Looking in:",
+            "",
+            *(Content.assemble(f"  {title:<13}", muted(roots)) for title, roots in places),
+            "",
+            Content.assemble("To see a made-up session instead, quit and run  ", ("compact demo", "bold $primary")),
+        ]
+    )
+
+
+def _event(at: float, notice: Notice) -> Content:
+    when = time.strftime("%H:%M ", time.localtime(at))
+    about = f"{short_id(notice.session.id)} " if notice.session else ""
+    kind = Content.styled(f"{notice.kind} ", _NOTICE_STYLES[notice.kind])
+    return Content.assemble(muted(when + about), kind, line(notice.text))

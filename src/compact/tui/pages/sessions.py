@@ -1,0 +1,172 @@
+"""The first page: all sessions, and the selected one's chart, epochs, savings and last decision."""
+
+import asyncio
+import math
+import time
+from typing import ClassVar
+
+from textual import events, on, work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+
+from compact.engine.apart import run_apart
+from compact.engine.curves import epoch_at, stages_of
+from compact.engine.forecast import POLICY, forecast_for
+from compact.engine.listing import Identity
+from compact.engine.reports import SessionReport
+from compact.errors import CompactError
+from compact.history.sessions import Session
+from compact.tui.model import Model
+from compact.tui.pages import Page, captions, timeline
+from compact.tui.pages.session_list import SessionList
+from compact.tui.text import muted, saving
+from compact.tui.widgets.chart import ContextChart
+from compact.tui.widgets.figures import PENDING, figure, figures
+from compact.tui.widgets.label import Label
+from compact.tui.widgets.table import Table
+
+_DWELL_SECONDS = 0.6
+_GROWTH_WORTH_A_REPLAY = 1.25
+
+
+class SessionsPage(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "go_to_epochs", "Epochs", priority=True),
+        Binding("enter", "open_epoch", "Kept and dropped", priority=True),
+        Binding("escape", "back", "Back"),
+        Binding("c", "cut", "Cut"),
+        Binding("u", "undo", "Undo"),
+    ]
+
+    def __init__(self, model: Model, name: str) -> None:
+        super().__init__(model, name)
+        self._list, self._chart = SessionList(model), ContextChart()
+        self._epochs = Table(timeline.COLUMNS, id="epochs", title="Epochs and cuts")
+        self._session = Vertical(id="context", classes="panel")
+        self._legend, self._countdown = Label(id="legend"), Label(id="countdown")
+        self._savings, self._decision = Label(id="savings", title="Savings"), Label(id="decision")
+        self._activity, self._welcome = Label(id="activity", title="Activity"), Label(id="welcome")
+        self._shown: Identity | None = None
+        self._replayed: object = None
+        self._would_save = PENDING
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="side"):
+            yield self._list
+            yield self._activity
+        with Vertical(id="detail"):
+            with self._session:
+                yield Horizontal(self._legend, self._countdown)
+                yield self._chart
+            yield Horizontal(self._epochs, self._savings, id="accounts")
+            yield self._decision
+        yield self._welcome
+
+    def on_mount(self) -> None:
+        self.set_interval(1, self._count_down)
+
+    def enter(self) -> None:
+        self.screen.set_focus(self._list.table)
+
+    def show(self) -> None:
+        is_empty = self.model.is_complete and not self.model.reports
+        if is_empty != self.has_class("-empty"):
+            self._welcome.show(captions.welcome())
+            self.set_class(is_empty, "-empty")
+            self.enter()
+        self._list.show()
+        self._activity.show(captions.activity(self.model))
+        self._show_selected()
+
+    def point_out(self, key: Identity, at: float) -> None:
+        """Selects a session, and the epoch that it was in at that time."""
+        self._list.reveal(key)
+        self._show_selected()
+        epoch = epoch_at(self.model.reports[key].account, at)
+        self._epochs.show(rows := self._epochs.rows, next((i for i, row in enumerate(rows) if row.epoch == epoch), 0))
+        self.action_go_to_epochs()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        match action:
+            case "go_to_epochs":
+                return self.screen.focused is self._list.table
+            case "open_epoch" | "back":
+                return self.screen.focused is self._epochs
+            case "cut" | "undo":
+                return not self.model.observe
+        return True
+
+    def action_cut(self) -> None:
+        from compact.tui.dialogs.cutting import CutDialog
+
+        if report := self.model.report:
+            self.app.push_screen(CutDialog(self.model.monitor.flags, report.session))
+
+    def action_undo(self) -> None:
+        from compact.tui.dialogs.cutting import UndoDialog
+
+        if report := self.model.report:
+            self.app.push_screen(UndoDialog(self.model.monitor.flags, report.session))
+
+    @on(Table.Chosen, "#session-table")
+    def action_go_to_epochs(self) -> None:
+        self.screen.set_focus(self._epochs)
+
+    @on(Table.Chosen, "#epochs")
+    def action_open_epoch(self) -> None:
+        from compact.tui.dialogs.epoch import EpochDialog
+
+        if (stage := self._epochs.current) and (report := self.model.report):
+            self.app.push_screen(EpochDialog(self.model.monitor.flags, report.session, stage))
+
+    def action_back(self) -> None:
+        self.enter()
+
+    @on(events.DescendantFocus)
+    @on(Table.Moved, "#epochs")
+    def _show_chart(self) -> None:
+        stage = self._epochs.current if self._epochs.has_focus else None
+        # The last chart stays for the moment that the next one takes, so that moving down the list does not flicker.
+        self._chart.show(self.model.curve if self.model.report else None, stage.epoch if stage else None)
+
+    @on(SessionList.Selected)
+    def _show_selected(self) -> None:
+        model, report = self.model, self.model.report
+        self.query_one("#detail").visible = report is not None
+        if report is None:
+            return
+        self._session.border_title = captions.heading(report)
+        if curve := model.selected_curve:
+            self._legend.show(captions.legend(curve, has_colour=not self.app.no_color))
+        self._epochs.show(stages_of(report.account), None if self._shown == model.selected else 0, "No calls yet.")
+        self._shown = model.selected
+        self._decision.show(captions.decision(report, is_live=model.selected in model.live))
+        self._show_chart()
+        self._count_down()
+        self._replay_if_due(report)
+        self._show_savings()
+
+    def _count_down(self) -> None:
+        if self.display and (report := self.model.report):
+            self._countdown.show(captions.countdown(report, time.time()))
+
+    def _show_savings(self) -> None:
+        if report := self.model.report:
+            simulated = figure("Would save", self._would_save, f"{POLICY}, simulated")
+            self._savings.show(figures([report], simulated, is_brief=True))
+
+    def _replay_if_due(self, report: SessionReport) -> None:
+        wanted = self.model.selected, int(math.log(report.totals.calls + 1, _GROWTH_WORTH_A_REPLAY))
+        if self.model.is_complete and wanted != self._replayed:
+            self._replayed, self._would_save = wanted, PENDING
+            self._replay(report.session)
+
+    @work(exclusive=True)
+    async def _replay(self, session: Session) -> None:
+        await asyncio.sleep(_DWELL_SECONDS)
+        try:
+            self._would_save = saving(await run_apart(self.model.monitor.flags, forecast_for, session))
+        except CompactError:
+            self._would_save = muted("unknown")
+        self._show_savings()

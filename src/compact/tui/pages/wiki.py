@@ -1,0 +1,224 @@
+"""A project's findings: search as you type, read, edit, forget, and go to where one was learned."""
+
+import asyncio
+import time
+from collections.abc import Awaitable
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+import click
+from textual import on, work
+from textual.app import ComposeResult, SuspendNotSupported
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.content import Content, Span
+from textual.widgets import Input, Markdown
+
+from compact.engine import browsing
+from compact.engine.apart import run_apart
+from compact.errors import CompactError
+from compact.tui.dialogs.dialog import Question
+from compact.tui.model import Model
+from compact.tui.pages import Page
+from compact.tui.text import MUTED, line, passage, titled
+from compact.tui.widgets.label import Label
+from compact.tui.widgets.search_box import SearchBox
+from compact.tui.widgets.table import Column, Table
+from compact.wiki.findings import LABELS, Hit, age_seconds
+from compact.wiki.store import Wiki
+from compact.wording import counted, duration, harmless, one_line
+
+T = TypeVar("T")
+
+_DWELL_SECONDS = 0.06
+_LABEL_STYLES = {
+    "rule": "$accent",
+    "decision": "$primary",
+    "fix": "$success",
+    "dead-end": "$error",
+    "command": "$secondary",
+    "question": "$warning",
+}
+
+
+def _title(hit: Hit) -> Content:
+    status = f"{hit.page.status} " * (hit.page.status != "active")
+    return Content.assemble((harmless(status), "$warning"), line(hit.page.title.replace("`", "")))
+
+
+def _age(hit: Hit) -> Content:
+    seconds = age_seconds(hit.page.date)
+    return line("" if seconds is None else duration(seconds), MUTED)
+
+
+_COLUMNS: list[Column[Hit]] = [
+    Column(
+        "Label", lambda hit: line(hit.page.label or hit.page.kind or "page", _LABEL_STYLES.get(hit.page.label, "")), 8
+    ),
+    Column("Finding", _title),
+    Column("Evidence", lambda hit: line(hit.page.evidence, MUTED), 13, from_width=70),
+    Column("Age", _age, 6, is_number=True),
+]
+
+
+class WikiPage(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "search", "Search", key_display="/", priority=True),
+        Binding("l", "next_label", "Label"),
+        Binding("e", "edit", "Edit"),
+        Binding("f", "forget", "Forget"),
+        Binding("g", "go_to_epoch", "Epoch"),
+        Binding("w", "next_wiki", "Wiki"),
+        Binding("escape", "back", show=False),
+    ]
+
+    def __init__(self, model: Model, name: str) -> None:
+        super().__init__(model, name)
+        self._results = Table(_COLUMNS, id="findings")
+        self._search = SearchBox(self._results, "/ to search, in English or 中文")
+        self._list, self._snippet = Vertical(id="finding-list", classes="panel"), Label(id="snippet")
+        self._page = Markdown(open_links=False)
+        self._reader = VerticalScroll(self._page, id="reader", classes="panel")
+        self._wikis: list[Wiki] = []
+        """The one on show is the first."""
+        self._label, self._is_learning = "", False
+        self._opened_for: object = ()
+        self._notices_seen: object = None
+
+    def compose(self) -> ComposeResult:
+        with self._list:
+            yield from (self._search, self._results, self._snippet)
+        yield self._reader
+
+    def enter(self) -> None:
+        self.screen.set_focus(self._results)
+        self._open()
+
+    def show(self) -> None:
+        newest = next((entry for entry in self.model.notices if entry[1].kind == "learned"), None)
+        if newest != self._notices_seen or (self._opened_for is None and self.model.report):
+            self._notices_seen = newest
+            self._open()
+
+    def action_search(self) -> None:
+        self.screen.set_focus(self._search)
+
+    def action_back(self) -> None:
+        if not self._reader.has_focus:
+            self._search.clear()
+        self._results.focus()
+
+    def action_next_label(self) -> None:
+        labels = ["", *LABELS]
+        self._label = labels[(labels.index(self._label) + 1) % len(labels)]
+        self._find()
+
+    def action_next_wiki(self) -> None:
+        self._wikis = self._wikis[1:] + self._wikis[:1]
+        self._find(rereads=True)
+
+    def action_edit(self) -> None:
+        if hit := self._results.current:
+            try:
+                with self.app.suspend():
+                    problem = _edit(self._wikis[0].folder / hit.page.path)
+            except SuspendNotSupported:
+                problem = "An editor cannot be opened from this terminal."
+            if problem:
+                self.notify(problem, severity="error", markup=False)
+            self._find(rereads=True)
+
+    @work
+    async def action_forget(self) -> None:
+        if hit := self._results.current:
+            wiki, why = self._wikis[0], "Its page is deleted, and reading the session again will not bring it back."
+            if await self.app.push_screen_wait(Question("Forget this finding?", hit.page.title, why, "Forget")):
+                await self._told(asyncio.to_thread(wiki.forget, hit.page))
+                self._find(rereads=True)
+
+    def action_go_to_epoch(self) -> None:
+        if hit := self._results.current:
+            known = [s for s in hit.page.sources if (s.session, s.assistant) in self.model.reports]
+            if known:
+                at = time.time() - (age_seconds(known[-1].date) or 0)
+                self.post_message(self.Jump((known[-1].session, known[-1].assistant), at))
+            else:
+                self.notify("This page does not come from a session in the ledger.")
+
+    @on(Table.Chosen)
+    def _focus_reader(self) -> None:
+        self._reader.focus()
+
+    @on(Input.Changed)
+    def _typed(self) -> None:
+        self._find()
+
+    @on(Table.Moved)
+    def _moved(self) -> None:
+        self._read()
+
+    @work(exclusive=True, group="open")
+    async def _open(self) -> None:
+        """Shows what the wiki holds, then learns from the sessions that it has not seen."""
+        cwd = self.model.report.session.cwd if self.model.report else None
+        flags = self.model.monitor.flags
+        if cwd != self._opened_for or not self._wikis:
+            self._wikis = list(map(Wiki, await self._told(asyncio.to_thread(browsing.wikis_near, cwd or "")) or []))
+            self._opened_for = cwd
+        if self._wikis:
+            self._is_learning = True
+            self._find(rereads=True)
+            await self._told(run_apart(flags, browsing.catch_up_wiki, self._wikis[0].folder))
+            self._is_learning = False
+            self._find(rereads=True)
+
+    @work(exclusive=True, group="find")
+    async def _find(self, *, rereads: bool = False) -> None:
+        if not self._wikis:
+            return
+        wiki, query, before = self._wikis[0], self._search.value, self._results.current
+        hits = await self._told(asyncio.to_thread(browsing.hits_in, wiki, query, self._label, rereads=rereads)) or []
+        same = (index for index, hit in enumerate(hits) if rereads and before and hit.page.path == before.page.path)
+        unasked = "Reading this project's sessions…" if self._is_learning else "No findings yet."
+        self._results.show(hits, next(same, 0), "Nothing matches." if query or self._label else unasked)
+        facts = browsing.name_of(wiki.folder), counted(len(hits), "result" if query else "page"), self._label
+        self._list.border_title = titled("Wiki", " · ".join(filter(None, facts)))
+        self._read()
+
+    @work(exclusive=True, group="read")
+    async def _read(self) -> None:
+        hit = self._results.current
+        self._snippet.display = bool(hit and hit.snippet)
+        self._reader.border_title = titled("Page", hit.page.path if hit else "")
+        text = ""
+        if hit:
+            self._snippet.show(_snippet(hit))
+            await asyncio.sleep(_DWELL_SECONDS)
+            text = await self._told(asyncio.to_thread(self._wikis[0].read, hit.page, body_only=True)) or ""
+        if (text := passage(text)) != self._page.source:
+            self._reader.scroll_home(animate=False)
+            # Called off halfway, an update would leave parts of two pages.
+            await asyncio.shield(self._page.update(text)())
+
+    async def _told(self, job: Awaitable[T]) -> T | None:
+        """Its result; or None, once the user has been told why there is none."""
+        try:
+            return await job
+        except CompactError as error:
+            self.notify(harmless(str(error)), severity="error", markup=False)
+            return None
+
+
+def _snippet(hit: Hit) -> Content:
+    text = harmless(hit.snippet)
+    matches = [Span(start, end, "bold underline $warning") for start, end in hit.spans if text == hit.snippet]
+    return Content(text, [Span(0, len(text), MUTED), *matches])
+
+
+def _edit(path: Path) -> str:
+    """What went wrong, if anything did."""
+    try:
+        click.edit(filename=str(path))
+    except click.ClickException as error:
+        return f"{one_line(error.message)}. Set EDITOR to the editor that you use."
+    return ""

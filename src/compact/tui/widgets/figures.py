@@ -1,0 +1,34 @@
+"""The cost and the three savings. Each is named with where it comes from, and they are never added."""
+
+from collections.abc import Sequence
+
+from textual.content import Content
+
+from compact.engine.reports import SessionReport
+from compact.ledger.totals import total_of
+from compact.tui.text import lines, muted, saving
+from compact.wording import counted, dollars
+
+_NAME_CELLS, _AMOUNT_CELLS = 11, 10
+PENDING = muted("…")
+
+
+def figure(name: str, amount: Content, source: str) -> Content:
+    return Content.assemble(
+        name.ljust(_NAME_CELLS), amount.pad_left(max(_AMOUNT_CELLS - len(amount), 1)), muted(f" {source}")
+    )
+
+
+def figures(reports: Sequence[SessionReport], simulated: Content, *, is_brief: bool) -> Content:
+    totals = total_of(report.totals for report in reports)
+    consumed = sum("consumed" in cut.reached for report in reports for cut in report.account.cuts)
+    cost = Content.styled(dollars(totals.cost_usd, is_partial=totals.is_partial), "bold")
+    by_cache = saving(totals.known_cache_saving_usd, is_partial=totals.is_partial)
+    if consumed or totals.summariser_calls or totals.cut_saving_tokens:
+        net = "net estimate" if is_brief else f"estimated for {counted(consumed, 'consumed cut')}, net of their costs"
+        by_cuts = figure("Cuts saved", saving(totals.cut_saving_usd), net)
+    else:
+        by_cuts = figure("Cuts saved", muted("–"), "none consumed" if is_brief else "no call has carried a cut yet")
+    prices = "list prices" if is_brief else "at API list prices" + "; + leaves out unknown ones" * totals.is_partial
+    usage = "reported" if is_brief else "from reported usage"
+    return lines([figure("Cost", cost, prices), figure("Cache saved", by_cache, usage), by_cuts, simulated])

@@ -1,0 +1,82 @@
+"""The pages' tabs and the watcher's state, with a line below for progress or the first start's forecast."""
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.message import Message
+
+from compact.tui.model import Model
+from compact.tui.text import FAINT, MUTED, bar, muted, saving
+from compact.tui.widgets.label import Label
+
+PAGES = ("sessions", "bill", "compare", "wiki")
+_BAR_CELLS = 20
+
+
+class Tab(Label):
+    ALLOW_SELECT = False
+
+    class Clicked(Message):
+        def __init__(self, name: str) -> None:
+            super().__init__()
+            self.name = name
+
+    def __init__(self, name: str, text: Content) -> None:
+        super().__init__()
+        self.target, self.text = name, text
+
+    def on_click(self) -> None:
+        self.post_message(self.Clicked(self.target))
+
+
+class TopBar(Vertical):
+    def compose(self) -> ComposeResult:
+        with Horizontal():
+            yield Label(id="name")
+            for number, name in enumerate(PAGES, 1):
+                yield Tab(name, Content.assemble((f"{number} ", MUTED), name.title()))
+            yield Label(id="state")
+        yield Label(id="banner")
+
+    def show(self, model: Model, page: str) -> None:
+        self.query_one("#name", Label).show(Content("compact"))
+        for tab in self.query(Tab):
+            tab.set_class(tab.target == page, "-current")
+        self.query_one("#state", Label).show(_state(model))
+        banner, text = self.query_one("#banner", Label), _banner(model, page)
+        banner.display = bool(text)
+        banner.show(text)
+
+
+def _state(model: Model) -> Content:
+    live = sum(key in model.reports and not model.reports[key].session.parent_id for key in model.live)
+    return Content.assemble(
+        ("observing " if model.observe else "policy ", "$warning" if model.observe else MUTED),
+        (model.policy, "bold"),
+        (f"  ● {live} live", "$success") if live else "",
+    )
+
+
+def _banner(model: Model, page: str) -> Content:
+    if model.is_demo:
+        return Content.assemble(
+            ("DEMO", "bold $warning"), muted(" Made-up sessions in a scratch folder. The cuts are real.")
+        )
+    if not model.is_complete:
+        done, total = (model.loading.done_bytes, model.loading.total_bytes) if model.loading else (0, 0)
+        if done == total:
+            return muted("Reading transcripts…")
+        filled = bar(done / total, _BAR_CELLS)
+        rest = Content.styled("━" * (_BAR_CELLS - filled.cell_length), FAINT)
+        return Content.assemble(
+            muted("Reading transcripts "), filled, rest, f" {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
+        )
+    forecast = model.forecast
+    if page != "sessions" or not forecast or (forecast.saving_usd or 0) <= 0 or model.has_consumed_cuts:
+        return Content()
+    return Content.assemble(
+        muted("Simulated: auto would have saved "),
+        saving(forecast.saving_usd),
+        muted(f" ({forecast.saving_percent:.0f}%). Turn on: "),
+        (forecast.command, "bold"),
+    )
