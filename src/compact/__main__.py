@@ -1,9 +1,12 @@
 """The program. Hooks and the status line run many times a minute, so they start without click."""
 
+import gc
 import sys
 
 
 def main() -> int:
+    # By default the collector runs every 700 objects, and takes a fifth of the time that imports do.
+    gc.set_threshold(50_000)
     arguments = sys.argv[1:]
     if arguments[:1] in (["hook"], ["statusline"]) and "--help" not in arguments:
         from compact.hooks.entry import main as run_hook

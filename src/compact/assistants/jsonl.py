@@ -4,6 +4,7 @@ A line that cannot be read is skipped and counted. An unfinished last line waits
 """
 
 import json
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,7 @@ from compact.assistants.base import Cursor
 from compact.errors import CannotCut
 
 MAX_LINE_BYTES = 64 * 2**20
+_CHUNK_BYTES = 2**19
 _SEAL_BYTES = 256
 _SPARE_BYTES = 2**20
 _HALF_A_PAIR = re.compile("[\ud800-\udfff]")
@@ -40,24 +42,44 @@ class Records(Generic[T]):
         self.skipped_lines = 0
 
     def __iter__(self) -> Iterator[T]:
+        with self._path.open("rb", buffering=2**18) as file:
+            yield from self._one_by_one(file, math.inf)
+
+    def _one_by_one(self, file: BinaryIO, end: float) -> Iterator[T]:
         decode = self._decoder.decode
-        with self._path.open("rb", buffering=2**20) as file:
-            file.seek(self.offset)
-            while line := file.readline(MAX_LINE_BYTES):
-                self.line = line
+        file.seek(self.offset)
+        while self.offset < end and (line := file.readline(MAX_LINE_BYTES)):
+            self.line = line
+            try:
+                record: T | None = decode(line)
+            except (ValueError, RecursionError):
+                record = self._mend(line)
+            if record is not None:
+                yield record
+            elif line.endswith(b"\n") or _skip_overlong(file, line):
+                self.skipped_lines += bool(line.strip())
+                self.offset = file.tell()
+                continue
+            else:
+                return
+            self.offset += len(line)
+
+    def in_bulk(self) -> Iterator[T]:
+        """The same records about twice as fast, with `offset` and `line` not kept up for each."""
+        with self._path.open("rb", buffering=2**14) as file:
+            while chunk := _read_at(file, self.offset):
+                end = chunk.rfind(b"\n") + 1
                 try:
-                    record: T | None = decode(line)
+                    records = self._decoder.decode_lines(memoryview(chunk)[:end])
                 except (ValueError, RecursionError):
-                    record = self._mend(line)
-                if record is not None:
-                    yield record
-                elif line.endswith(b"\n") or _skip_overlong(file, line):
-                    self.skipped_lines += bool(line.strip())
-                    self.offset = file.tell()
-                    continue
-                else:
-                    return
-                self.offset += len(line)
+                    records = []
+                self.offset += end if records else 0
+                yield from records
+                if not records:
+                    start = self.offset
+                    yield from self._one_by_one(file, start + len(chunk))
+                    if self.offset == start:
+                        return
 
     def cursor(self, state: bytes = b"") -> Cursor:
         return Cursor(self.offset, _seal(self._path, self.offset), state)
@@ -108,6 +130,11 @@ def unix_seconds(timestamp: object) -> float:
 
 def timestamp_now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _read_at(file: BinaryIO, offset: int) -> bytes:
+    file.seek(offset)
+    return file.read(_CHUNK_BYTES)
 
 
 def _skip_overlong(file: BinaryIO, line: bytes) -> bool:

@@ -47,14 +47,20 @@ def report(
     """
     from compact.cli.report_json import report_json
     from compact.engine import reports
-    from compact.engine.intake import catch_up, find_sources
+    from compact.engine.intake import Intake, catch_up, find_sources
     from compact.engine.lookup import find_session
     from compact.engine.state import open_engine
 
     with open_engine() as engine:
         contents = None
         if session is None:
-            catch_up(engine, find_sources([assistant]) if assistant else None, show_progress)
+
+            def on_batch(batch: Intake) -> None:
+                show_progress(batch)
+                if batch.done_bytes < batch.total_bytes:
+                    reports.prepare_accounts(engine, batch.sessions)
+
+            catch_up(engine, find_sources([assistant]) if assistant else None, on_batch)
             rows = [row for row in engine.ledger.sessions.all() if assistant in (None, row.session.assistant)]
             chosen = [each for each in reports.report_on(engine, rows) if each.account.lines]
         else:

@@ -68,7 +68,9 @@ def undo(engine: Engine, session: Session) -> CutRecord:
         record = cut_to_undo(engine, session)
         if adapter.cuts_at_boundaries and record.route != "proxy":
             adapter.append_undo(session, record.id)
-        engine.ledger.cuts.move(record.id, "undone")
+        # A fork may have inherited the cut, which then stays in force in its parent.
+        if record in engine.ledger.cuts.of(session):
+            engine.ledger.cuts.move(record.id, "undone")
         engine.ledger.sessions.note_decision(session, "its last cut was undone")
         return record
 

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from stat import S_ISREG
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 _WORTH_PROCESSES_BYTES = 64 * 2**20
 _BATCH_BYTES = 8 * 2**20
 _MAX_PROCESSES = 4
+_LONGEST_GATHERING_SECONDS = 1
 
 
 class Source(NamedTuple):
@@ -64,10 +66,10 @@ def catch_up(
     batches = list(_batches(sorted(job for job in jobs if job)))
     total_bytes, done_bytes = sum(job.new_bytes for batch in batches for job in batch), 0
     changed: list[Session] = []
-    for batch, scans in zip(batches, _scan_all(batches, total_bytes), strict=True):
-        sessions = _store(engine, batch, msgspec.msgpack.decode(scans, type=list[Scan | str]))
+    for stored_jobs, scans in _gathered(batches, total_bytes, is_late):
+        sessions = _store(engine, stored_jobs, scans)
         changed += sessions
-        done_bytes += sum(job.new_bytes for job in batch)
+        done_bytes += sum(job.new_bytes for job in stored_jobs)
         if on_batch:
             on_batch(Intake(sessions, done_bytes, total_bytes))
         if is_late():
@@ -109,6 +111,22 @@ def _batches(jobs: Sequence[_Job]) -> Iterator[list[_Job]]:
             batch, size = [], 0
     if batch:
         yield batch
+
+
+def _gathered(
+    batches: list[list[_Job]], total_bytes: int, is_late: Callable[[], bool]
+) -> Iterator[tuple[list[_Job], list[Scan | str]]]:
+    """Enough for one transaction at a time. Each commit rewrites much of an index, so they grow rarer as it grows."""
+    started = stored = time.monotonic()
+    jobs: list[_Job] = []
+    scans: list[Scan | str] = []
+    for batch, encoded in zip(batches, _scan_all(batches, total_bytes), strict=True):
+        jobs += batch
+        scans += msgspec.msgpack.decode(encoded, type=list[Scan | str])
+        is_due = time.monotonic() - stored >= min((stored - started) / 8, _LONGEST_GATHERING_SECONDS)
+        if is_due or batch is batches[-1] or is_late():
+            yield jobs, scans
+            jobs, scans, stored = [], [], time.monotonic()
 
 
 def _scan_all(batches: list[list[_Job]], total_bytes: int) -> Iterator[bytes]:

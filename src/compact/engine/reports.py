@@ -58,6 +58,11 @@ def report_on(engine: Engine, rows: Iterable[SessionRow]) -> list[SessionReport]
     return reports
 
 
+def prepare_accounts(engine: Engine, sessions: Iterable[Session]) -> None:
+    """Lets a caller work accounts out while other processes are still reading files."""
+    report_on(engine, filter(None, map(engine.ledger.sessions.row, sessions)))
+
+
 def family_report(engine: Engine, session: Session) -> list[SessionReport]:
     """The session, then its subagents and theirs."""
     rows = [row] if (row := engine.ledger.sessions.row(session)) else []

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 from compact.history.usage import Usage
 
 FIVE_MINUTES, HALF_AN_HOUR, AN_HOUR = 300, 1_800, 3_600
-_SMALLEST_CACHED_TOKENS = 1_024
+SMALLEST_CACHED_TOKENS = 1_024
 _RECENT_CALLS = 200
 
 Cause = Literal["cut", "native compaction", "model changed", "idle", "tools changed", "unknown"]
@@ -26,7 +26,7 @@ class Timed(Protocol):
 
 def lifetime_seconds(calls: Sequence[Timed]) -> float:
     """Anthropic's usage says which lifetime was written. Elsewhere: the usual one, or the longest pause survived."""
-    recent = [call for call in calls[-_RECENT_CALLS:] if call.usage]
+    recent = [call for call in calls[-_RECENT_CALLS:] if call.usage is not None]
     if not recent:
         return FIVE_MINUTES
     model = recent[-1].model.lower()
@@ -49,4 +49,4 @@ def rebuilt_tokens(previous: Usage, usage: Usage, prefix_changed: bool) -> int:
     if not prefix_changed and (was_warm(previous, usage) or usage.prompt_tokens < 0.8 * previous.prompt_tokens):
         return 0
     tokens = min(previous.prompt_tokens, usage.prompt_tokens) - usage.cache_read_tokens
-    return tokens if tokens >= _SMALLEST_CACHED_TOKENS else 0
+    return tokens if tokens >= SMALLEST_CACHED_TOKENS else 0

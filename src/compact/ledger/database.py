@@ -54,6 +54,7 @@ class Database:
         if self._version() < len(MIGRATIONS):
             self._migrate()
         self.connection.execute("PRAGMA synchronous = NORMAL")
+        self.connection.execute("PRAGMA cache_size = -16000")
 
     def _version(self) -> int:
         version: int = self.connection.execute("PRAGMA user_version").fetchone()[0]

@@ -7,7 +7,15 @@ import msgspec
 from msgspec import Struct
 
 from compact.assistants.base import Cursor, Scan
-from compact.assistants.claude.records import RECORD, SYNTHETIC_MODEL, ApiUsage, BoundaryDetails, Record, subagent_id
+from compact.assistants.claude.records import (
+    SYNTHETIC_MODEL,
+    ApiMessage,
+    ApiUsage,
+    Block,
+    BoundaryDetails,
+    Record,
+    subagent_id,
+)
 from compact.assistants.claude.speech import messages_of
 from compact.assistants.jsonl import Records, decode_leniently, unix_seconds
 from compact.history.cuts import marked_cut_id
@@ -42,6 +50,8 @@ class _Line(Struct, rename="camel", gc=False):
     is_sidechain: bool | None = None
     agent_id: str | None = None
     is_compact_summary: bool | None = None
+    is_meta: bool | None = None
+    origin: Any = None
     ai_title: str | None = None
     custom_title: str | None = None
     message: _Message | str | None = None
@@ -59,13 +69,40 @@ class _Memory(Struct, array_like=True):
     """Version 1.0 writes subagents into their parent's file, with no id but that of their first record."""
 
 
+class _Sighting(Struct, gc=False):
+    """A call, over the several lines that repeat its usage."""
+
+    session_id: str
+    timestamp: Any
+    model: str | None
+    usage: ApiUsage | None
+    copied: bool
+    changes_tools: bool = False
+
+    def call(self, key: str) -> Call:
+        at, usage = unix_seconds(self.timestamp), self.usage.usage() if self.usage else Usage()
+        return Call(key, self.session_id, at, self.model or "", usage, "", self.copied, self.changes_tools)
+
+
 _LINE = msgspec.json.Decoder(_Line)
 _FROM_PROMPT, _FROM_MODEL, _FROM_USER = 1, 2, 3
-_NO_USAGE = Usage()
+_CONTENT = msgspec.json.Decoder(str | list[Block])
 
 
 def scan_file(path: Path, cursor: Cursor) -> Scan:
     return _Scanner(path, cursor).run()
+
+
+def _total(usage: ApiUsage | None) -> int:
+    return usage.usage().total_tokens if usage else 0
+
+
+def _with_content(line: _Line) -> Record:
+    try:
+        content = decode_leniently(bytes(line.message.content), _CONTENT) if isinstance(line.message, _Message) else ""
+    except (ValueError, RecursionError):
+        content = ""
+    return Record(is_meta=line.is_meta, origin=line.origin, message=ApiMessage(content=content))
 
 
 class _Scanner:
@@ -74,13 +111,14 @@ class _Scanner:
         self.is_agent_file = self.stem.startswith("agent-")
         self.lines = Records(path, _LINE, cursor)
         self.memory = msgspec.msgpack.decode(self.lines.state, type=_Memory) if self.lines.state else _Memory()
-        self.calls: dict[str, Call] = {}
+        self.calls: dict[str, _Sighting] = {}
         self.compactions: list[NativeCompaction] = []
-        self.first_and_last: dict[str, list[_Line]] = {}
+        self.last_lines: dict[str, _Line] = {}
+        self.folders: dict[str, str] = {}
         self.titles: dict[str, str] = {}
 
     def run(self) -> Scan:
-        for line in self.lines:
+        for line in self.lines.in_bulk():
             kind = line.type
             if kind in ("assistant", "user"):
                 if line.compact_cli is None:
@@ -94,7 +132,7 @@ class _Scanner:
         return Scan(
             self.lines.cursor(msgspec.msgpack.encode(self.memory)),
             self._sessions(),
-            list(self.calls.values()),
+            [sighting.call(key) for key, sighting in self.calls.items()],
             self.compactions,
             self.lines.skipped_lines,
             self.lines.from_start,
@@ -102,18 +140,19 @@ class _Scanner:
 
     def _take_turn(self, line: _Line) -> None:
         session_id = self._subagent(line) if line.is_sidechain or self.is_agent_file else self.stem
-        self.first_and_last.setdefault(session_id, [line, line])[1] = line
+        self.last_lines[session_id] = line
+        if session_id not in self.folders:
+            self.folders[session_id] = line.cwd or ""
         if line.type == "assistant":
             # A fork, or a resume in version 1.0, begins with a copy of another session.
             made_in = line.request_session_id or line.session_id or self.stem
-            is_copy = bool(line.forked_from) or (session_id == self.stem != made_in)
-            self._take_call(line, session_id, copied=is_copy)
+            self._take_call(line, session_id, bool(line.forked_from) or (session_id == self.stem != made_in))
         elif line.is_compact_summary:
-            if not marked_cut_id(self._whole_record().text):
+            if not marked_cut_id(_with_content(line).text):
                 at = unix_seconds(line.timestamp)
                 self.compactions.append(NativeCompaction(line.uuid or "", session_id, at, self.memory.tokens_before))
         elif session_id not in self.memory.title_ranks:
-            requests = (m.text for m in messages_of(self._whole_record(), 0) if m.origin != "harness")
+            requests = (m.text for m in messages_of(_with_content(line), 0) if m.origin != "harness")
             self._offer_title(session_id, next(requests, ""), _FROM_PROMPT)
 
     def _take_progress(self, line: _Line) -> None:
@@ -121,24 +160,21 @@ class _Scanner:
         if isinstance(line.data, _Progress) and isinstance(inner := line.data.message, _Line):
             session_id = subagent_id(line.data.agent_id or "unnamed", line.session_id or self.stem)
             if inner.type == "assistant":
-                self.first_and_last.setdefault(session_id, [line, line])[1] = line
+                self.last_lines[session_id] = line
                 self._take_call(inner, session_id, copied=True)
 
     def _take_call(self, line: _Line, session_id: str, copied: bool) -> None:
         message = line.message
         if not isinstance(message, _Message) or message.model == SYNTHETIC_MODEL:
             return
-        key = f"{message.id or line.uuid or f'{self.path}@{self.lines.offset}'}:{line.request_id or ''}"
-        usage = message.usage.usage() if message.usage else _NO_USAGE
+        key = f"{message.id or line.uuid or f'{self.stem}@{line.timestamp}'}:{line.request_id or ''}"
+        if (sighting := self.calls.get(key)) is None:
+            sighting = self.calls[key] = _Sighting(session_id, line.timestamp, message.model, message.usage, copied)
+        elif message.usage != sighting.usage and _total(message.usage) >= _total(sighting.usage):
+            sighting.usage = message.usage
         # A search for tools loads those it finds. Its call is a short record.
-        changes_tools = len(message.content) < 1_000 and b'"ToolSearch"' in bytes(message.content)
-        if earlier := self.calls.get(key):
-            if usage.total_tokens < earlier.usage.total_tokens:
-                return
-            at, changes_tools = earlier.at, changes_tools or earlier.changes_tools
-        else:
-            at = unix_seconds(line.timestamp)
-        self.calls[key] = Call(key, session_id, at, message.model or "", usage, "", copied, changes_tools)
+        if len(message.content) < 600 and b'"ToolSearch"' in bytes(message.content):
+            sighting.changes_tools = True
 
     def _subagent(self, line: _Line) -> str:
         agent = self.stem.removeprefix("agent-") if self.is_agent_file else line.agent_id
@@ -151,15 +187,9 @@ class _Scanner:
         if text.strip() and rank >= self.memory.title_ranks.get(session_id, 0):
             self.memory.title_ranks[session_id], self.titles[session_id] = rank, title_from(text)
 
-    def _whole_record(self) -> Record:
-        try:
-            return decode_leniently(self.lines.line, RECORD)
-        except (ValueError, RecursionError):
-            return Record()
-
     def _sessions(self) -> list[Session]:
         sessions = []
-        for session_id, (first, last) in self.first_and_last.items():
+        for session_id, last in self.last_lines.items():
             is_secondhand = last.type == "progress"
             sessions.append(
                 Session(
@@ -167,7 +197,7 @@ class _Scanner:
                     session_id,
                     "" if is_secondhand else self.path,
                     "" if session_id == self.stem else (last.session_id or "") if self.is_agent_file else self.stem,
-                    first.cwd or "",
+                    self.folders.get(session_id) or last.cwd or "",
                     self.titles.pop(session_id, ""),
                     last.git_branch or "",
                     str(last.version or ""),
