@@ -84,6 +84,16 @@ def test_a_cut_that_an_open_client_went_past_is_abandoned():
     assert compact_json("report")["totals"]["cut_saving_usd"] == 0
 
 
+def test_after_an_undo_the_context_has_its_whole_size_again():
+    transcript = long_session()
+    whole = compact_json(*CUT)["cut"]["tokens_before"]
+    transcript.resume(12_000)
+    transcript.assistant("Resumed.")
+    compact("undo", "last")
+
+    assert abs(compact_json(*CUT, "--dry-run")["cut"]["tokens_before"] - whole) < 50
+
+
 def test_processes_that_cut_at_once_cut_once():
     transcript = long_session()
     command = [*COMMAND, "apply", "last", "--policy", "cliff", "--threshold", "9000", "--json"]

@@ -87,9 +87,9 @@ def test_a_bad_line_is_skipped_counted_and_reported(line):
 
 
 def test_a_line_over_the_limit_is_skipped(monkeypatch):
-    monkeypatch.setattr(jsonl, "MAX_LINE_BYTES", 10_000)
+    monkeypatch.setattr(jsonl, "MAX_LINE_BYTES", 1_000_000)
     transcript = long_session(1)
-    transcript.assistant("x" * 35_000)
+    transcript.assistant("x" * 3_500_000)
     transcript.assistant("After.")
 
     assert (totals()["calls"], totals()["skipped_lines"]) == (3, 1)

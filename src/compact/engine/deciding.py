@@ -25,7 +25,11 @@ def load_context(engine: Engine, history: History) -> Context:
     """What the model would read now, with our cut in force if there is one."""
     settle(engine, history)
     engine.ledger.sessions.note_errands(history.session, errands_of(history))
-    return context_of(history, cut_in_force(engine, history))
+    context = context_of(history, cut_in_force(engine, history))
+    # The last call measured the context without what an undo has restored since.
+    last_call_at = history.steps[-1].at if history.steps else 0
+    undone = (r for r in engine.ledger.cuts.of(history.session) if r.reached.get("undone", 0) > last_call_at)
+    return replace(context, tokens=context.tokens + sum(record.removed_tokens for record in undone))
 
 
 def cut_in_force(engine: Engine, history: History, route: Route = "live") -> Cut | None:
