@@ -34,7 +34,7 @@ def signature(call: ToolCall, max_chars: int) -> str:
         if value not in subjects
         and key not in _BODY_KEYS
         and value is not False
-        and not (subjects[-1] and key in ("command", "cmd", "input"))
+        and not (subjects[-1] and (key in ("command", "cmd", "input") or isinstance(value, int)))
         and not (is_change and isinstance(value, str | list | dict))
     ]
     return inline(" ".join(filter(None, [call.name, *subjects, *others])), max_chars)

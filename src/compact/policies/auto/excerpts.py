@@ -11,7 +11,7 @@ from compact.policies.auto.names import names_in
 from compact.policies.auto.working_set import WorkingSet
 from compact.policies.blocks import quoted
 
-_MIN_WORTH = 0.025
+_MIN_WORTH = 0.03
 _FEWEST_LINES, _MOST_LINES = 5, 16
 _MAX_LINE_CHARS = 600
 _USUAL_CHARS = 350
@@ -56,8 +56,10 @@ def excerpts(file: File, paragraphs: Sequence[Paragraph]) -> Iterator[str]:
             spans.append((start, paragraph.end))
         for start, end in spans:
             filled = [number for number in range(start, end) if sheet.lines[number].strip()]
-            place = f"lines {filled[0] + 1}–{filled[-1] + 1}" if sheet.is_numbered else "lines of unknown number"
-            yield f"{place}:\n" + quoted("\n".join(sheet.lines[filled[0] : filled[-1] + 1]))
+            lines = sheet.lines[filled[0] : filled[-1] + 1]
+            place = f"lines {filled[0] + 1}–{filled[-1] + 1}" if sheet.is_numbered else "unnumbered lines"
+            if any(map(str.isalpha, "".join(lines))):
+                yield f"{place}:\n" + quoted("\n".join(lines))
 
 
 def _worths(work: WorkingSet, paragraphs: Sequence[Paragraph]) -> Iterator[float]:

@@ -14,11 +14,15 @@ from compact.history.tools import command_of, kind_of
 _USED, _WRITTEN, _SAID, _READ, _REPORTED, _PRINTED = 1.0, 0.6, 0.3, 0.2, 0.2, 0.12
 _SHORT_LIST = 40
 
-_NAME_CHARS = range(7, 161)
 _MAX_SCANNED_CHARS = 60_000
-_WORD = re.compile(r"(?:[~.]{0,2}/\.?|(?<![\w)\]])\.(?=[a-z][\w-]{0,40}[./]))?[A-Za-z_][\w./-]{5,}", re.ASCII)
+_WORD = re.compile(r"[\w./~-]{7,}", re.ASCII)
+_NAME = re.compile(r"(?:[~.]{0,2}/\.?|(?<!\.)\.(?=[a-z][\w-]*[./]))?\w[\w./-]*")
+_NAME_CHARS = range(7, 161)
 _COMPOUND = re.compile(r"[_./]|[a-z][A-Z]")
-_OPAQUE = re.compile(r"[0-9a-f]{20}|(?:[A-Za-z]{1,8}\d{1,3}){6}|^toolu_")
+_OPAQUE = re.compile(r"[0-9a-f]{20}|[0-9a-f]{7}\.\.[0-9a-f]|(?:[A-Za-z]{1,8}\d{1,3}){6}|^toolu_|^(?!.*[A-Za-z]{2})")
+_MARKUP = ("\\n", "\\t", "://", " a/", " b/")
+"""Escaped whitespace, a URL's slashes and the prefixes of a diff would pass for parts of names."""
+_CLOSING_TAG = re.compile(r"</[\w-]+>")
 _PROGRAM = re.compile(r"(?:^|&&|[;\n])\s*(?!cd |echo |export |\w+=)(?:\S*/)?([\w.-]+(?: [a-z]{2,12}(?= |$))?)")
 
 
@@ -41,8 +45,17 @@ class Mention(Struct, frozen=True):
 @lru_cache(maxsize=4096)
 def names_in(text: str) -> tuple[str, ...]:
     """Compound words: a model can guess a plain one, but not `parse_args`, `RefScope` or `src/app.py`."""
-    words = dict.fromkeys(word.rstrip(".") for word in _WORD.findall(text, 0, _MAX_SCANNED_CHARS))
-    return tuple(w for w in words if len(w) in _NAME_CHARS and _COMPOUND.search(w) and not _OPAQUE.search(w))
+    text = _CLOSING_TAG.sub(" ", text[:_MAX_SCANNED_CHARS])
+    for markup in _MARKUP:
+        text = text.replace(markup, " ")
+    return tuple(dict.fromkeys(filter(None, map(_name, _WORD.findall(text)))))
+
+
+@lru_cache(maxsize=50_000)
+def _name(word: str) -> str:
+    found = _NAME.search(word) if _COMPOUND.search(word) and len(word) in _NAME_CHARS else None
+    name = found[0].rstrip(".") if found else ""
+    return name if len(name) in _NAME_CHARS and _COMPOUND.search(name) and not _OPAQUE.search(name) else ""
 
 
 def arguments_text(call: ToolCall) -> str:
@@ -54,8 +67,7 @@ def arguments_text(call: ToolCall) -> str:
             strings.append(value)
         elif isinstance(value, dict | list):
             pending += reversed(value.values() if isinstance(value, dict) else value)
-    # In a script, the "n" of an escaped newline would pass for the start of a name.
-    return "\n".join(strings).replace("\\n", "\n").replace("\\t", "\t")
+    return "\n".join(strings)
 
 
 def spoken_mentions(step: Step) -> Iterator[Mention]:

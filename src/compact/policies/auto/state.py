@@ -11,6 +11,8 @@ from compact.policies.outline import signature
 
 _PLAN_CHARS = 3_000
 _REPORT_CHARS = 1_000
+_RECEIPT_CHARS = 700
+"""A shorter result of a subagent's call usually says only that it has started."""
 _ERROR_CHARS = 1_500
 _OPEN_ERROR_STEPS = 12
 _FINISHED = ("completed", "cancelled", "deleted")
@@ -55,14 +57,20 @@ def open_error(steps: Sequence[Step], first_kept: int) -> Passage:
 
 
 def has_report(step: Step) -> bool:
-    return not step.calls or any(kind_of(call) == "agent" for call in step.calls)
+    return not step.calls or bool(_findings(step))
 
 
 def report(step: Step, number: int) -> Passage:
     """What the assistant said to end a turn, which the user then replied to; or what its subagents found."""
-    found = [call.result.text for call in step.calls if call.result and kind_of(call) == "agent"]
+    found = _findings(step)
     parts = [_abridged("a subagent's report", step, text, _REPORT_CHARS // len(found)) for text in found]
-    return joined([Passage(f"step {number}"), _abridged("assistant", step, step.text, _REPORT_CHARS), *parts])
+    told = joined([_abridged("assistant", step, step.text, _REPORT_CHARS), *parts])
+    return joined([Passage(f"step {number}"), told]) if told.text else told
+
+
+def _findings(step: Step) -> list[str]:
+    results = (call.result.text for call in step.calls if call.result and kind_of(call) == "agent")
+    return [text for text in results if len(text) > _RECEIPT_CHARS]
 
 
 def _abridged(label: str, step: Step, text: str, max_chars: int) -> Passage:

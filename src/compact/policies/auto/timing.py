@@ -17,7 +17,7 @@ _SURVIVING_SHARE = 0.6
 _GROWTH_STEPS = 20
 _SLOWEST_GROWTH_TOKENS = 500
 _REGROWTH_SHARE = 0.75
-_REGROWTH_SHARE_AT_A_REQUEST = 2.0
+_REGROWTH_SHARE_AT_A_REQUEST = 2.5
 """A new request starts a run of calls, needs less of the old work, and often finds the cache lost."""
 
 
