@@ -1,15 +1,13 @@
 """What every adapter owes the engine, checked on one conversation that each real client writes itself.
 
-An assistant joins by having a line in `CLIENTS`.
+An assistant joins by having a line in `CLIENTS`, in tests/rigs/recordings.py.
 """
 
 import json
-import shutil
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -21,48 +19,9 @@ from compact.assistants.base import Cursor, Scan
 from compact.errors import CannotCut, CompactError
 from compact.history.refs import resolve
 from compact.history.tools import command_of
-from tests.rigs import anthropic, plugged
-from tests.rigs.adapters import billed, cut_now, planned_cut, scans, scans_while_growing, session_of, totals
-from tests.rigs.claude import Claude
-from tests.rigs.codex import Codex
-from tests.rigs.gemini import Gemini, Google
-from tests.rigs.openai import OpenAI
-from tests.rigs.scripted import run, say
+from tests.rigs.adapters import cut_now, planned_cut, scans, scans_while_growing, session_of, totals
+from tests.rigs.recordings import CLIENTS, FIRST_REQUEST, RULE, TURNS, recorded
 
-FIRST_REQUEST = "Count the lines in naïve.txt"
-RULE = "Never touch the vendor folder"
-TURNS = [
-    (FIRST_REQUEST, ["seq 1001 2000", "cat missing.txt"], "Counted."),
-    (RULE, ["seq 3001 4000"], "Understood."),
-]
-
-
-def scripted_conversation(provider_type, client_type):
-    with provider_type() as provider:
-        client, session = client_type(provider), None
-        for prompt, commands, answer in TURNS:
-            session = client.ask(prompt, *map(run, commands), say(answer), session=session).session_id
-        return session, billed([request for request in provider.requests if request.offers_tools])
-
-
-def claude_conversation():
-    with anthropic.Provider() as provider:
-        client, session = Claude(provider), None
-        for prompt, commands, answer in TURNS:
-            provider.play(*([anthropic.bash(command)] for command in commands), [anthropic.text(answer)])
-            session = client.ask(prompt, resume=session).session
-        fields = ("input_tokens", "output_tokens", "cache_read_input_tokens")
-        return session, (len(provider.main), *(sum(r.usage[name] for r in provider.main) for name in fields))
-
-
-CLIENTS = {
-    "claude": claude_conversation,
-    "codex": partial(scripted_conversation, OpenAI, Codex),
-    "opencode": partial(scripted_conversation, OpenAI, plugged.OpenCode),
-    "gemini": partial(scripted_conversation, Google, Gemini),
-    "pi": partial(scripted_conversation, OpenAI, plugged.Pi),
-    "hermes": partial(scripted_conversation, OpenAI, plugged.Hermes),
-}
 IN_LINES = ["claude", "codex", "gemini", "pi"]
 CUT_BY_APPENDING = [name for name in CLIENTS if adapter_named(name).cuts_at_boundaries]
 CUT_LIVE = [name for name in CLIENTS if name not in CUT_BY_APPENDING]
@@ -86,24 +45,10 @@ class Subject:
         return self.adapter.read(self.session, **options)
 
 
-@pytest.fixture(scope="session")
-def recordings():
-    return {}
-
-
 @pytest.fixture(params=CLIENTS)
-def subject(request, recordings, home, tmp_path_factory):
-    """Each client runs once. Every test gets its own copy of the transcripts."""
+def subject(request, tmp_path_factory):
     adapter = adapter_named(request.param)
-    if adapter.name not in recordings:
-        began_at, (session_id, bill) = time.time(), CLIENTS[adapter.name]()
-        saved = tmp_path_factory.mktemp(adapter.name)
-        for file in [file for path in map(Path, adapter.find()) for file in path.parent.glob(f"{path.name}*")]:
-            (saved / file.relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(file, saved / file.relative_to(home))
-        recordings[adapter.name] = saved, session_id, bill, began_at
-    saved, session_id, bill, began_at = recordings[adapter.name]
-    shutil.copytree(saved, home, dirs_exist_ok=True)
+    session_id, bill, began_at = recorded(adapter.name, tmp_path_factory)
     return Subject(adapter, session_of(adapter, session_id), bill, began_at)
 
 
