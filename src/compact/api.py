@@ -53,6 +53,8 @@ class Compactor:
         except msgspec.ValidationError as error:
             known = ", ".join(self._policy.settings_type.__struct_fields__)
             raise CompactError(f"{error}. The settings of {policy} are: {known}.") from None
+        if window_tokens < 1:
+            raise CompactError("window_tokens must be at least 1.")
         self._budget = Budget(window_tokens, min(Budget().output_reserve_tokens, window_tokens // 4))
         self._prices, self._summarise, self._mark_cache = prices, summarise, mark_cache
         self._reader, self._layouts = Reader(), Layouts(None)
@@ -120,4 +122,6 @@ def _plain(value: Any) -> Any:
         return value.model_dump(mode="json", exclude_none=True, by_alias=True)
     if isinstance(value, dict):
         return {key: _plain(part) for key, part in value.items()}
-    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value if isinstance(value, str | int | float | None) else str(value)

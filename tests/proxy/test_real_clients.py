@@ -10,11 +10,14 @@ from pathlib import Path
 import openai as sdk
 import pytest
 
+from compact.engine.boundaries import cut_at_boundary
+from compact.engine.lookup import find_session
+from compact.engine.state import open_engine
 from tests.rigs.anthropic import NATIVE_SUMMARY, Provider, bash, text, thinking
 from tests.rigs.claude import Claude
 from tests.rigs.codex import CODE_MODE_MODEL, PLAIN_MODEL, Codex
 from tests.rigs.openai import OpenAI
-from tests.rigs.plugged import OpenCode, Pi
+from tests.rigs.plugged import Hermes, OpenCode, Pi
 from tests.rigs.proxy import KEY, REQUEST, RULE, Proxy, compact, compact_json, count_cuts, cut_in, output
 from tests.rigs.scripted import run, say
 
@@ -60,7 +63,8 @@ def test_claude_code_finishes_a_long_run_across_restarts():
 
     assert not provider.rejected
     assert len(provider.main) == 93
-    assert (cuts := count_cuts(provider.main)) >= 5
+    cuts = count_cuts(provider.main)
+    assert cuts >= 5
     assert max(request.prompt_tokens for request in provider.main) < 45_000
     assert all(words in provider.main[-1].text for words in (REQUEST, RULE))
     assert sum(b'"signature"' in request.raw for request in provider.main if cut_in(request)) > 50
@@ -140,10 +144,43 @@ def test_codex_finishes_a_long_run_across_restarts(model, model_provider):
 
     assert not provider.rejections
     assert len(provider.requests) == 78
-    assert (cuts := count_cuts(provider.requests)) >= 3
+    cuts = count_cuts(provider.requests)
+    assert cuts >= 3
     assert max(request.prompt_tokens for request in provider.requests) < 45_000
     assert all(words in provider.requests[-1].text for words in (REQUEST, RULE, "<environment_context>"))
     assert_one_session("codex", session, provider.requests, cuts)
+
+
+@pytest.mark.parametrize("model_provider", ["openai", "loopback"])
+def test_codexs_own_compaction_and_fork_stay_valid(model_provider):
+    with OpenAI() as provider, Proxy(provider.url, "--policy", "cliff", "--threshold", "22000") as proxy:
+        codex = Codex(provider, model_provider=model_provider, url=proxy.url)
+        provider.otherwise = lambda request: say("THE-SUMMARY")
+        first = codex.ask(REQUEST, *openai_steps(range(8)))
+        assert cut_in(first.requests[-1])
+        forked = codex.ask("Try another way.", say("Done."), session=first.session_id, fork=True)
+        assert forked.requests[0].extends(first.requests[-1])
+        filling = run("true", prompt_tokens=470_000)
+        before, summarising, *after = codex.ask(
+            RULE, filling, *openai_steps(range(9)), session=first.session_id
+        ).requests
+
+    assert not provider.rejections
+    assert cut_in(summarising) == cut_in(before) and not cut_in(after[0]) and count_cuts(after) >= 1
+    summary = '"type": "compaction"' if model_provider == "openai" else "THE-SUMMARY"
+    assert [after[-1].text.count(words) for words in (summary, REQUEST, RULE, "<cwd>")] == [1, 1, 1, 1]
+    assert compact_json("report")["totals"]["calls"] == len(provider.requests)
+
+
+def test_a_boundary_is_no_place_to_cut_a_session_that_goes_through_the_proxy():
+    with Provider() as provider, Proxy(provider.url, "--policy", "none") as proxy:
+        claude = Claude(provider)
+        provider.play(*claude_steps(range(20)))
+        session = claude.ask(REQUEST, ANTHROPIC_BASE_URL=proxy.url).session
+        with open_engine(policy="cliff", threshold_tokens=20_000) as engine:
+            assert "through the proxy" in cut_at_boundary(engine, find_session(engine, session)).reason
+            claude.ask("Go on without it.", resume=session)
+            assert cut_at_boundary(engine, find_session(engine, session)).blocks
 
 
 def test_the_openai_client_finishes_a_long_run_across_restarts():
@@ -164,18 +201,21 @@ def test_the_openai_client_finishes_a_long_run_across_restarts():
                 proxy.restart()
 
     assert not provider.rejections
-    assert (cuts := count_cuts(provider.requests)) >= 4
+    cuts = count_cuts(provider.requests)
+    assert cuts >= 4
     assert all(words in provider.requests[-1].text for words in ("You fix bugs.", REQUEST, RULE))
     assert_one_session("proxied", compact_json("report")["sessions"][0]["id"], provider.requests, cuts)
     compact("watch", "--once")
     assert "vendor" in compact_json("search", "vendor")[0]["title"]
 
 
-@pytest.mark.parametrize("client", [OpenCode, Pi])
+@pytest.mark.parametrize("client", [OpenCode, Pi, Hermes])
 def test_calls_count_once_in_assistants_that_have_their_own_route(client):
     with OpenAI() as provider, Proxy(provider.url) as proxy:
         client(provider, url=proxy.url).ask(REQUEST, *openai_steps(range(3)))
-    assert compact_json("report")["totals"]["calls"] == len(provider.requests)
+    report = compact_json("report")
+    assert report["totals"]["calls"] == sum(not request.rejection for request in provider.requests)
+    assert client is not OpenCode or len(report["sessions"]) == 1
 
 
 @pytest.mark.parametrize("in_settings", [False, True])

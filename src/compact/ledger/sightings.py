@@ -1,9 +1,10 @@
 """A call that both the proxy and a transcript saw counts once, also where the transcript keeps no id to match."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from sqlite3 import Connection
+from typing import NamedTuple
 
 from compact.history.sessions import PROXIED, Call
 
@@ -22,34 +23,74 @@ class Seen(IntEnum):
     """The proxy's row for a call that has another. It stays, so that reading its line again adds nothing."""
 
 
+class _Sighting(NamedTuple):
+    at: float
+    rowid: int
+    session: int
+    assistant: str
+    prompt_tokens: int
+    output_tokens: int
+
+
+_Run = tuple[_Sighting, ...]
+
 _SELECT = """
-    SELECT calls.rowid, at, session, assistant, input_tokens + cache_read_tokens + cache_write_tokens, output_tokens
+    SELECT at, calls.rowid, session, assistant, input_tokens + cache_read_tokens + cache_write_tokens, output_tokens
     FROM calls JOIN sessions ON number = session WHERE at BETWEEN ? AND ?
 """
-_BY_PROXY = f"{_SELECT} AND seen = {Seen.BY_PROXY:d} ORDER BY at"
+_BY_PROXY = f"{_SELECT} AND seen = {Seen.BY_PROXY:d}"
 _IN_TRANSCRIPTS = (
     f"{_SELECT} AND seen = {Seen.IN_TRANSCRIPT:d} AND session IN (SELECT number FROM sessions WHERE active_at >= ?)"
 )
 
 
 def pair_twins(connection: Connection, saved: Sequence[Call]) -> None:
-    """Pairs calls of the same size and time, in one session or where no header named the proxy's."""
+    """Pairs calls of the same size and time; then, since Hermes stores only totals, runs with the same sum."""
     if not saved:
         return
     times = [call.at for call in saved]
-    proxied = connection.execute(_BY_PROXY, (min(times) - _LATER_SECONDS, max(times) + _EARLIER_SECONDS)).fetchall()
-    if not proxied:
-        return
-    start, end = proxied[0][1] - _EARLIER_SECONDS, proxied[-1][1] + _LATER_SECONDS
+    for runs_of in (_each_alone, _by_session):
+        proxied = _sightings(connection, _BY_PROXY, min(times) - _LATER_SECONDS, max(times) + _EARLIER_SECONDS)
+        if not proxied:
+            return
+        start, end = proxied[0].at - _EARLIER_SECONDS, proxied[-1].at + _LATER_SECONDS
+        written = _sightings(connection, _IN_TRANSCRIPTS, start, end, start)
+        for ours, twin in _pairs(runs_of(proxied), runs_of(written)):
+            connection.execute("UPDATE calls SET seen = ? WHERE rowid = ?", (Seen.AS_TWIN, ours.rowid))
+            # The proxy's time, because that is when its cuts count as consumed.
+            connection.execute("UPDATE calls SET seen = ?, at = ? WHERE rowid = ?", (Seen.BY_BOTH, ours.at, twin.rowid))
+
+
+def _sightings(connection: Connection, query: str, *times: float) -> list[_Sighting]:
+    return sorted(map(_Sighting._make, connection.execute(query, times)))
+
+
+def _each_alone(sightings: Iterable[_Sighting]) -> Iterable[_Run]:
+    return zip(sightings, strict=True)
+
+
+def _by_session(sightings: Iterable[_Sighting]) -> Iterable[_Run]:
+    sessions = defaultdict(list)
+    for sighting in sightings:
+        sessions[sighting.session].append(sighting)
+    return map(tuple, sessions.values())
+
+
+def _pairs(proxied: Iterable[_Run], written: Iterable[_Run]) -> Iterator[tuple[_Sighting, _Sighting]]:
     by_size = defaultdict(list)
-    for row in sorted(connection.execute(_IN_TRANSCRIPTS, (start, end, start)), key=lambda row: row[1]):
-        by_size[row[4:]].append(row)
-    for rowid, at, session, assistant, *size in proxied:
-        for twin in (twins := by_size[tuple(size)]):
-            is_near = -_EARLIER_SECONDS <= twin[1] - at <= _LATER_SECONDS
-            if is_near and (twin[2] == session or (assistant == PROXIED and twin[3] not in _KEEPS_IDS)):
-                twins.remove(twin)
-                connection.execute("UPDATE calls SET seen = ? WHERE rowid = ?", (Seen.AS_TWIN, rowid))
-                # The proxy's time, because that is when its cuts count as consumed.
-                connection.execute("UPDATE calls SET seen = ?, at = ? WHERE rowid = ?", (Seen.BY_BOTH, at, twin[0]))
-                break
+    for run in written:
+        by_size[_size(run)].append(run)
+    for run in proxied:
+        alike = by_size[_size(run)]
+        if twins := next((other for other in alike if _may_be_twins(run[0], other[0])), None):
+            alike.remove(twins)
+            yield from zip(run, twins, strict=True)
+
+
+def _size(run: _Run) -> tuple[int, int, int]:
+    return len(run), sum(call.prompt_tokens for call in run), sum(call.output_tokens for call in run)
+
+
+def _may_be_twins(ours: _Sighting, theirs: _Sighting) -> bool:
+    is_unnamed = ours.assistant == PROXIED and theirs.assistant not in _KEEPS_IDS
+    return (is_unnamed or ours.session == theirs.session) and -_EARLIER_SECONDS <= theirs.at - ours.at <= _LATER_SECONDS

@@ -20,7 +20,7 @@ from compact.history.steps import Message, Step
 from compact.proxy.bodies import Item
 from compact.proxy.dialects.base import MALFORMED, Dialect, Reading
 
-_REMEMBERED_BYTES = 64 * 2**20
+_REMEMBERED_BYTES = 32 * 2**20
 _REMEMBERED_CONVERSATIONS = 64
 
 _ITEM = msgspec.json.Decoder(Item)
@@ -116,7 +116,7 @@ def _read(dialect: Dialect, items: Sequence[Raw], earlier: Conversation | None, 
 def _read_items(dialect: Dialect, items: Sequence[Raw]) -> tuple[list[Item], Reading, bool]:
     try:
         decoded = [_decoded(item) for item in items]
-        return decoded, dialect.read(decoded), True
+        return decoded, dialect.read(decoded), not any(map(dialect.is_foreign, decoded))
     except MALFORMED:
         decoded = [_readable(dialect, item) for item in items]
         return decoded, dialect.read(decoded), False

@@ -17,11 +17,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from compact.assistants.base import Cursor
-from compact.assistants.jsonl import Records, append
-from compact.files import owner_only, private_dir
+from compact.assistants.jsonl import Records
 from compact.history.cuts import Cut
 from compact.locations import state_dir
 from compact.proxy.conversations import Conversation
+from compact.proxy.journals import append_records
 
 FORMAT_VERSION = 1
 
@@ -97,9 +97,7 @@ class Layouts:
         change = _Change(FORMAT_VERSION, conversation.seals[-1], conversation.steps[-1].id, layout)
         with self.lock:
             if self._path:
-                private_dir(self._path.parent)
-                with open(self._path, "ab", opener=owner_only) as file:
-                    append(self._path, [change], file.tell())
+                append_records(self._path, [change])
             self._take(change)
 
     def _keep(self, conversation: Conversation, layout: Layout) -> Layout:
@@ -116,15 +114,20 @@ class Layouts:
 
     def _catch_up(self) -> bool:
         """Reads what this or another proxy has stored. True if the last of it cannot be read."""
-        is_damaged = False
+        if self._path is None or not os.path.isfile(self._path):  # noqa: PTH113 - Path's raises if it may not look
+            return False
         with suppress(OSError):
-            if self._path and (size := self._path.stat().st_size) != self._cursor.offset:
-                changes, end = Records(self._path, _CHANGE, self._cursor), 0
-                for change in changes:
-                    if change.version == FORMAT_VERSION:
-                        self._take(change)
-                        end = changes.offset + len(changes.line)
-                self._cursor, is_damaged = changes.cursor(), end < size
-            if self._path and self._by_seal:
-                os.utime(self._path)  # Retention counts from the last use.
-        return is_damaged
+            os.utime(self._path)  # Retention counts from the last use.
+        try:
+            size = self._path.stat().st_size
+            if size == self._cursor.offset:
+                return False
+            changes, end = Records(self._path, _CHANGE, self._cursor), 0
+            for change in changes:
+                if change.version == FORMAT_VERSION:
+                    self._take(change)
+                    end = changes.offset + len(changes.line)
+            self._cursor = changes.cursor()
+        except OSError:
+            return True
+        return end < size

@@ -101,8 +101,8 @@ def _codex(command: Sequence[str], options_at: int, upstream: URL | None) -> Poi
     key = "openai_base_url" if provider == "openai" else f"model_providers.{provider}.base_url"
     url = upstream or upstream_url(str(settings.get(key) or _default_for_codex(command[:options_at], provider)))
     # Settings given before a subcommand are lost when it has some of its own.
-    last_setting = max((i + 2 for i, word in enumerate(command[:-1]) if word in _CODEX_SETTING), default=0)
-    at = max(options_at, last_setting)
+    ends = (i + 1 + ("=" not in word) for i, word in enumerate(command) if word.partition("=")[0] in _CODEX_SETTING)
+    at = max([options_at, *ends])
 
     def launch(addresses: Mapping[URL, str]) -> Launch:
         return Launch([*command[:at], "-c", f'{key}="{_openai_base(url, addresses)}"', *command[at:]], {})

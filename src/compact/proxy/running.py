@@ -13,15 +13,12 @@ from compact.proxy.pointing import Launch, pointing_for
 from compact.proxy.server import HOST, serving
 
 _NOT_FOUND, _NOT_EXECUTABLE, _SIGNALLED = 127, 126, 128
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
 
 async def serve(upstream: URL, port: int, tell: Callable[[str], None], **options: Any) -> None:
     stop = asyncio.Event()
-    for number in _STOPPING:
-        if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # As under nohup.
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    _on_signals(lambda number: stop.set())
     async with serving([upstream], port, announce=tell, **options) as proxy:
         tell(f"Listening on {proxy.addresses[upstream]} and forwarding to {upstream}. Ctrl-C stops it.")
         await stop.wait()
@@ -48,15 +45,19 @@ async def _run(launch: Launch) -> int:
         # A company's HTTP proxy cannot reach this machine's loopback.
         environment["no_proxy"] = environment["NO_PROXY"] = f"{bypassed},{HOST}".lstrip(",")
     received = asyncio.Queue[int]()
-    for number in {*_STOPPING, *_FROM_KEYBOARD}:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, received.put_nowait, number)
+    _on_signals(received.put_nowait)
     child = await asyncio.create_subprocess_exec(*launch.command, env=environment)
     passing_on = asyncio.create_task(_pass_on(received, child))
     try:
         return await child.wait()
     finally:
         passing_on.cancel()
+
+
+def _on_signals(handle: Callable[[int], None]) -> None:
+    is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    for number in (*_FROM_KEYBOARD, signal.SIGTERM, *([] if is_under_nohup else [signal.SIGHUP])):
+        asyncio.get_running_loop().add_signal_handler(number, handle, number)
 
 
 async def _pass_on(received: asyncio.Queue[int], child: asyncio.subprocess.Process) -> None:

@@ -1,6 +1,7 @@
 """Listens on loopback, one port for each upstream."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,8 @@ HOST = "127.0.0.1"
 _WORKERS = 64
 """A blocking summary occupies one for as long as it takes."""
 _DRAIN_SECONDS = 2
+_COLLECT_AFTER_OBJECTS = 50_000
+"""Reading one large request makes thousands that are in no cycle. By default that starts dozens of collections."""
 _TIDY_EVERY_SECONDS = 86_400
 
 # aiohttp's log quotes malformed header lines, which may hold a key.
@@ -53,6 +56,7 @@ async def serving(
     """Port 0 takes a free one. `flags` are config keys. When this ends, all that was seen has been recorded."""
     recorder = Recorder(flags)
     load_config(recorder.folder, **flags).chosen()  # A mistake in the settings is reported now.
+    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     planner = (Observer if observe else Cutter)(recorder, announce)
     async with AsyncExitStack() as stack:
         stack.callback(planner.close)

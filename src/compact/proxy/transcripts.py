@@ -1,25 +1,22 @@
 """Writes the proxy's own transcripts, and deletes what has not been used for long."""
 
-import os
 import threading
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from compact.assistants import proxied
 from compact.assistants.jsonl import Records
-from compact.assistants.proxied import Exchange, Head, Link, Opening, Record
+from compact.assistants.proxied import Exchange, Head, Link, Opening
 from compact.engine.intake import Source, catch_up
 from compact.engine.state import Engine
-from compact.files import owner_only, private_dir
 from compact.history.sessions import PROXIED, Session
 from compact.proxy.conversations import Conversation
+from compact.proxy.journals import append_records
 from compact.proxy.layouts import layouts_folder
 
 _DAY_SECONDS = 86_400
-_ENCODER = msgspec.json.Encoder()
 
 
 class Transcript:
@@ -41,24 +38,16 @@ class Transcript:
         if exchange:
             self._take(exchange)
         with self._lock:
-            private_dir(self._path.parent)
-            with open(self._path, "a+b", opener=owner_only) as file:
-                size = file.seek(0, os.SEEK_END)
-                if not size:
-                    self._seals.clear()
-                links = self._new_links(conversation) if conversation else []
-                records: Sequence[Record] = [
-                    *([] if size else [Head(proxied.FORMAT_VERSION, self.session)]),
-                    *links,
-                    *([exchange] if exchange else []),
-                ]
-                file.seek(max(size - 1, 0))
-                is_torn = file.read(1) not in (b"", b"\n")
-                file.write(b"\n" * is_torn + _ENCODER.encode_lines(records))
+            is_new = not (self._path.exists() and self._path.stat().st_size)
+            if is_new:
+                self._seals.clear()
+            head = [Head(proxied.FORMAT_VERSION, self.session)] if is_new else []
+            links = self._new_links(conversation) if conversation else []
+            append_records(self._path, [*head, *links, *([exchange] if exchange else [])])
             self._seals.update(link.seal for link in links)
 
     def _take(self, exchange: Exchange) -> None:
-        self.exchanges[exchange.seal] = msgspec.structs.replace(exchange, reply="")
+        self.exchanges[exchange.seal] = replace(exchange, reply="")
 
     def _new_links(self, conversation: Conversation) -> list[Opening | Link]:
         seals = conversation.seals

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from compact.assistants.claude.records import ApiUsage
 from compact.assistants.claude.speech import words_in_result
@@ -26,6 +25,9 @@ class Anthropic(Dialect):
         starts = assistant_starts(items)
         opening, *runs = runs_of(items, starts)
         return Reading(tuple(_messages(opening)), [_step(run) for run in runs], starts)
+
+    def is_foreign(self, item: Item) -> bool:
+        return item["role"] not in ("user", "assistant", "system") or "tool_calls" in item
 
     def without_thinking(self, item: Item) -> Item | None:
         parts = parts_of(item)
@@ -91,14 +93,16 @@ def _spoken(part: Item) -> str | None:
 
 def _call(use: Item, result: Item | None) -> ToolCall:
     arguments = use.get("input")
-    call = ToolCall(use["id"], use["name"], arguments if isinstance(arguments, dict) else {"input": arguments})
-    if result is None:
-        return call
+    named = arguments if isinstance(arguments, dict) else {"input": arguments}
+    return ToolCall(use["id"], use["name"], named, _result(result) if result else None)
+
+
+def _result(result: Item) -> ToolResult:
     if result["type"] in ("tool_result", "mcp_tool_result"):
         text, attachments = text_and_attachments(result)
     else:
         text, attachments = json.dumps(result.get("content"), ensure_ascii=False, sort_keys=True), 0
-    return replace(call, result=ToolResult(text, bool(result.get("is_error")), attachments))
+    return ToolResult(text, bool(result.get("is_error")), attachments)
 
 
 def _messages(run: Sequence[Item]) -> Iterator[Message]:

@@ -48,6 +48,10 @@ class Dialect(ABC):
         """Each step is read from its own items alone, so that a list may begin at any step."""
 
     @abstractmethod
+    def is_foreign(self, item: Item) -> bool:
+        """Whether it holds tool traffic in another API's shape, which `read` would overlook and a cut would lose."""
+
+    @abstractmethod
     def without_thinking(self, item: Item) -> Item | None:
         """None if nothing of it can stay."""
 

@@ -7,7 +7,7 @@ import msgspec
 
 from compact.history.steps import Message, Step, ToolCall, ToolResult
 from compact.proxy.bodies import Body, Item
-from compact.proxy.dialects.base import Answer, Dialect, Reading, assistant_starts, openai_usage, runs_of
+from compact.proxy.dialects.base import Answer, Dialect, Reading, assistant_starts, openai_usage, parts_of, runs_of
 from compact.proxy.dialects.breakpoints import with_prompt_cache_breakpoint
 from compact.proxy.dialects.speech import messages_in, text_and_attachments
 
@@ -23,6 +23,9 @@ class Chat(Dialect):
         starts = assistant_starts(items)
         opening, *runs = runs_of(items, starts)
         return Reading(tuple(_messages(opening)), [_step(run) for run in runs], starts)
+
+    def is_foreign(self, item: Item) -> bool:
+        return any(part["type"] in ("tool_use", "tool_result") for part in parts_of(item))
 
     def without_thinking(self, item: Item) -> Item | None:
         """DeepSeek and Kimi refuse a tool call without its `reasoning_content`, and Gemini without its signature."""

@@ -32,6 +32,10 @@ class Responses(Dialect):
             steps.append(replace(step, after=(*step.after, *notes)))
         return Reading([said for item in opening for said in responses.messages_of(item)], steps, starts, late_results)
 
+    def is_foreign(self, item: Item) -> bool:
+        """Also a reference to an item that the provider holds, which may be a call or its result."""
+        return item.get("role") == "tool" or "tool_calls" in item or item.get("type") == "item_reference"
+
     def without_thinking(self, item: Item) -> Item | None:
         return responses.without_thinking(item)
 

@@ -20,6 +20,8 @@ _TYPED_MID_TURN = re.compile(
 
 
 def text_and_attachments(item: Item) -> tuple[str, int]:
+    if isinstance(content := item.get("content"), str):
+        return content, 0
     parts = parts_of(item)
     return "\n".join(_texts(parts)), sum(part["type"] in _ATTACHMENTS for part in parts)
 
@@ -27,6 +29,8 @@ def text_and_attachments(item: Item) -> tuple[str, int]:
 def messages_in(item: Item) -> Iterator[Message]:
     """Of a message that is not the model's. Tool results are left out."""
     text, attachments = text_and_attachments(item)
+    if not (text or attachments):
+        return
     if item["role"] != "user":
         if text:
             yield Message("harness", text)
