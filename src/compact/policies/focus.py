@@ -39,7 +39,10 @@ def decide(situation: Situation, settings: FocusSettings) -> Cut | NoCut:
     context, steps = situation.context, situation.context.history.steps
     if refusal := blocks.below_threshold(situation, threshold(situation, settings)):
         return refusal
-    spans = declared_spans(steps) or (inferred_spans(steps, settings.reminder_calls) if settings.infer_spans else [])
+    inferred = inferred_spans(steps, settings.reminder_calls) if settings.infer_spans else []
+    # Most calls close no span, and are answered without reading the whole history's tool calls.
+    is_due = declared_spans(steps[context.first_whole :]) or (inferred and inferred[-1].closed_at > context.first_whole)
+    spans = declared_spans(steps) or inferred if is_due or situation.forced or situation.pressure else []
     record_tokens = settings.record_tokens or situation.budget.usable_tokens // 2
 
     decision: Cut | NoCut = NoCut("the agent has completed no span that could be dropped")

@@ -73,7 +73,9 @@ def _working_set_chars(situation: Situation, settings: AutoSettings) -> int:
     context = situation.context
     history_tokens = min(context.tokens, _ceiling(situation, settings)) - context.fixed_tokens
     fitting = round(_SHARE_OF_HISTORY_KEPT * history_tokens * context.chars_per_token)
-    return min(settings.working_set_chars, max(fitting, _SMALLEST_WORKING_SET_CHARS)) >> 2 * situation.pressure
+    chars = min(settings.working_set_chars, max(fitting, _SMALLEST_WORKING_SET_CHARS))
+    # A forced cut is wanted for the room that it makes.
+    return chars // (2 if situation.forced else 1) >> 2 * situation.pressure
 
 
 def _verdict(situation: Situation, settings: AutoSettings, tokens_after: int) -> str | NoCut:

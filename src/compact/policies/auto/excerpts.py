@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from msgspec import Struct
 
@@ -12,9 +12,12 @@ from compact.policies.auto.working_set import WorkingSet
 from compact.policies.blocks import quoted
 
 _MIN_WORTH = 0.03
+_CHARS_OF_ANY_WORTH = 4_000
+"""So little costs less than one re-read."""
 _FEWEST_LINES, _MOST_LINES = 5, 16
 _MAX_LINE_CHARS = 600
 _USUAL_CHARS = 350
+_WEIGHED_CHARS = 250_000
 
 
 class Paragraph(Struct, frozen=True, order=True):
@@ -29,18 +32,18 @@ def chosen_paragraphs(work: WorkingSet, budget_chars: float) -> list[Paragraph]:
     """The likeliest that fit and that the tail does not show, in the order of their files' lines."""
     paragraphs = [
         Paragraph(path, index, start, end, text)
-        for path, file in work.files.items()
+        for path, file in _recent_files(work)
         for index, sheet in enumerate(file.sheets)
         for start, end in _spans(sheet)
         if (text := "\n".join(sheet.lines[start:end])).strip()
     ]
-    chosen, shown = [], {path: set(work.tail_lines) for path in work.files}
+    chars, chosen, shown = 0, [], {path: set(work.tail_lines) for path in work.files}
     for worth, paragraph in sorted(zip(_worths(work, paragraphs), paragraphs, strict=True), key=lambda pair: -pair[0]):
         lines = paragraph.text.split("\n")
         if shown[paragraph.path].issuperset(lines):
             continue
-        budget_chars -= len(paragraph.text) + 2 * len(lines)
-        if worth < _MIN_WORTH or budget_chars < 0:
+        chars += len(paragraph.text) + 2 * len(lines)
+        if chars > (budget_chars if worth >= _MIN_WORTH else min(budget_chars, _CHARS_OF_ANY_WORTH)):
             break
         chosen.append(paragraph)
         shown[paragraph.path].update(lines)
@@ -62,18 +65,29 @@ def excerpts(file: File, paragraphs: Sequence[Paragraph]) -> Iterator[str]:
                 yield f"{place}:\n" + quoted("\n".join(lines))
 
 
+def _recent_files(work: WorkingSet) -> Iterator[tuple[str, File]]:
+    """Older ones hardly ever win a place, and weighing them would take most of the time."""
+    chars = 0
+    for path, file in sorted(work.files.items(), key=lambda item: item[1].age_steps):
+        yield path, file
+        chars += sum(sum(map(len, sheet.lines)) for sheet in file.sheets)
+        if chars > _WEIGHED_CHARS:
+            return
+
+
 def _worths(work: WorkingSet, paragraphs: Sequence[Paragraph]) -> Iterator[float]:
     """In proportion to the chance, per character, that each is edited soon without being read again.
 
     The exponents are rounded from a regression on recorded sessions of three assistants.
     """
     names = [names_in(paragraph.text) for paragraph in paragraphs]
-    spread = Counter(name for found in names for name in found)
+    spread = Counter(chain.from_iterable(names))
+    talk_of = {name: work.intent.get(name, 0) / count for name, count in spread.items()}
     appetite = ((0.5 + work.edit_pace) * work.share_from_memory) ** 0.5
     for paragraph, found in zip(paragraphs, names, strict=True):
         file = work.files[paragraph.path]
-        sightings = file.sheets[paragraph.sheet_index].sightings[paragraph.start : paragraph.end]
-        talk = sum(work.intent.get(name, 0) / spread[name] for name in found)
+        sightings = set(file.sheets[paragraph.sheet_index].sightings[paragraph.start : paragraph.end])
+        talk = sum(map(talk_of.__getitem__, found))
         # Once the agent has edited a file, it comes back to what it wrote rather than to the rest.
         role = 1.2 if any(sighting.is_own for sighting in sightings) else 0.6 if file.changes else 1
         yield (

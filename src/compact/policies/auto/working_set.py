@@ -1,6 +1,7 @@
 """What the agent has been working with. It is rebuilt from the history at each cut, and so carried across cuts."""
 
 from collections import defaultdict
+from itertools import filterfalse
 
 from compact.history.steps import History, Step
 from compact.policies.auto.accesses import Edit, accesses
@@ -46,14 +47,16 @@ class WorkingSet:
                     self.tail_lines.update(access.new.split("\n") if isinstance(access, Edit) else access.lines)
             mentions += call_mentions(call, path)
         self.edit_pace += has_edit * recency**2
+        weights, sources, intent = self.name_weights, self.name_sources, self.intent
         for mention in mentions:
-            weight, source = mention.weight * recency, mention.source
+            weight = mention.weight * recency
             for name in mention.names:
-                self.name_weights[name] += weight
-                if source.is_file or name not in self.name_sources:
-                    self.name_sources[name] = source
-                if mention.is_intent:
-                    self.intent[name] += weight * recency
+                weights[name] += weight
+            for name in mention.names if mention.is_intent else ():
+                intent[name] += weight * recency
+            # A name is listed under the last file that held it, or else under where it first came up.
+            unplaced = mention.names if mention.source.is_file else filterfalse(sources.__contains__, mention.names)
+            sources.update(dict.fromkeys(unplaced, mention.source))
             # The tail loses its thinking.
             if is_in_tail and mention.names != names_in(step.thinking):
                 self.tail_names.update(mention.names)

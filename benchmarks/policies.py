@@ -1,0 +1,92 @@
+"""The tables of docs/simulation.md: every policy on the long sessions of the published corpus.
+
+    python benchmarks/policies.py [--shared ../shared]
+
+A long session is a main thread of at least 100 calls whose prompt reaches 100,000 tokens. The first table comes from
+the corpus's own judge, which shares no code with compact; the others from `compact simulate`.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from compact.assistants import adapter_named
+from compact.engine.intake import Source
+from compact.engine.lookup import session_in
+
+COMMAND = [sys.executable, "-m", "compact", "simulate"]
+TRANSCRIPTS = {"claude": "claude/projects/*/*.jsonl", "codex": "codex/**/*.jsonl", "pi": "pi/**/*.jsonl"}
+
+
+def long_sessions(corpus, assistant):
+    adapter = adapter_named(assistant)
+    for path in sorted(corpus.glob(TRANSCRIPTS[assistant])):
+        if path.stat().st_size > 100_000 and not (session := session_in(Source(assistant, str(path)))).parent_id:
+            prompts = [
+                step.usage.prompt_tokens for step in adapter.read(session, every_branch=True).steps if step.usage
+            ]
+            if len(prompts) >= 100 and max(prompts) >= 100_000:
+                yield str(path)
+
+
+def print_table(title, headers, rows):
+    print(f"\n{title}\n")
+    for cells in (headers, ["---"] + ["---:"] * (len(headers) - 1), *rows):
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def simulated_row(total):
+    name = f"`{total['policy']}`" + " (inferred)" * total["is_inferred"]
+    saving, misses = f"{total['saving_percent']:z.1f}%", f"{total['misses_per_100_calls']:.1f}"
+    cuts = f"{total['cuts_started']} / {total['cuts_consumed']}"
+    peak = f"{total['peak_tokens'] / 1000:.0f}K"
+    return name, saving, misses, total["dearer_sessions"], peak, cuts, total["blocking_summaries"]
+
+
+def print_simulated(paths, assistant, route, env):
+    output = subprocess.run([*COMMAND, *paths, "--route", route, "--json"], env=env, check=True, stdout=subprocess.PIPE)
+    totals = json.loads(output.stdout)["policies"]
+    first = totals[0]
+    title = (
+        f"{assistant}, {route} route: {first['sessions']} sessions, {first['calls']:,} calls; "
+        f"${first['bill_usd']:.2f} for the {first['priced_sessions']} with known prices"
+    )
+    headers = ("Policy", "Saving", "Misses", "Dearer", "Peak", "Cuts started / consumed", "Waits")
+    print_table(title, headers, map(simulated_row, totals))
+
+
+def print_judged(shared, env):
+    sys.dont_write_bytecode = True
+    sys.path.insert(0, str(shared / "tools"))
+    judge = import_module("judge")
+    rows = []
+    for options in (["auto"], ["cliff"], ["cliff", "--threshold", "100000"]):
+        score = judge.score_command(shared / "corpus", [*COMMAND, "--policy", *options], env)
+        rows.append((f"`{' '.join(options)}`", f"{score['saving']}%", score["misses"], score["cuts"]))
+    print_table("The judge", ("Policy", "Saving", "Misses", "Cuts"), rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--shared", type=Path, default=Path(__file__).resolve().parents[2] / "shared")
+    shared = parser.parse_args().shared
+    if not (shared / "corpus").is_dir():
+        parser.error(f"there is no corpus in {shared}")
+    with tempfile.TemporaryDirectory() as scratch:
+        env = {"PATH": os.environ["PATH"], "HOME": scratch, "COMPACT_HOME": f"{scratch}/compact"}
+        os.environ.clear()
+        os.environ.update(env)
+        print_judged(shared, env)
+        for assistant in TRANSCRIPTS:
+            paths = list(long_sessions(shared / "corpus", assistant))
+            for route in ("live", "boundary") if adapter_named(assistant).cuts_at_boundaries else ("live",):
+                print_simulated(paths, assistant, route, env)
+
+
+if __name__ == "__main__":
+    main()
