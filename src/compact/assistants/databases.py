@@ -33,6 +33,11 @@ def snapshot(path: Path, tables: Collection[str]) -> Iterator[sqlite3.Connection
         raise CompactError(f"Cannot read {path}: {error}.") from error
 
 
+def text_in(cell: object) -> str:
+    """SQLite lets a text column hold bytes."""
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell or "")
+
+
 def has_table(database: sqlite3.Connection, name: str) -> bool:
     found = database.execute("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", (name,))
     return found.fetchone() is not None

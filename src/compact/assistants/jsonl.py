@@ -17,6 +17,7 @@ import msgspec
 
 from compact.assistants.base import Cursor
 from compact.errors import CannotCut
+from compact.history.sessions import known_time
 
 MAX_LINE_BYTES = 64 * 2**20
 _CHUNK_BYTES = 2**19
@@ -123,7 +124,7 @@ def append(path: Path, records: Iterable[Any], expected_size: int) -> None:
 def unix_seconds(timestamp: object) -> float:
     """Of an ISO 8601 time, or 0."""
     try:
-        return datetime.fromisoformat(timestamp).timestamp() if isinstance(timestamp, str) else 0
+        return known_time(datetime.fromisoformat(timestamp).timestamp()) if isinstance(timestamp, str) else 0
     except (ValueError, OverflowError):
         return 0
 

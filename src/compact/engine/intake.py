@@ -18,6 +18,7 @@ from compact.engine.state import Engine
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.ledger.transcripts import Progress
+from compact.wording import harmless
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ _WORTH_PROCESSES_BYTES = 64 * 2**20
 _BATCH_BYTES = 8 * 2**20
 _MAX_PROCESSES = 4
 _LONGEST_GATHERING_SECONDS = 1
+_SCAN: msgspec.msgpack.Decoder[Scan | str] = msgspec.msgpack.Decoder(Scan | str)
 
 
 class Source(NamedTuple):
@@ -88,7 +90,11 @@ def _job(engine: Engine, source: Source, stamps: dict[str, str]) -> _Job | None:
         stamp += _journal_stamp(Path(f"{source.path}-wal"))
     if stamps.get(source.path) == stamp or not S_ISREG(status.st_mode):
         return None
-    before = engine.ledger.transcripts.progress(source.path)
+    try:
+        before = engine.ledger.transcripts.progress(source.path)
+    except UnicodeEncodeError:
+        log.warning("Cannot read %s: its path is not UTF-8. Rename it.", harmless(source.path))
+        return None
     new_bytes = abs(status.st_size - int(before.stamp.partition(" ")[0] or 0))
     return None if before.stamp == stamp else _Job(status.st_mtime_ns, source, stamp, new_bytes, before)
 
@@ -122,14 +128,14 @@ def _gathered(
     scans: list[Scan | str] = []
     for batch, encoded in zip(batches, _scan_all(batches, total_bytes), strict=True):
         jobs += batch
-        scans += msgspec.msgpack.decode(encoded, type=list[Scan | str])
+        scans += map(_decoded, encoded)
         is_due = time.monotonic() - stored >= min((stored - started) / 8, _LONGEST_GATHERING_SECONDS)
         if is_due or batch is batches[-1] or is_late():
             yield jobs, scans
             jobs, scans, stored = [], [], time.monotonic()
 
 
-def _scan_all(batches: list[list[_Job]], total_bytes: int) -> Iterator[bytes]:
+def _scan_all(batches: list[list[_Job]], total_bytes: int) -> Iterator[list[bytes]]:
     processes = min(os.cpu_count() or 1, _MAX_PROCESSES, len(batches))
     if total_bytes < _WORTH_PROCESSES_BYTES or processes < 2:
         yield from map(_scan_batch, batches)
@@ -144,21 +150,30 @@ def _scan_all(batches: list[list[_Job]], total_bytes: int) -> Iterator[bytes]:
         yield from pool.imap(_scan_batch, batches)
 
 
-def _scan_batch(batch: list[_Job]) -> bytes:
-    return msgspec.msgpack.encode([_scan(job) for job in batch])
+def _scan_batch(batch: list[_Job]) -> list[bytes]:
+    return [_scan(job) for job in batch]
 
 
-def _scan(job: _Job) -> Scan | str:
-    """Or why the file could not be read. One bad file must not stop the others."""
-    cursor = msgspec.msgpack.decode(job.before.cursor, type=Cursor) if job.before.cursor else Cursor()
+def _scan(job: _Job) -> bytes:
+    """A `Scan`, or why the file could not be read. One bad file must not stop the others."""
     try:
-        return adapter_named(job.source.assistant).scan(Path(job.source.path), cursor)
-    except OSError as error:
-        return error.strerror or str(error)
-    except CompactError as error:
-        return str(error)
+        cursor = msgspec.msgpack.decode(job.before.cursor, type=Cursor) if job.before.cursor else Cursor()
+        return msgspec.msgpack.encode(adapter_named(job.source.assistant).scan(Path(job.source.path), cursor))
     except Exception as error:
-        return f"its format was not understood ({error!r})"
+        return msgspec.msgpack.encode(unreadable_because(error))
+
+
+def _decoded(scan: bytes) -> Scan | str:
+    try:
+        return _SCAN.decode(scan)
+    except msgspec.ValidationError as error:
+        return unreadable_because(error)
+
+
+def unreadable_because(error: Exception) -> str:
+    if isinstance(error, OSError | CompactError):
+        return harmless(getattr(error, "strerror", None) or str(error))
+    return f"its format was not understood ({error!a:.300})"
 
 
 def _store(engine: Engine, batch: list[_Job], scans: list[Scan | str]) -> list[Session]:

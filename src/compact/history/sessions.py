@@ -5,6 +5,8 @@ from msgspec import Struct
 from compact.history.usage import Usage
 
 UNIQUE_ID_CHARS = 20
+_LAST_SECOND = 2**32
+"""In the year 2106."""
 
 PROXIED = "proxied"
 """The assistant of a session that only the proxy knows."""
@@ -52,6 +54,11 @@ class NativeCompaction(Struct, frozen=True):
     session_id: str
     at: float
     tokens_before: int = 0
+
+
+def known_time(seconds: object) -> float:
+    """Unix seconds that a transcript gives, or 0 if they cannot be a time at which it was written."""
+    return seconds if isinstance(seconds, int | float) and 0 < seconds < _LAST_SECOND else 0
 
 
 def title_from(request: str) -> str:

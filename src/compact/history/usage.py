@@ -4,6 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+MAX_TOKENS = 2**40
+TokenCount = Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
+"""For what a transcript says. A record with any other count is damaged, and its sums could not be stored."""
+
 _Dollars = Annotated[float, Meta(ge=0, le=1e6)]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from compact.assistants.claude.reading import read_history
-from compact.assistants.claude.records import Ours
+from compact.assistants.claude.records import COPY_SUFFIX, Ours
 from compact.assistants.claude.tree import Node, Tree
 from compact.assistants.jsonl import append, decode_leniently, timestamp_now
 from compact.errors import CannotCut
@@ -105,7 +105,14 @@ def _copies(tree: Tree, nodes: Iterable[Node]) -> Iterator[_Json]:
 
 def _content_of(row: _Json) -> list[_Json]:
     content = row["attachment"]["prompt"] if row["type"] == "attachment" else row["message"]["content"]
-    return [_text_block(content)] if isinstance(content, str) else [b for b in content if b["type"] != "tool_result"]
+    if isinstance(content, str):
+        return [_text_block(content)]
+    return [block for block in content if isinstance(block, dict) and block.get("type") != "tool_result"]
+
+
+def _message_of(row: _Json) -> _Json:
+    message = row.get("message")
+    return message if isinstance(message, dict) else {}
 
 
 def _text_block(text: str) -> _Json:
@@ -120,7 +127,7 @@ def _zeroed(usage: _Json) -> _Json:
 def _without_thinking(rows: Iterable[_Json]) -> Iterator[_Json]:
     """A thinking block is bound to the prefix that it was made under; the provider rejects it under another."""
     for row in rows:
-        if row["type"] == "assistant" and isinstance(content := row["message"].get("content"), list):
+        if row["type"] == "assistant" and isinstance(content := _message_of(row).get("content"), list):
             row["message"]["content"] = [block for block in content if block.get("type") not in _THINKING]
             if not row["message"]["content"]:
                 continue
@@ -149,6 +156,9 @@ def _append_context(tree: Tree, leaf: Node, rows: list[_Json], ours: Ours, token
     for row in (boundary, *rows):
         renamed[row.get("uuid")] = fresh = str(uuid.uuid4())
         row.update(uuid=fresh, parentUuid=parent, compactCli=ours)
+        if row["type"] == "assistant" and (call_id := row["message"].get("id")):
+            # Clients up to 2.1.300 join all lines with one message id, even across a boundary.
+            row["message"]["id"] = f"{call_id.partition(COPY_SUFFIX)[0]}{COPY_SUFFIX}{boundary['uuid'][:8]}"
         if "sourceToolAssistantUUID" in row:
             row["sourceToolAssistantUUID"] = renamed.get(row["sourceToolAssistantUUID"], parent)
         parent = fresh

@@ -1,27 +1,28 @@
 """The parts of Claude Code's records that we read. The format is internal, so every field is optional."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from compact.history.usage import Usage
+from compact.history.usage import TokenCount, Usage
 
-_Tokens = Annotated[int, Meta(ge=0, le=2**40)]
+COPY_SUFFIX = "_copy_"
+"""Follows the message id in the copies that we append."""
 
 SYNTHETIC_MODEL = "<synthetic>"
 """Marks text that the client made up. It is no call."""
 
 
 class _Writes(Struct, gc=False):
-    ephemeral_1h_input_tokens: _Tokens | None = 0
+    ephemeral_1h_input_tokens: TokenCount | None = 0
 
 
 class ApiUsage(Struct, gc=False):
-    input_tokens: _Tokens | None = 0
-    output_tokens: _Tokens | None = 0
-    cache_read_input_tokens: _Tokens | None = 0
-    cache_creation_input_tokens: _Tokens | None = 0
+    input_tokens: TokenCount | None = 0
+    output_tokens: TokenCount | None = 0
+    cache_read_input_tokens: TokenCount | None = 0
+    cache_creation_input_tokens: TokenCount | None = 0
     cache_creation: _Writes | None = None
 
     def usage(self) -> Usage:
@@ -73,7 +74,7 @@ class PreservedSegment(Struct, rename="camel", gc=False):
 
 
 class BoundaryDetails(Struct, rename="camel", gc=False):
-    pre_tokens: _Tokens | None = 0
+    pre_tokens: TokenCount | None = 0
     preserved_messages: Preserved | None = None
     preserved_segment: PreservedSegment | None = None
 
@@ -126,7 +127,9 @@ class Record(Struct, rename="camel", gc=False):
         """Of the model call that this line is a part of, or nothing."""
         if self.type != "assistant" or not isinstance(self.message, ApiMessage):
             return ""
-        return "" if self.message.model == SYNTHETIC_MODEL else self.message.id or self.uuid or ""
+        if self.message.model == SYNTHETIC_MODEL:
+            return ""
+        return (self.message.id or self.uuid or "").partition(COPY_SUFFIX)[0]
 
 
 RECORD = msgspec.json.Decoder(Record)

@@ -10,7 +10,7 @@ from compact.assistants.jsonl import decode_leniently, unix_seconds
 from compact.assistants.responses import Item
 from compact.history.refs import digest
 from compact.history.sessions import Call, call_key
-from compact.history.usage import Usage
+from compact.history.usage import TokenCount, Usage
 
 P = TypeVar("P")
 
@@ -18,13 +18,13 @@ _COPYING_SECONDS = 5
 
 
 class Tokens(Struct, frozen=True, gc=False):
-    input_tokens: int | None = 0
+    input_tokens: TokenCount | None = 0
     """Includes what was read from the cache or written to it."""
-    cached_input_tokens: int | None = 0
-    cache_write_input_tokens: int | None = 0
-    output_tokens: int | None = 0
-    reasoning_output_tokens: int | None = 0
-    total_tokens: int | None = 0
+    cached_input_tokens: TokenCount | None = 0
+    cache_write_input_tokens: TokenCount | None = 0
+    output_tokens: TokenCount | None = 0
+    reasoning_output_tokens: TokenCount | None = 0
+    total_tokens: TokenCount | None = 0
 
     def usage(self) -> Usage:
         read, written = self.cached_input_tokens or 0, self.cache_write_input_tokens or 0
@@ -34,7 +34,7 @@ class Tokens(Struct, frozen=True, gc=False):
 class Count(Struct, gc=False):
     total_token_usage: Tokens
     last_token_usage: Tokens
-    model_context_window: int | None = None
+    model_context_window: TokenCount | None = None
 
 
 class Head(Struct, gc=False):
@@ -53,7 +53,7 @@ class Head(Struct, gc=False):
 
 
 class Handling(Struct, gc=False):
-    fallback_token_limit_override: int | None = None
+    fallback_token_limit_override: TokenCount | None = None
 
 
 class Line(Struct, gc=False):

@@ -12,6 +12,7 @@ from compact.assistants.jsonl import Records, unix_seconds
 from compact.assistants.responses import messages_of
 from compact.history.refs import digest
 from compact.history.sessions import Call, NativeCompaction, Session, title_from
+from compact.history.usage import Usage
 
 
 class _Memory(Struct, array_like=True):
@@ -21,6 +22,8 @@ class _Memory(Struct, array_like=True):
     has_meta: bool = False
     needs_title: bool = True
     prompt_tokens: int = 0
+    has_answered: bool = False
+    """The model has, since the last turn ended."""
 
 
 def scan_file(path: Path, cursor: Cursor) -> Scan:
@@ -49,11 +52,16 @@ class _Scanner:
                 memory.prompt_tokens, newest = call.usage.prompt_tokens, line
             elif kind == "response_item":
                 newest = line
+                if head.role == "user":
+                    self._end_turn(line)
+                memory.has_answered |= head.role == "assistant" or head.type in ("function_call", "custom_tool_call")
                 if memory.needs_title and not meter.forked_at and head.role == "user":
                     self._take_title()
             elif kind == "event_msg" and head.type != "token_count":
                 newest = line
-                if head.type == "thread_name_updated" and head.thread_name:
+                if head.type == "task_complete":
+                    self._end_turn(line)
+                elif head.type == "thread_name_updated" and head.thread_name:
                     self.title, memory.needs_title = title_from(str(head.thread_name)), False
             elif kind == "session_meta" and not memory.has_meta:
                 newest = line
@@ -68,6 +76,14 @@ class _Scanner:
             self.lines.skipped_lines,
             self.lines.from_start,
         )
+
+    def _end_turn(self, line: Line) -> None:
+        """If no call has been reported in all the rollout, the turn counts as one of unknown cost."""
+        memory, meter = self.memory, self.memory.meter
+        if memory.has_answered and not memory.prompt_tokens and not meter.forked_at:
+            key = f"codex-{digest(meter.thread_id, str(line.timestamp), digits=20)}"
+            self.calls.append(Call(key, meter.thread_id, unix_seconds(line.timestamp), meter.model, Usage()))
+        memory.has_answered = False
 
     def _take_meta(self, line: Line) -> None:
         """Later ones repeat it, or belong to a copied history."""

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from compact.assistants.jsonl import MAX_LINE_BYTES, decode_leniently
 from compact.history.steps import Message
-from compact.history.usage import Usage
+from compact.history.usage import TokenCount, Usage
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -30,11 +30,11 @@ _REFERENCED_FILES = "--- Content from referenced files ---"
 
 
 class Tokens(Struct, gc=False):
-    input: int | None = 0
+    input: TokenCount | None = 0
     """Includes what was read from the cache."""
-    output: int | None = 0
-    cached: int | None = 0
-    thoughts: int | None = 0
+    output: TokenCount | None = 0
+    cached: TokenCount | None = 0
+    thoughts: TokenCount | None = 0
 
     def usage(self) -> Usage | None:
         cached = self.cached or 0

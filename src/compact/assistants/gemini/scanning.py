@@ -20,6 +20,7 @@ from compact.assistants.gemini.records import (
 )
 from compact.assistants.jsonl import Records, decode_leniently, unix_seconds
 from compact.history.sessions import Call, NativeCompaction, Session, call_key, title_from
+from compact.history.usage import Usage
 
 
 class _Line(Struct, rename="camel", gc=False):
@@ -104,7 +105,11 @@ class _Scanner:
                 memory.has_title = bool(self.title)
         elif line.tokens and (usage := line.tokens.usage()):
             key, memory.prompt_tokens = call_key(line.id, usage), usage.prompt_tokens
+            self.calls.pop(line.id, None)
             self.calls[key] = Call(key, self.session_id, at, line.model or "", usage, "google")
+        elif line.model and not memory.prompt_tokens:
+            # Its usage is unknown, unless the client writes the message again with it.
+            self.calls.setdefault(line.id, Call(line.id, self.session_id, at, line.model, Usage(), "google"))
         elif not line.model and _SUMMARY_REPLY in bytes(line.content):
             key = f"{self.session_id}/{memory.newest_user_checksum:x}"
             self.scan.compactions.append(NativeCompaction(key, self.session_id, at, memory.prompt_tokens))

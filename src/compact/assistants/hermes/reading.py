@@ -14,11 +14,11 @@ from typing import Self
 from msgspec.structs import replace
 
 from compact.assistants.folding import Fold, provider_named
-from compact.assistants.hermes.rows import Row, Sessions, calls_of, open_state, split_summary, text_and_images
+from compact.assistants.hermes.rows import Row, Sessions, calls_of, open_state, rows_of, split_summary, text_and_images
 from compact.assistants.hermes.speech import result_of, speech, steering
 from compact.errors import CompactError
 from compact.history.cuts import marked_cut_id
-from compact.history.sessions import Session
+from compact.history.sessions import Session, known_time
 from compact.history.steps import Compaction, History, Origin, Step
 
 _MAX_HEAD_ROWS = 20
@@ -49,15 +49,13 @@ def step_times(database: sqlite3.Connection, session_ids: list[str]) -> list[flo
     query = "SELECT timestamp FROM messages WHERE session_id = ? AND role = 'assistant' ORDER BY id"
     first = database.execute("SELECT * FROM messages WHERE session_id = ? ORDER BY id LIMIT 1", session_ids[:1])
     if len(session_ids) == 1 and not dict(first.fetchone() or {}).get("compacted"):
-        return [row[0] for row in database.execute(query, session_ids)]
+        return [known_time(row[0]) for row in database.execute(query, session_ids)]
     return [step.at for step in _Reader(list(_rows(database, session_ids, True)), {}, "user").read().fold.steps]
 
 
 def _rows(database: sqlite3.Connection, session_ids: list[str], every_branch: bool) -> Iterator[Row]:
     for session_id in session_ids:
-        for row in map(
-            dict, database.execute("SELECT * FROM messages WHERE session_id = ? ORDER BY id", (session_id,))
-        ):
+        for row in rows_of(database, "SELECT * FROM messages WHERE session_id = ? ORDER BY id", session_id):
             is_taken_back = row.get("active") == 0 and not row.get("compacted")
             if row["role"] in ("user", "assistant", "tool") and (every_branch or not is_taken_back):
                 row["archived"] = bool(row.get("compacted")) or session_id != session_ids[-1]

@@ -2,12 +2,14 @@
 
 import json
 import sqlite3
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from compact.assistants.databases import snapshot
+from compact.assistants.databases import snapshot, text_in
 from compact.assistants.folding import tool_input
+from compact.history.sessions import known_time
 from compact.history.steps import ToolCall
 
 Row = dict[str, Any]
@@ -17,6 +19,7 @@ MERGED_START = "[PRIOR CONTEXT — for reference only; not a new message]\n"
 """Where roles would not alternate, Hermes puts its summary inside the first message that it keeps."""
 
 _MERGED_SUMMARY = "\n\n[END OF PRIOR CONTEXT — COMPACTION SUMMARY BELOW]\n\n"
+_TIMES = ("timestamp", "started_at", "ended_at", "first_seen", "last_seen")
 _JSON_CONTENT = "\0json:"
 
 
@@ -24,11 +27,18 @@ def open_state(path: Path) -> AbstractContextManager[sqlite3.Connection]:
     return snapshot(path, ("sessions", "messages", "session_model_usage"))
 
 
+def rows_of(database: sqlite3.Connection, query: str, *values: object) -> Iterator[Row]:
+    """SQLite lets any column hold anything, so times are checked and bytes become text."""
+    for found in database.execute(query, values):
+        row = {name: text_in(cell) if isinstance(cell, bytes) else cell for name, cell in dict(found).items()}
+        yield row | {name: known_time(row[name]) for name in _TIMES if name in row}
+
+
 class Sessions:
     """Hermes may go on under a new id after a compaction. The whole conversation keeps its first."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
-        rows = database.execute("SELECT * FROM sessions ORDER BY started_at")
+        rows = rows_of(database, "SELECT * FROM sessions ORDER BY started_at")
         self.rows: dict[str, Row] = {row["id"]: {**row, "system_prompt": None} for row in rows}
         self.first_ids: dict[str, str] = {}
         self._parts: dict[str, list[str]] = {}

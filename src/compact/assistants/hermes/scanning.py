@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from compact.assistants.base import Cursor, Scan
-from compact.assistants.databases import has_table
+from compact.assistants.databases import has_table, text_in
 from compact.assistants.folding import provider_named
 from compact.assistants.hermes.reading import step_times
 from compact.assistants.hermes.rows import (
@@ -23,12 +23,13 @@ from compact.assistants.hermes.rows import (
     Row,
     Sessions,
     open_state,
+    rows_of,
     split_summary,
     text_and_images,
 )
 from compact.history.refs import digest
-from compact.history.sessions import Call, NativeCompaction, Session, title_from
-from compact.history.usage import Usage
+from compact.history.sessions import Call, NativeCompaction, Session, known_time, title_from
+from compact.history.usage import MAX_TOKENS, Usage
 
 _TOKEN_COLUMNS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _ROW_DELAY_SECONDS = 5
@@ -58,7 +59,7 @@ def scan_state(path: Path, cursor: Cursor) -> Scan:
         newest_id = database.execute("SELECT max(id) FROM messages").fetchone()[0] or 0
         since = memory.last_message_id if memory.last_message_id <= newest_id else 0
         query = "SELECT session_id, max(timestamp) FROM messages WHERE id > ? GROUP BY +session_id"
-        written_at = {row[0]: row[1] for row in database.execute(query, (since,)) if row[0] in sessions.rows}
+        written_at = {id: known_time(at) for id, at in database.execute(query, (since,)) if id in sessions.rows}
         for session_id, at in written_at.items():
             first_id = sessions.first_ids[session_id]
             active_at[first_id] = max(active_at[first_id], at)
@@ -79,8 +80,8 @@ def _accounts(database: sqlite3.Connection, sessions: Sessions, written_at: dict
     """Totals by session, model and task; and what only a session's own row has, as in older versions."""
     by_session = defaultdict[str, list[Row]](list)
     if has_table(database, "session_model_usage"):
-        for row in database.execute("SELECT * FROM session_model_usage"):
-            by_session[row["session_id"]].append(dict(row))
+        for row in rows_of(database, "SELECT * FROM session_model_usage"):
+            by_session[row["session_id"]].append(row)
     for session_id, session in sessions.rows.items():
         main = [account for account in by_session[session_id] if not account.get("task")]
         rest = {
@@ -131,13 +132,13 @@ def _call_times(count: int, start: float, end: float, steps_at: list[float]) -> 
 
 def _count(row: Row, column: str) -> int:
     value = row.get(column)
-    return value if isinstance(value, int) else 0
+    return value if isinstance(value, int) and abs(value) <= MAX_TOKENS else 0
 
 
 def _session(database: sqlite3.Connection, sessions: Sessions, first_id: str, path: Path, active_at: float) -> Session:
     row = sessions.rows[first_id]
     query = "SELECT content FROM messages WHERE session_id = ? AND role = 'user' ORDER BY id LIMIT 1"
-    title = row.get("title") or text_and_images(dict(database.execute(query, (first_id,)).fetchone() or {}))[0]
+    title = row.get("title") or text_and_images(next(rows_of(database, query, first_id), {}))[0]
     cwd, branch = row.get("cwd") or "", row.get("git_branch") or ""
     parent_id = sessions.parent_of(first_id)
     return Session("hermes", first_id, str(path), parent_id, cwd, title_from(title), branch, active_at=active_at)
@@ -150,5 +151,5 @@ def _compactions(database: sqlite3.Connection, sessions: Sessions, since_id: int
         (since_id, *(f"{start}%" for start in (*SUMMARY_STARTS, MERGED_START))),
     )
     for session_id, content, at in rows:
-        if (first_id := sessions.first_ids.get(session_id)) and (summary := split_summary(content)[1]):
-            yield NativeCompaction(digest(first_id, summary), first_id, at)
+        if (first_id := sessions.first_ids.get(session_id)) and (summary := split_summary(text_in(content))[1]):
+            yield NativeCompaction(digest(first_id, summary), first_id, known_time(at))

@@ -3,28 +3,36 @@
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import force_setattr
 
-from compact.history.usage import Usage
+from compact.history.sessions import known_time
+from compact.history.usage import TokenCount, Usage
 
 
 class Times(Struct, frozen=True, gc=False):
-    """In Unix milliseconds."""
+    """In Unix milliseconds, or 0."""
 
     created: float = 0
     updated: float = 0
     completed: float | None = None
 
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            milliseconds = getattr(self, name)
+            if not (isinstance(milliseconds, int | float) and known_time(milliseconds / 1000)):
+                force_setattr(self, name, 0)
+
 
 class CacheTokens(Struct, frozen=True, gc=False):
-    read: int = 0
-    write: int = 0
+    read: TokenCount = 0
+    write: TokenCount = 0
 
 
 class Tokens(Struct, gc=False):
     total: int | None = None
-    input: int = 0
-    output: int = 0
-    reasoning: int = 0
+    input: TokenCount = 0
+    output: TokenCount = 0
+    reasoning: TokenCount = 0
     cache: CacheTokens = CacheTokens()
 
     def usage(self) -> Usage:

@@ -11,6 +11,7 @@ from compact.assistants.folding import provider_named
 from compact.assistants.opencode.records import Conversation
 from compact.assistants.opencode.storage import load_export, open_store
 from compact.history.sessions import Call, NativeCompaction, Session, title_from
+from compact.history.usage import Usage
 
 _COMMIT_DELAY_MILLISECONDS = 10_000
 """A row gets its time before it is committed, so a later pass may still find one that is this old."""
@@ -62,7 +63,8 @@ def _take(scan: Scan, conversation: Conversation, path: Path) -> None:
         # A fork copies messages under new ids but with their old times, and the provider's id is not stored.
         key, is_copy = f"opencode:{started:.0f}:{info.model_id}", started < session.time.created
         at, provider = (info.time.completed or started) / 1000, provider_named(info.provider_id)
-        for number, usage in enumerate(message.usages):
+        unreported = [Usage()] if info.finish and not info.error else []
+        for number, usage in enumerate(message.usages or unreported):
             call_key = f"{key}:{number}:{usage.prompt_tokens}:{usage.output_tokens}"
             scan.calls.append(Call(call_key, session.id, started / 1000, info.model_id, usage, provider, is_copy))
         if message.is_summary and not is_copy:

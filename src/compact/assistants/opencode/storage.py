@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from compact.assistants.databases import has_table, snapshot
+from compact.assistants.databases import has_table, snapshot, text_in
 from compact.assistants.jsonl import decode_leniently
 from compact.assistants.opencode.records import Conversation, Entry, Info, Part, Revert, SessionInfo, Times
 from compact.errors import CompactError
@@ -17,6 +17,7 @@ MAX_EXPORT_BYTES = 2**30
 _TABLES = ("session", "message", "part")
 _CONVERSATION, _INFO = msgspec.json.Decoder(Conversation), msgspec.json.Decoder(Info)
 _PART, _REVERT = msgspec.json.Decoder(Part), msgspec.json.Decoder(Revert)
+_SESSION_TEXTS = ("parent_id", "directory", "title", "version")
 
 T = TypeVar("T")
 
@@ -44,7 +45,7 @@ class Store:
             "UNION ALL SELECT session_id, time_updated FROM message WHERE time_updated > :since) GROUP BY id",
             {"since": milliseconds},
         )
-        return {row[0]: row[1] for row in rows}
+        return {text_in(row[0]): Times(updated=row[1]).updated for row in rows}
 
     def conversation(self, session_id: str, since_milliseconds: float = -1) -> Conversation | None:
         """With the messages that were written to after then."""
@@ -54,9 +55,8 @@ class Store:
         row = dict(found)
         times = Times(row.get("time_created") or 0, row["time_updated"] or 0)
         revert = _decode(str(row["revert"]).encode(), _REVERT) if row.get("revert") else None
-        info = SessionInfo(
-            session_id, row.get("parent_id"), row.get("directory"), row.get("title"), row.get("version"), times, revert
-        )
+        parent_id, directory, title, version = (text_in(row.get(name)) for name in _SESSION_TEXTS)
+        info = SessionInfo(session_id, parent_id, directory, title, version, times, revert)
         return Conversation(info, list(self._messages(session_id, since_milliseconds)))
 
     def _messages(self, session_id: str, since_milliseconds: float) -> Iterator[Entry]:
@@ -67,7 +67,7 @@ class Store:
         )
         for message_id, data in rows:
             if info := self._decode_row(data, _INFO):
-                info.id = message_id
+                info.id = text_in(message_id)
                 query = "SELECT CAST(data AS BLOB) FROM part WHERE message_id = ? ORDER BY id"
                 parts = (self._decode_row(row[0], _PART) for row in self._database.execute(query, (message_id,)))
                 yield Entry(info, [part for part in parts if part])

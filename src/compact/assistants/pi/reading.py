@@ -42,9 +42,8 @@ def _branch(entries: list[Entry], positions: dict[str, int]) -> list[int]:
 def _take_message(fold: Fold, message: AgentMessage, at: float) -> None:
     if message.role == "assistant":
         # pi never sends a failed answer again. One that was paid for remains, as an empty step.
-        has_failed = message.stop_reason in ("error", "aborted")
-        if not has_failed or message.usage:
-            fold.add(_step(message, [] if has_failed else _blocks(message), at))
+        if not message.has_failed or message.usage:
+            fold.add(_step(message, [] if message.has_failed else _blocks(message), at))
     elif message.role == "toolResult":
         text, images = text_and_images(message.content)
         spill_path = message.details.get("fullOutputPath") if isinstance(message.details, dict) else ""

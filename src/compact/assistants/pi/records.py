@@ -9,17 +9,17 @@ from msgspec import Struct
 
 from compact.history.sessions import UNIQUE_ID_CHARS
 from compact.history.steps import Message
-from compact.history.usage import Usage
+from compact.history.usage import TokenCount, Usage
 
 # Greedy, because the text inside may imitate the closing tag.
 _EXPANDED = re.compile(r'(?:<skill name=".*</skill>|<file name=".*</file>)\n*', re.DOTALL)
 
 
 class Tokens(Struct, rename="camel", gc=False):
-    input: int | None = None
-    output: int | None = None
-    cache_read: int | None = None
-    cache_write: int | None = None
+    input: TokenCount | None = None
+    output: TokenCount | None = None
+    cache_read: TokenCount | None = None
+    cache_write: TokenCount | None = None
 
 
 class Block(Struct, gc=False):
@@ -54,6 +54,10 @@ class AgentMessage(Struct, rename="camel", gc=False):
         return usage if usage.total_tokens else None
 
     @property
+    def has_failed(self) -> bool:
+        return self.stop_reason in ("error", "aborted")
+
+    @property
     def step_id(self) -> str:
         """Not the entry's id: an old file gets new ones when pi opens it, and extensions do not see them."""
         return (
@@ -73,7 +77,7 @@ class Entry(Struct, rename="camel", gc=False):
     summary: str | None = None
     first_kept_entry_id: str | None = None
     first_kept_entry_index: int | None = None
-    tokens_before: int | None = None
+    tokens_before: TokenCount | None = None
     name: str | None = None
     cwd: str | None = None
     parent_session: str | None = None

@@ -43,7 +43,8 @@ def scan_file(path: Path, cursor: Cursor) -> Scan:
             scan.compactions.append(NativeCompaction(key, memory.id, at, entry.tokens_before or 0))
         elif message.role == "user" and not memory.title:
             memory.title = title_from("".join(said.text for said in speech(message, at) if said.origin == "user"))
-        elif message.role == "assistant" and (usage := message.usage):
+        elif message.role == "assistant" and (message.usage or not message.has_failed):
+            usage = message.usage or Usage()
             key, provider = _key(entry, message, usage), provider_named(message.provider)
             scan.calls.append(Call(key, memory.id, at, message.model or "", usage, provider, at < memory.forked_at))
     if active_at is not None:
