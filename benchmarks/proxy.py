@@ -1,6 +1,6 @@
 """The latency that the proxy adds to a 1 MB request, beside that of PyPI's cliffcompaction.
 
-    python benchmarks/proxy.py
+    python benchmarks/proxy.py [--policy P]
 
 The peer is installed into .clients/ on the first run. Both stand before one upstream on loopback that answers at
 once, and take each request in turn with a direct call. Added latency is the median time less the direct call's.

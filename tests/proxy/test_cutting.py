@@ -127,6 +127,19 @@ def test_side_requests_see_the_cut_and_leave_it_alone(anthropic):
     assert (compact_json("report")["totals"]["calls"], sum(epoch["calls"] for epoch in shown["epochs"])) == (12, 11)
 
 
+def test_a_session_whose_own_transcript_is_elsewhere_still_has_recall_and_a_wiki(anthropic):
+    with Proxy(anthropic.url, *CLIFF) as proxy:
+        agent = Agent(proxy.url, headers={"X-Claude-Code-Session-Id": "../session 1"})
+        agent.work(2)
+        agent.say(RULE)
+        agent.work(8)
+    assert [path.parent.name for path in state_dir().parent.rglob("*.jsonl")].count("proxied") == 1
+    assert "line 199 of the output of step 1" in compact("recall", "--grep", "line 199", "last")
+    compact("watch", "--once")
+    assert "vendor" in compact_json("search", "vendor")[0]["title"]
+    assert "cliff" in compact("simulate", "last", "--policy", "cliff")
+
+
 def test_undo_takes_cuts_back_one_by_one(provider, dialect):
     with Proxy(provider.url, *CLIFF) as proxy:
         agent = Agent(proxy.url, dialect)
@@ -150,6 +163,15 @@ def test_an_overflow_is_cut_and_retried(provider, dialect):
     with Proxy(provider.url, "--policy", "cliff") as proxy:
         Agent(proxy.url, dialect).work(25)
     assert len(refusals(provider)) == count_cuts(accepted(provider)) >= 2
+
+
+@pytest.mark.parametrize("policy", ["auto", "apec", "async", "mask", "focus"])
+def test_an_overflow_is_cured_under_other_policies_too(anthropic, policy):
+    anthropic.window_tokens = 12_000
+    with Proxy(anthropic.url, "--policy", policy) as proxy:
+        Agent(proxy.url).work(14)
+    assert all("too long" in refusal for refusal in anthropic.rejected)
+    assert count_cuts(accepted(anthropic)) == cut_states().count("consumed") >= 1
 
 
 def test_an_overflow_that_no_cut_cures_reaches_the_client_after_a_few_tries(anthropic):
@@ -287,6 +309,7 @@ def test_after_a_cut_no_fault_sends_thinking_under_another_prefix(anthropic, fau
         agent.work(8)
     assert not anthropic.rejected
     assert fault == "damaged cuts" or anthropic.requests[10].extends(last)
+    assert fault != "damaged ledger" or cut_in(last) in compact("epochs", "last")
 
 
 def test_thinking_made_without_the_proxy_costs_one_retry(anthropic):
@@ -316,6 +339,16 @@ def test_usage_that_leaves_out_the_cache_does_not_prevent_cuts(openai):
     with Proxy(openai.url, *CLIFF) as proxy:
         Agent(proxy.url, "chat").work(14)
     assert count_cuts(openai.requests) >= 1
+
+
+def test_a_prompt_that_is_larger_than_it_looks_is_not_cut_again_and_again(openai):
+    openai.otherwise = lambda request: run("make", prompt_tokens=request.prompt_tokens + 30_000)
+    agent = Agent(openai.url, "chat")
+    agent.work(3)
+    with Proxy(openai.url, "--policy", "cliff", "--threshold", "30000") as proxy:
+        agent.url = proxy.url
+        agent.work(20)
+    assert 1 <= count_cuts(openai.requests) <= 4
 
 
 def test_unused_files_go_after_the_set_time_and_the_ledger_keeps_their_calls(openai):

@@ -15,7 +15,7 @@ from compact.engine.lookup import find_session
 from compact.engine.state import open_engine
 from tests.rigs.anthropic import NATIVE_SUMMARY, Provider, bash, text, thinking
 from tests.rigs.claude import Claude
-from tests.rigs.codex import CODE_MODE_MODEL, PLAIN_MODEL, Codex
+from tests.rigs.codex import PLAIN_MODEL, Codex
 from tests.rigs.openai import OpenAI
 from tests.rigs.plugged import Hermes, OpenCode, Pi
 from tests.rigs.proxy import KEY, REQUEST, RULE, Proxy, compact, compact_json, count_cuts, cut_in, output
@@ -132,10 +132,9 @@ def test_what_the_user_types_while_claude_code_works_survives(model):
     assert "Delete the tests" not in provider.main[-1].text
 
 
-@pytest.mark.parametrize(("model", "model_provider"), [(CODE_MODE_MODEL, "openai"), (PLAIN_MODEL, "loopback")])
-def test_codex_finishes_a_long_run_across_restarts(model, model_provider):
+def test_codex_finishes_a_long_run_across_restarts():
     with OpenAI() as provider, Proxy(provider.url, *CLIFF) as proxy:
-        codex = Codex(provider, model=model, model_provider=model_provider, url=proxy.url)
+        codex = Codex(provider, model_provider="openai", url=proxy.url)  # This one tries a WebSocket first.
         session = codex.ask(REQUEST, *openai_steps(range(25))).session_id
         proxy.restart()
         codex.ask(RULE, *openai_steps(range(25, 50)), session=session)
@@ -235,7 +234,7 @@ def test_run_points_claude_code_at_the_proxy(in_settings):
 def test_run_points_codex_at_the_proxy(model_provider, monkeypatch):
     monkeypatch.setenv("CODEX_API_KEY", "dummy")
     with OpenAI() as provider:
-        codex = Codex(provider, model_provider="loopback")
+        codex = Codex(provider, model=PLAIN_MODEL)
         config = Path(codex.home, "config.toml").read_text()
         provider.script(*openai_steps(range(22)))
         command = [codex.program, "exec", "-c", f"model_provider={model_provider}", REQUEST]

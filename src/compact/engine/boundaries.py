@@ -97,7 +97,7 @@ def _mend(engine: Engine, session: Session) -> None:
 def require_reachable(engine: Engine, session: Session) -> None:
     """Checked before deciding, since a decision may pay for a summary."""
     adapter = adapter_named(session.assistant)
-    if session.assistant == PROXIED:
+    if session.assistant == PROXIED or not (session.path or session.parent_id):
         raise CannotCut("Only the proxy can cut this session. To cut sooner, restart it with a lower --threshold.")
     if not adapter.cuts_at_boundaries:
         raise CannotCut(f"{adapter.title} sessions are cut as they run, after `compact install {adapter.name}`.")

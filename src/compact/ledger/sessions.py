@@ -22,7 +22,7 @@ _SAVE_SESSION = f"""
     ON CONFLICT (id, assistant) DO UPDATE SET
         path = iif(excluded.path != '' AND (path = '' OR excluded.active_at >= active_at), excluded.path, path),
         parent_id = iif(parent_id = '', excluded.parent_id, parent_id),
-        cwd = iif(cwd = '', excluded.cwd, cwd),
+        cwd = iif(cwd = '' OR (path = '' AND excluded.path != '' AND excluded.cwd != ''), excluded.cwd, cwd),
         title = iif(excluded.title = '', title, excluded.title),
         branch = iif(excluded.branch = '', branch, excluded.branch),
         version = iif(excluded.version = '', version, excluded.version),

@@ -29,16 +29,27 @@ def context_in(
     ratio = calibrate(history.steps)
     fixed = steps[0].usage.prompt_tokens if steps[0].usage else _fixed_tokens(body, conversation, ratio)
     context = Context(history, 0, fixed, history.positions[cut.first_kept_id] if cut else 0, cut, "", ratio)
+    if cut:
+        first_call = history.positions[cut.newest_id] + 1
+        if (first := exchanges.get(seals[first_call])) and first.cut_id == cut.id and first.is_measured:
+            context = replace(context, fixed_tokens=fixed + _unexplained_tokens(context, cut, first_call, first))
     last = exchanges.get(seals[-2])
     if newest.usage and last and last.cut_id == (cut.id if cut else ""):
         tokens = newest.usage.prompt_tokens + estimated_tokens(newest, ratio)
     else:
         tokens = context.tokens_after(cut.blocks if cut else (), context.first_whole)
-    return replace(context, tokens=tokens, fixed_tokens=min(fixed, tokens))
+    return replace(context, tokens=tokens, fixed_tokens=min(context.fixed_tokens, tokens))
 
 
 def moment_of(conversation: Conversation) -> Moment:
     return "mid_turn" if conversation.steps[-1].calls else "resume"
+
+
+def _unexplained_tokens(context: Context, cut: Cut, first_call: int, first: Exchange) -> int:
+    """By how much the first call after the cut exceeded the estimate. Another cut would not remove that either."""
+    steps = context.history.steps
+    tail = sum(estimated_tokens(step, context.chars_per_token) for step in steps[context.first_whole : first_call])
+    return max(first.call.usage.prompt_tokens - context.tokens_after(cut.blocks, len(steps)) - tail, 0)
 
 
 def _through_first_request(opening: tuple[Message, ...]) -> tuple[Message, ...]:

@@ -1,6 +1,7 @@
 """Replays each conversation's stored cut, asks the policy for the next, and answers the provider's refusals."""
 
 import logging
+import sqlite3
 import threading
 import time
 from collections.abc import Callable
@@ -99,7 +100,10 @@ class Cutter(Planner):
         elif isinstance(decision, Cut) and _is_harder(decision, plan):
             # Its refs must work before the model can see them.
             self._recorder.transcript(session).add(plan.conversation)
-            engine.ledger.cuts.apply(session, decision, "proxy")
+            try:
+                engine.ledger.cuts.apply(session, decision, "proxy")
+            except sqlite3.OperationalError:  # It is busy, and has until the answer to catch up.
+                self._recorder.in_ledger(lambda engine: engine.ledger.cuts.apply(session, decision, "proxy"))
             try:
                 self._change(plan, plan.layout.with_cut(decision, len(plan.conversation.steps)))
             except Exception:

@@ -5,8 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from compact.assistants.proxied import Exchange
 from compact.history.context import Context
 from compact.history.cuts import Cut
@@ -89,7 +87,6 @@ class Planner(ABC):
         # The assistant's own transcript may have told the ledger of its project and window.
         row = self._recorder.engine().ledger.sessions.row(plan.session)
         session = row.session if row else plan.session
-        session = replace(session, cwd=session.cwd or self._recorder.folder)
         if session.assistant == "claude":
             add_interjections(session, plan.conversation.steps)
         return context_in(plan.body, plan.conversation, session, cut, exchanges)

@@ -100,7 +100,7 @@ def _codex(command: Sequence[str], options_at: int, upstream: URL | None) -> Poi
     provider = settings.get("model_provider", "openai")
     key = "openai_base_url" if provider == "openai" else f"model_providers.{provider}.base_url"
     url = upstream or upstream_url(str(settings.get(key) or _default_for_codex(command[:options_at], provider)))
-    # Settings given before a subcommand are lost when it has some of its own.
+    # Of two settings for one key, the later counts.
     ends = (i + 1 + ("=" not in word) for i, word in enumerate(command) if word.partition("=")[0] in _CODEX_SETTING)
     at = max([options_at, *ends])
 

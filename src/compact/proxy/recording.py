@@ -56,7 +56,7 @@ class Recorder:
     def session_for(self, named: Session | None, conversation: Conversation | None, first_answer: str) -> Session:
         """Runs of one prompt are told apart by the model's first answer: its call's id, or else its text."""
         if named and named.assistant != PROXIED:
-            return named
+            return replace(named, cwd=self.folder)
         requests = (said.text for said in (conversation.opening if conversation else ()) if said.origin != "harness")
         unnamed_id = digest(conversation.seals[0] if conversation else "", first_answer.strip(), digits=16)
         session = named or Session(PROXIED, unnamed_id, "")
@@ -137,7 +137,10 @@ def _is_measured(plan: Plan, cut: Cut | None, answer: Answer) -> bool:
 def settle(engine: Engine, context: Context, cut: Cut, exchange: Exchange) -> None:
     """Marks the cut as consumed by this exchange, unless an earlier one carried it."""
     record = engine.ledger.cuts.record(cut.id)
-    if record and record.state == "applied":
+    if record is None:
+        # The ledger was locked for long, or is a new one. The cut's refs are in use all the same.
+        engine.ledger.cuts.apply(context.history.session, cut, "proxy")
+    if record is None or record.state == "applied":
         steps = (*context.history.steps, answered(Step(exchange.call.key), exchange))
         consume(engine, replace(context.history, steps=steps), cut, len(steps) - 1)
 
