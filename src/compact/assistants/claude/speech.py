@@ -12,6 +12,7 @@ _HARNESS_TAGS = (
     r"|agent-message|user-prompt-submit-hook|session-start-hook|post-tool-use-hook|tick|channel|mcp-resource-update"
 )
 _LEADING_TAG = re.compile(rf"\s*<({_HARNESS_TAGS})(?: [^>]*)?>")
+_BEFORE_TYPED_TEXT = ("system-reminder", "ide_", "local-command-caveat")
 _TRAILING_REMINDER = re.compile(r"\n<system-reminder>")
 _NOTICES = (
     "[Request interrupted by user",
@@ -36,14 +37,16 @@ _ANSWERS = re.compile(r"(?:User has answered your questions|Your questions have 
 def split_speech(text: str) -> Iterator[tuple[Origin, str]]:
     """The parts of one text in the user's role, each with its author."""
     while opening := _LEADING_TAG.match(text):
-        end = _end_of_tag(text, opening[1])
+        end = _end_of_tag(text, opening[1]) if opening[1].startswith(_BEFORE_TYPED_TEXT) else len(text)
         yield "harness", text[:end]
         text = text[end:].lstrip("\n")
     if text.startswith(_NOTICES):
         yield "harness", text
     elif text.lstrip().startswith("<command-") and (command := _COMMAND.search(text)):
         typed = f"{command[1]} {command[2] or ''}".strip()
-        yield ("harness" if command[1] in _CLIENT_COMMANDS else "user"), typed
+        # A command that the client runs by itself is written name first; one that is a prompt, message first.
+        is_clients = command[1] in _CLIENT_COMMANDS or (typed == command[1] and not command.start())
+        yield ("harness" if is_clients else "user"), typed
     elif text.rstrip().endswith("</system-reminder>") and (reminder := _TRAILING_REMINDER.search(text)):
         yield "user", text[: reminder.start()]
         yield "harness", text[reminder.start() + 1 :]
