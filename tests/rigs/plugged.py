@@ -6,16 +6,13 @@ import re
 import shutil
 import subprocess
 import sys
-import time
 from itertools import pairwise
 from pathlib import Path
 
 from compact.engine.lookup import find_session, history_of
 from compact.engine.state import open_engine
-from compact.files import replace_file
 from compact.hooks.installer import installer_named
 from compact.hooks.installing import install
-from compact.locations import config_file
 from tests.rigs.clients import installed
 from tests.rigs.codex import Turn
 from tests.rigs.scripted import run
@@ -24,10 +21,6 @@ from tests.rigs.scripted import run
 def write_json(path, value):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(value, indent=2))
-
-
-def configure(text):
-    replace_file(config_file(), text.encode())
 
 
 def output(number):
@@ -44,13 +37,6 @@ def assert_append_only(requests):
     for earlier, later in pairwise(requests):
         before, after = ([item | {"name": None} for item in request.items] for request in (earlier, later))
         assert marks(earlier) != marks(later) or after[: len(before)] == before
-
-
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.1)
 
 
 def needles(request):

@@ -10,8 +10,10 @@ import pytest
 
 from compact.hooks.pi.events import before_call
 from compact.policies.focus_spans import INSTRUCTIONS, REMINDER
+from tests.hooks.sessions import configure
 from tests.rigs import anthropic
-from tests.rigs.plugged import Hermes, OpenCode, Pi, assert_append_only, configure, marks, needles, output, wait_until
+from tests.rigs.plugged import Hermes, OpenCode, Pi, assert_append_only, marks, needles, output
+from tests.rigs.program import wait_until
 from tests.rigs.scripted import call, run, say
 
 CLIFF = 'policy = "cliff"\nthreshold_tokens = 22000\n'

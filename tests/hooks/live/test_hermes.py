@@ -4,7 +4,8 @@ import json
 
 from compact.assistants.hermes import home_dir
 from compact.hooks.hermes.events import before_call
-from tests.rigs.plugged import Hermes, assert_append_only, configure, marks, needles, output, write_json
+from tests.hooks.sessions import configure
+from tests.rigs.plugged import Hermes, assert_append_only, marks, needles, output, write_json
 from tests.rigs.scripted import say
 
 CLIFF = 'policy = "cliff"\nthreshold_tokens = 22000\n'
