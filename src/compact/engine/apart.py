@@ -5,11 +5,11 @@ In a thread it would hold up a screen, could not be called off, and would leave 
 
 import asyncio
 import logging
-import os
 import pickle
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from compact.engine.state import Engine, open_engine
@@ -27,19 +27,17 @@ async def run_apart(
     flags: dict[str, Any], job: Callable[Concatenate[Engine, P], T], *args: P.args, **kwargs: P.kwargs
 ) -> T:
     """Raises the job's `CompactError`. Cancelling ends the process."""
-    pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+    question = pickle.dumps((flags, job, args, kwargs))
     try:
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, stderr=nowhere
-        )
+        # -P keeps the user's project, which is the working folder, off the import path.
+        process = Popen([sys.executable, "-P", "-m", __name__], stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
     except OSError as error:
         raise CompactError(f"Cannot start a process: {error.strerror}.") from error
     try:
-        answer, _ = await process.communicate(pickle.dumps((flags, job, args, kwargs)))
+        answer, _ = await asyncio.to_thread(process.communicate, question)
     finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-        await process.communicate()
+        process.kill()
+        process.wait()
     if process.returncode:
         raise CompactError(f"A background job failed with status {process.returncode}. Details: {log_file()}")
     result: T | CompactError = pickle.loads(answer)
@@ -50,8 +48,6 @@ async def run_apart(
 
 def _serve() -> None:
     show_warnings(lambda text: None)
-    if hasattr(os, "nice"):
-        os.nice(5)
     flags, job, args, kwargs = pickle.load(sys.stdin.buffer)
     try:
         with redirect_stdout(sys.stderr), open_engine(**flags) as engine:

@@ -1,11 +1,15 @@
 """What the default policy would have saved on this user's own history, and how to turn it on."""
 
+import time
 from collections import Counter
 
+import msgspec
 from msgspec import Struct
 
+from compact import __version__
 from compact.engine.state import Engine
 from compact.history.sessions import PROXIED, Session
+from compact.ledger.accounts import day_of
 
 POLICY = "auto"
 
@@ -18,7 +22,17 @@ class Forecast(Struct, frozen=True):
 
 
 def forecast(engine: Engine) -> Forecast | None:
-    """None if no session can be replayed. It takes a few seconds."""
+    """None if no session can be replayed. It takes a few seconds, so it is kept for the day or until a new session."""
+    derived, sessions = engine.ledger.derived, len(engine.ledger.sessions.revisions())
+    basis = f"{__version__} {day_of(time.time())} {sessions} {engine.prices.basis} {engine.config.chosen(POLICY)[1]}"
+    if stored := derived.get("forecast", "", basis):
+        return msgspec.msgpack.decode(stored, type=Forecast)
+    if result := _simulated(engine):
+        derived.put("forecast", [("", basis, msgspec.msgpack.encode(result))])
+    return result
+
+
+def _simulated(engine: Engine) -> Forecast | None:
     from compact.engine.simulation import simulate_recent, totals
 
     simulations = list(simulate_recent(engine, [POLICY]))

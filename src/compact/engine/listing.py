@@ -76,5 +76,5 @@ def family_of(reports: Mapping[Identity, SessionReport], key: Identity) -> dict[
 
 def _has_all(report: SessionReport, words: list[str]) -> bool:
     session = report.session
-    text = f"{session.title} {session.cwd} {session.branch} {session.assistant} {session.id} {report.account.model}"
-    return all(word in text.casefold() for word in words)
+    text = f"{session.title} {session.cwd} {session.branch} {session.assistant} {report.account.model}"
+    return all(word in text.casefold() or session.id.casefold().startswith(word) for word in words)

@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 from textual import work
 from textual.binding import Binding, BindingType
-from textual.content import Content
 
 from compact.engine.apart import run_apart
 from compact.engine.boundaries import cut_at_boundary, undo
@@ -12,8 +11,8 @@ from compact.engine.previews import preview_by_hand, preview_undo
 from compact.errors import CannotCut, CompactError
 from compact.history.cuts import Cut, NoCut
 from compact.history.sessions import Session
-from compact.tui.dialogs.dialog import Dialog
-from compact.tui.dialogs.drops import described, fact, replacement, sizes
+from compact.tui.dialogs.dialog import Dialog, Part, fact
+from compact.tui.dialogs.drops import described, replacement, sizes
 from compact.tui.text import line, muted, title_of
 from compact.wording import tokens
 
@@ -30,7 +29,7 @@ class _Confirmation(Dialog[None]):
         self._flags, self._session = flags, session
         self._may_confirm = self._is_writing = False
 
-    async def preview(self) -> list[Content | str]:
+    async def preview(self) -> list[Part]:
         raise NotImplementedError
 
     async def carry_out(self) -> str:
@@ -54,7 +53,7 @@ class _Confirmation(Dialog[None]):
         if not self._may_confirm:
             return
         self._may_confirm, self._is_writing = False, True
-        self.say(muted("Working…"), keys={"": ""})
+        self.say(muted("Working…"), keys={})
         try:
             self.notify(await self.carry_out(), markup=False)
             self.dismiss()
@@ -67,14 +66,14 @@ class CutDialog(_Confirmation):
     VERB = "Cut"
     _is_forced = False
 
-    async def preview(self) -> list[Content | str]:
+    async def preview(self) -> list[Part]:
         preview = await run_apart(self._flags, preview_by_hand, self._session)
         decision, self._is_forced = preview.decision, bool(preview.objection)
         if preview.objection:
             why = fact("But", line(f"by itself it would not cut now: {preview.objection}", "$warning"))
         else:
             why = fact("Why", line(decision.reason))
-        text: list[Content | str] = [fact("Policy", decision.policy), why]
+        text: list[Part] = [fact("Policy", decision.policy), why]
         if not isinstance(decision, Cut):
             return [*text, fact("First", f"the summariser reads {len(decision.text):,} characters")]
         text.append(sizes(decision.tokens_before, decision.tokens_after))
@@ -84,13 +83,13 @@ class CutDialog(_Confirmation):
         cut = await run_apart(self._flags, cut_at_boundary, self._session, forced=self._is_forced)
         if isinstance(cut, NoCut):
             raise CannotCut(f"No cut: {cut.reason}.")
-        return f"Cut to about {tokens(cut.tokens_after)} tokens. It saves nothing until the session is resumed."
+        return f"Cut to about {tokens(cut.tokens_after)} tokens. Its next resume carries the cut."
 
 
 class UndoDialog(_Confirmation):
     VERB = "Undo"
 
-    async def preview(self) -> list[Content | str]:
+    async def preview(self) -> list[Part]:
         cut = await run_apart(self._flags, preview_undo, self._session)
         regained = cut.removed_tokens or cut.tokens_before - cut.tokens_after
         return [

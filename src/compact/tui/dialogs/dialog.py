@@ -1,17 +1,33 @@
 """The frame that dialogs share."""
 
-from typing import ClassVar, TypeVar
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical, VerticalScroll
+from textual.containers import HorizontalGroup, Vertical, VerticalGroup, VerticalScroll
 from textual.content import Content
 from textual.screen import ModalScreen
+from textual.widget import Widget
 from textual.widgets import Static
 
-from compact.tui.text import line, lines, muted
+from compact.tui.text import line, muted
 
 T = TypeVar("T")
+
+_CLOSE = {"esc": "Close"}
+
+
+class Fact(NamedTuple):
+    name: str
+    value: Content
+
+
+Part = Fact | Content | str
+
+
+def fact(name: str, *value: Content | str | tuple[str, str]) -> Fact:
+    return Fact(name, Content.assemble(*value))
 
 
 class Dialog(ModalScreen[T]):
@@ -21,7 +37,7 @@ class Dialog(ModalScreen[T]):
 
     def __init__(self, title: str) -> None:
         super().__init__()
-        self._frame, self._text, self._keys = Vertical(id="frame"), Static(id="text"), Static(id="keys")
+        self._frame, self._text, self._keys = Vertical(id="frame"), VerticalGroup(id="text"), Static(id="keys")
         self._frame.border_title = line(title)
 
     def compose(self) -> ComposeResult:
@@ -32,12 +48,11 @@ class Dialog(ModalScreen[T]):
     def body(self) -> ComposeResult:
         yield VerticalScroll(self._text)
 
-    def say(self, *text: Content | str, keys: dict[str, str] | None = None) -> None:
-        self._text.update(lines(text))
-        named = (keys or {"esc": "Close"}).items()
-        self._keys.update(
-            Content("   ").join(Content.assemble((key, "bold $primary"), f" {does}") for key, does in named)
-        )
+    def say(self, *parts: Part, keys: Mapping[str, str] = _CLOSE) -> None:
+        self._text.remove_children()
+        self._text.mount_all(map(_widget, parts))
+        named = (Content.assemble((key, "bold $primary"), f" {does}") for key, does in keys.items())
+        self._keys.update(Content("   ").join(named))
 
 
 class Question(Dialog[bool]):
@@ -52,3 +67,9 @@ class Question(Dialog[bool]):
 
     def on_mount(self) -> None:
         self.say(*self._words, keys={"y": self._verb, "esc": "Cancel"})
+
+
+def _widget(part: Part) -> Widget:
+    if isinstance(part, Fact):
+        return HorizontalGroup(Static(Content(part.name), classes="name"), Static(part.value, classes="value"))
+    return Static(part, markup=False)

@@ -5,24 +5,20 @@ from collections.abc import Iterator
 from textual.content import Content
 
 from compact.engine.contents import Drop
+from compact.tui.dialogs.dialog import Fact, Part, fact
 from compact.tui.text import MUTED, bar, line, muted, passage
 from compact.tui.widgets.shares import shares_of
 from compact.wording import counted, tokens
 
-_NAME_CELLS = 9
 _SHOWN_TOOLS = 4
 
 
-def fact(name: str, *value: Content | str) -> Content:
-    return Content.assemble((name.ljust(_NAME_CELLS), f"bold {MUTED}"), *value)
-
-
-def sizes(before_tokens: int, after_tokens: int) -> Content:
+def sizes(before_tokens: int, after_tokens: int) -> Fact:
     less = f"  {1 - after_tokens / (before_tokens or 1):.0%} less"
     return fact("Context", f"{tokens(before_tokens)} → about ", line(tokens(after_tokens), "bold"), muted(less))
 
 
-def described(drop: Drop, *, is_ours: bool = True) -> Iterator[Content | str]:
+def described(drop: Drop, *, is_ours: bool = True) -> Iterator[Part]:
     kinds, whole = drop.dropped.tokens_by_kind, sum(drop.dropped.tokens_by_kind.values())
     kept = [
         *["the first request"] * is_ours,
@@ -36,7 +32,7 @@ def described(drop: Drop, *, is_ours: bool = True) -> Iterator[Content | str]:
         yield fact("", line("by tool: " + ", ".join(f"{name} {tokens(size)}" for name, size in tools), MUTED))
 
 
-def replacement(drop: Drop) -> Iterator[Content | str]:
+def replacement(drop: Drop) -> Iterator[Part]:
     yield ""
     if drop.text:
         yield Content.styled("What the model reads in their place", "bold $primary")

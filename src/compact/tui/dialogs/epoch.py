@@ -12,8 +12,8 @@ from compact.engine.epochs import Inspection, inspect
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.ledger.cuts import CutRecord
-from compact.tui.dialogs.dialog import Dialog
-from compact.tui.dialogs.drops import described, fact, replacement, sizes
+from compact.tui.dialogs.dialog import Dialog, Fact, Part, fact
+from compact.tui.dialogs.drops import described, replacement, sizes
 from compact.tui.pages.timeline import STATE_STYLES
 from compact.tui.text import line, muted
 from compact.wording import counted, dollars, moment, tokens
@@ -51,7 +51,7 @@ class EpochDialog(Dialog[None]):
             contents = ["", line(str(error), "$error")]
         self.say(*facts, *contents, keys={"↑↓": "Scroll", "esc": "Close"})
 
-    def _contents(self, inspection: Inspection) -> Iterator[Content | str]:
+    def _contents(self, inspection: Inspection) -> Iterator[Part]:
         epoch, cut = self._stage.epoch, self._stage.cut
         drop = inspection.drops_by_cut.get(cut.id) if cut else epoch and inspection.drops_by_epoch.get(epoch.number)
         if drop:
@@ -64,7 +64,7 @@ class EpochDialog(Dialog[None]):
             yield from ("", muted("The transcript shows no steps that this dropped."))
 
 
-def _facts(stage: Stage) -> Iterator[Content]:
+def _facts(stage: Stage) -> Iterator[Fact]:
     if epoch := stage.epoch:
         span = f"{tokens(epoch.first_tokens)} to {tokens(epoch.peak_tokens)} tokens"
         calls = f"{counted(epoch.calls, 'call')} of {span}, costing {dollars(epoch.cost_usd)}"
@@ -81,5 +81,5 @@ def _facts(stage: Stage) -> Iterator[Content]:
 
 def _states(cut: CutRecord) -> Content:
     earlier = "".join(f"{state} → " for state in cut.reached if state != cut.state)
-    waiting = ", and saves nothing until a call carries it" * (cut.state == "applied")
+    waiting = ", not yet carried by a call" * (cut.state == "applied")
     return Content.assemble(muted(earlier), (cut.state, STATE_STYLES.get(cut.state, "$warning")), muted(waiting))

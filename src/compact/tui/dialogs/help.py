@@ -6,7 +6,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from compact.ledger import baseline
-from compact.tui.dialogs.dialog import Dialog
+from compact.tui.dialogs.dialog import Dialog, Part, fact
 from compact.tui.widgets.chart import MARKS, WAITING_MARK
 
 _SECTIONS = {
@@ -60,8 +60,8 @@ class HelpDialog(Dialog[None]):
         super().__init__("Help")
 
     def on_mount(self) -> None:
-        text: list[Content | str] = []
+        text: list[Part] = []
         for heading, entries in _SECTIONS.items():
             text += ["", Content.styled(heading, "bold")]
-            text += [Content.assemble((f" {key:<12}", "$primary"), meaning) for key, meaning in entries.items()]
+            text += [fact(f" {key}", meaning) for key, meaning in entries.items()]
         self.say(*text[1:], keys={"↑↓": "Scroll", "esc": "Close"})

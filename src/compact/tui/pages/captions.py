@@ -1,6 +1,7 @@
 """The lines of text on the sessions page."""
 
 import time
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from textual.content import Content
@@ -10,10 +11,12 @@ from compact.engine.curves import Curve
 from compact.engine.events import Notice
 from compact.engine.reports import SessionReport
 from compact.history.sessions import PROXIED
+from compact.ledger.totals import total_of
 from compact.tui.model import Model
 from compact.tui.text import MUTED, from_home, line, lines, muted, title_of, titled
 from compact.tui.widgets.chart import CACHED, CUT, FRESH, MARKS, THRESHOLD
-from compact.wording import duration, short_id, tokens
+from compact.tui.widgets.figures import figure
+from compact.wording import counted, dollars, duration, short_id, tokens
 
 _NOTICE_STYLES = {"cut": CUT, "learned": "$success", "warning": "$warning", "no cut": MUTED}
 _SHOWN_NOTICES = 8
@@ -61,9 +64,20 @@ def decision(report: SessionReport, *, is_live: bool) -> Content:
     return Content.assemble(("Last decision ", f"bold {MUTED}"), text)
 
 
+def asides(family: Iterable[SessionReport]) -> Iterator[Content]:
+    """Below the selected session's savings, where there is room."""
+    report, *subagents = family
+    if rebuilds := report.account.rebuilds:
+        usd = [rebuild.cost_usd for rebuild in rebuilds if rebuild.cost_usd is not None]
+        cost = dollars(sum(usd) if usd else None, is_partial=len(usd) < len(rebuilds))
+        yield figure("Rebuilds", Content(cost), f"{counted(len(rebuilds), 'time')}, in cost")
+    if subagents:
+        totals = total_of(subagent.totals for subagent in subagents)
+        yield figure("Subagents", Content(dollars(totals.cost_usd, is_partial=totals.is_partial)), "not in cost")
+
+
 def activity(model: Model) -> Content:
-    shown = [_event(at, notice) for at, notice in islice(model.notices, _SHOWN_NOTICES)]
-    return lines(shown) if shown else muted("Cuts, refusals and new findings appear here.")
+    return lines(_event(at, notice) for at, notice in islice(model.notices, _SHOWN_NOTICES))
 
 
 def welcome() -> Content:

@@ -12,7 +12,7 @@ from compact.engine.simulation import Simulation, Total, simulate, totals
 from compact.engine.simulation.replay import Setup, SimulatedRoute
 from compact.errors import CompactError
 from compact.history.sessions import Session
-from compact.policies import POLICIES
+from compact.policies import POLICIES, policy_named
 from compact.tui.model import Model
 from compact.tui.pages import Page
 from compact.tui.text import MUTED, line, muted, title_of, titled
@@ -130,7 +130,7 @@ class ComparePage(Page):
 
     def _columns(self) -> list[Column[Total]]:
         return [
-            Column("Policy", self._policy_cell),
+            Column("Policy", self._policy_cell, 19),
             Column("Cost", lambda total: dollars(total.cost_usd), 8, is_number=True),
             Column("Saving", _saving, 7, is_number=True),
             Column("Peak", lambda total: tokens(total.peak_tokens), 6, is_number=True),
@@ -138,6 +138,7 @@ class ComparePage(Page):
             Column("Consumed", lambda total: str(total.cuts_consumed), 8, is_number=True),
             Column("Blocking", _blocking, 8, is_number=True),
             Column("Misses", lambda total: f"{total.misses_per_100_calls:.1f}", 6, is_number=True),
+            Column("", lambda total: muted(f"  {policy_named(total.policy).description}"), from_width=120),
         ]
 
     def _policy_cell(self, total: Total) -> Content:

@@ -67,6 +67,9 @@ class SessionList(Vertical):
             self._unfolded.add(key)
         self.show()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "filter" or self.screen.focused is not self._filter
+
     def action_filter(self) -> None:
         self._filter.display = True
         self.screen.set_focus(self._filter)

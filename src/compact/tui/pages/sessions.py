@@ -13,14 +13,15 @@ from textual.containers import Horizontal, Vertical
 from compact.engine.apart import run_apart
 from compact.engine.curves import epoch_at, stages_of
 from compact.engine.forecast import POLICY, forecast_for
-from compact.engine.listing import Identity
+from compact.engine.listing import Identity, family_of
 from compact.engine.reports import SessionReport
 from compact.errors import CompactError
 from compact.history.sessions import Session
+from compact.ledger.sessions import identity
 from compact.tui.model import Model
 from compact.tui.pages import Page, captions, timeline
 from compact.tui.pages.session_list import SessionList
-from compact.tui.text import muted, saving
+from compact.tui.text import lines, muted, saving
 from compact.tui.widgets.chart import ContextChart
 from compact.tui.widgets.figures import PENDING, figure, figures
 from compact.tui.widgets.label import Label
@@ -28,6 +29,7 @@ from compact.tui.widgets.table import Table
 
 _DWELL_SECONDS = 0.6
 _GROWTH_WORTH_A_REPLAY = 1.25
+_MOST_CALLS_REPLAYED_UNASKED = 1_000
 
 
 class SessionsPage(Page):
@@ -76,6 +78,7 @@ class SessionsPage(Page):
             self.set_class(is_empty, "-empty")
             self.enter()
         self._list.show()
+        self._activity.set_class(bool(self.model.notices), "-eventful")
         self._activity.show(captions.activity(self.model))
         self._show_selected()
 
@@ -153,12 +156,15 @@ class SessionsPage(Page):
 
     def _show_savings(self) -> None:
         if report := self.model.report:
-            simulated = figure("Would save", self._would_save, f"{POLICY}, simulated")
-            self._savings.show(figures([report], simulated, is_brief=True))
+            is_long = report.totals.calls > _MOST_CALLS_REPLAYED_UNASKED
+            amount, source = (muted("–"), "3 simulates it") if is_long else (self._would_save, f"{POLICY}, simulated")
+            simulated = figure("Would save", amount, source)
+            family = family_of(self.model.reports, identity(report.session)).values()
+            self._savings.show(lines([figures([report], simulated, is_brief=True), *captions.asides(family)]))
 
     def _replay_if_due(self, report: SessionReport) -> None:
         wanted = self.model.selected, int(math.log(report.totals.calls + 1, _GROWTH_WORTH_A_REPLAY))
-        if self.model.is_complete and wanted != self._replayed:
+        if self.model.is_complete and wanted != self._replayed and report.totals.calls <= _MOST_CALLS_REPLAYED_UNASKED:
             self._replayed, self._would_save = wanted, PENDING
             self._replay(report.session)
 

@@ -78,7 +78,8 @@ class WikiPage(Page):
         self._search = SearchBox(self._results, "/ to search, in English or 中文")
         self._list, self._snippet = Vertical(id="finding-list", classes="panel"), Label(id="snippet")
         self._page = Markdown(open_links=False)
-        self._reader = VerticalScroll(self._page, id="reader", classes="panel")
+        self._terms = Label(id="terms")
+        self._reader = VerticalScroll(self._page, self._terms, id="reader", classes="panel")
         self._wikis: list[Wiki] = []
         """The one on show is the first."""
         self._label, self._is_learning = "", False
@@ -99,6 +100,9 @@ class WikiPage(Page):
         if newest != self._notices_seen or (self._opened_for is None and self.model.report):
             self._notices_seen = newest
             self._open()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "search" or self.screen.focused is not self._search
 
     def action_search(self) -> None:
         self.screen.set_focus(self._search)
@@ -190,6 +194,7 @@ class WikiPage(Page):
         hit = self._results.current
         self._snippet.display = bool(hit and hit.snippet)
         self._reader.border_title = titled("Page", hit.page.path if hit else "")
+        self._terms.show(line(f"Terms: {', '.join(hit.page.terms)}" if hit and hit.page.terms else "", MUTED))
         text = ""
         if hit:
             self._snippet.show(_snippet(hit))

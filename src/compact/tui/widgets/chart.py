@@ -73,7 +73,8 @@ class ContextChart(Widget):
             return "█" if is_cached else "░", ""
         if cached in (0, 8):
             # The background too, since some fonts leave a gap between rows.
-            return "█", "{0} on {0}".format(CACHED if cached else FRESH)
+            colour = CACHED if cached else FRESH
+            return "█", f"{colour} on {colour}"
         return _EIGHTHS[cached], f"{CACHED} on {FRESH}"
 
     def _draw_threshold(self, grid: list[list[_Cell]], height: float) -> None:
@@ -97,7 +98,7 @@ class ContextChart(Widget):
         return Content.assemble(("0".rjust(_AXIS_CELLS - 1), MUTED), ("└", FAINT), _joined(cells))
 
 
-def round_top(peak_tokens: float, steps: int) -> float:
+def round_top(peak_tokens: float, steps: float) -> float:
     """The top of an axis that reaches the peak in that many round steps."""
     step_tokens = max(peak_tokens / steps, 1)
     unit = 10.0 ** math.floor(math.log10(step_tokens)) / 2
@@ -111,7 +112,7 @@ def axis_tokens(count: float) -> str:
 def _top_tokens(curve: Curve, rows: int) -> float:
     """A threshold far above the calls would flatten them, so it is then left to the legend."""
     peak, threshold = max(curve.prompt_tokens), curve.threshold_tokens or 0
-    return round_top(max(peak, threshold * 1.02 if threshold < 2 * peak else 0), rows)
+    return round_top(max(peak, threshold * 1.02 if threshold < 2 * peak else 0), rows / _label_spacing(rows))
 
 
 def _bars(curve: Curve, width: int, rows_per_token: float) -> list[_Bar]:
@@ -146,9 +147,13 @@ def _draw_marks(grid: list[list[_Cell]], curve: Curve, bars: list[_Bar]) -> None
         grid[-1][x] = mark, colour
 
 
+def _label_spacing(rows: int) -> int:
+    return 1 if rows < 4 else 2 if rows < 12 else 4
+
+
 def _label(row: int, rows: int, top_tokens: float) -> Content:
     """The size at the top of the row."""
-    if (rows - 1 - row) % (2 if rows < 10 else 3):
+    if (row + 1) % _label_spacing(rows):
         return Content.styled("│".rjust(_AXIS_CELLS), FAINT)
     size = axis_tokens(top_tokens * (row + 1) / rows)
     return Content.assemble((size.rjust(_AXIS_CELLS - 1), MUTED), ("┤", FAINT))

@@ -9,7 +9,7 @@ from compact.ledger.totals import total_of
 from compact.tui.text import lines, muted, saving
 from compact.wording import counted, dollars
 
-_NAME_CELLS, _AMOUNT_CELLS = 11, 10
+_NAME_CELLS, _AMOUNT_CELLS = 11, 11
 PENDING = muted("…")
 
 

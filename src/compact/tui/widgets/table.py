@@ -13,7 +13,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.visual import Visual
 
-from compact.tui.text import MUTED, line, muted, titled
+from compact.tui.text import FAINT, MUTED, line, muted, titled
 
 T = TypeVar("T")
 
@@ -125,7 +125,7 @@ class Table(ScrollView, Generic[T], can_focus=True):
     def _row(self, width: int, gutter: str, value_of: Callable[[Column[T]], Content | str]) -> Content:
         columns = [column for column in self._columns if width >= column.from_width]
         rest = max(width - 1 - sum(column.width + 1 for column in columns), 1)
-        parts = [Content.styled(gutter, "$primary" if self.has_focus else MUTED)]
+        parts = [Content.styled(gutter, "$primary" if self.has_focus else FAINT)]
         for column in columns:
             value, room = value_of(column), column.width or rest
             cell = (line(value) if isinstance(value, str) else value).truncate(room, ellipsis=True)

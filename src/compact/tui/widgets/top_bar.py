@@ -75,8 +75,8 @@ def _banner(model: Model, page: str) -> Content:
     if page != "sessions" or not forecast or (forecast.saving_usd or 0) <= 0 or model.has_consumed_cuts:
         return Content()
     return Content.assemble(
-        muted("Simulated: auto would have saved "),
+        muted("auto would have saved "),
         saving(forecast.saving_usd),
-        muted(f" ({forecast.saving_percent:.0f}%). Turn on: "),
+        muted(f" ({forecast.saving_percent:.0f}%, simulated). Run: "),
         (forecast.command, "bold"),
     )

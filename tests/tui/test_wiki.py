@@ -1,0 +1,80 @@
+import pytest
+
+from compact.wiki.places import wiki_folder
+from compact.wiki.store import Wiki
+from tests.rigs.screen import screen
+from tests.rigs.transcripts import long_session
+from tests.tui.test_sessions import YESTERDAY
+
+
+@pytest.fixture
+def wiki():
+    transcript = long_session(steps=5, at=YESTERDAY)
+    for summary, request in (("First.", "From now on, always run the linter before a commit."), ("Second.", "Go on.")):
+        transcript.compact_natively(summary)
+        transcript.work(3)
+        transcript.user(request)
+        transcript.work(3)
+    wiki = Wiki(wiki_folder("/projects/app"))
+    wiki.add("The staging database listens on port 6432.", "fact")
+    wiki.add("结算页面使用上海时区，不使用服务器时区。", "decision")
+    return wiki
+
+
+async def test_search_as_you_type_and_the_label_filter(wiki):
+    async with screen() as shown:
+        await shown.press("4")
+        await shown.shows("Wiki app · 3 pages", "always run the linter")
+        await shown.press("/", *"stag")
+        await shown.shows("1 result", "Page findings/the-staging", "Evidence")
+        assert "linter" not in shown.text
+        await shown.press(*'"(*[/x] 1')
+        await shown.shows('stag"(*[/x] 1')
+        await shown.press("escape", "/", *"时区")
+        await shown.shows("1 result", "decision 结算页面")
+        await shown.press("escape", "l")
+        await shown.shows("1 page · rule")
+        await shown.hides("staging")
+
+
+async def test_a_finding_leads_to_the_epoch_that_it_came_from(wiki):
+    async with screen() as shown:
+        await shown.press("4", "l")
+        await shown.shows("always run the linter")
+        await shown.press("g")
+        await shown.shows("▌ 2 ◆ native", "Kept and dropped")
+
+
+async def test_forgetting_asks_first(wiki):
+    async with screen() as shown:
+        await shown.press("4", "/", *"staging", "enter")
+        await shown.shows("1 result")
+        await shown.press("f")
+        await shown.shows("Forget this finding?")
+        await shown.press("escape")
+        assert wiki.search("staging")
+        await shown.press("f")
+        await shown.shows("Forget this finding?")
+        await shown.press("y")
+        await shown.shows("Nothing matches")
+    assert not wiki.pages("fact")
+
+
+async def test_a_handwritten_page_stays_text(wiki):
+    (wiki.folder / "notes.md").write_text(
+        "# Odd [/b] notes\n\nA zebra \x1b[31m[@click=app.quit]here[/] \x1b]0;t\x07.\n"
+    )
+    async with screen() as shown:
+        await shown.press("4", "/", *"zebra")
+        await shown.shows("Page notes.md")
+        await shown.until(lambda: shown.text.count("Odd [/b] notes") >= 2 and "[@click=app.quit]here[/]" in shown.text)
+        assert "\x1b" not in shown.text
+
+
+async def test_other_projects_wikis_are_a_key_away(wiki):
+    Wiki(wiki_folder("/projects/shop")).add("The shop runs on port 8443.", "fact")
+    async with screen() as shown:
+        await shown.press("4")
+        await shown.shows("Wiki app")
+        await shown.press("w")
+        await shown.shows("Wiki shop", "8443")
