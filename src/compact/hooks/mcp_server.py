@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ from compact.hooks.tools import Tool, tools_for
 
 
 def serve() -> None:
+    # A client that quits sends this and waits, and Python's own handler would wait for stdin to close.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     anyio.run(_run, server_for(str(Path.cwd())))
 
 

@@ -137,11 +137,25 @@ def test_a_cut_that_the_client_never_took_up_is_not_consumed(claude, provider):
     assert totals["cut_saving_usd"] <= 0
 
 
-def test_the_users_own_threshold_comes_back_after_a_cut(claude, provider):
-    provider.play(*work(claude, range(7)), [bash("echo $CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")])
-    turn = claude.ask("Check the parts.", CLAUDE_AUTOCOMPACT_PCT_OVERRIDE="80", **CLIFF)
+def test_a_model_with_no_threshold_of_its_own_is_cut_and_the_users_variables_come_back(claude, provider):
+    echo = bash("echo $CLAUDE_AUTOCOMPACT_PCT_OVERRIDE,$CLAUDE_CODE_AUTO_COMPACT_WINDOW")
+    provider.play(*work(claude, range(11)), [echo])
+    variables = CLIFF | {"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "80", "COMPACT_THRESHOLD": "32000"}
+    turn = claude.ask("Check the parts.", "--model", "claude-sonnet-4-5", **variables)
     assert cut_positions(turn.requests)
-    assert turn.requests[-1].results[-1] == "80"
+    assert turn.requests[-1].results[-1].split()[0] == "80,"
+
+
+def test_a_live_cut_after_a_boundary_cut_counts_no_call_twice(claude, provider):
+    session = uncut_session(claude)
+    claude.compact("apply", session, "--policy", "cliff", "--force")
+    configure("[policies.cliff]\nkeep_steps = 3\nmin_gain_share = 0")
+    claude.ask("Go on.", resume=session, **NO_POLICY)
+    claude.ask("/compact", resume=session, **LAZY_CLIFF)
+    claude.ask("And on.", resume=session, **NO_POLICY)
+    assert [(cut.route, cut.state) for cut in cuts_of(session)] == [("boundary", "consumed"), ("live", "consumed")]
+    totals = json.loads(claude.compact("report", "--json").stdout)["totals"]
+    assert (totals["calls"], totals["calls_without_usage"]) == (len(provider.requests), 0)
 
 
 def test_a_subagent_is_left_alone(claude, provider):

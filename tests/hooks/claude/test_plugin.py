@@ -109,6 +109,7 @@ def test_a_client_that_is_too_old_is_cut_at_boundaries_and_is_told_so(claude, pr
     assert TOO_OLD in claude.transcript(turn.session).read_text()
     [request] = claude.ask("Go on.", resume=turn.session, **CLIFF).requests
     assert (cuts_of(turn.session)[0].route, cuts_of(turn.session)[0].id) == ("boundary", cut_id_in(request))
+    assert request.text.count(RULE) == 1
 
 
 def carries_on(claude, *arguments):

@@ -1,22 +1,35 @@
 """The events of `compact hook claude`. The client sends the first two itself; register.js sends the others."""
 
 import os
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 from compact.hooks import sessions
 from compact.hooks.claude import TOO_OLD
 from compact.hooks.entry import Handler, Payload
 from compact.hooks.sessions import text_field
 
+_END_BYTES = 2**16
+
 
 def session_start(assistant: str, payload: Payload) -> Payload | None:
     """Stands in for register.js on a client that cannot run it."""
     if os.environ.get("COMPACT_LIVE_SESSION") == text_field(payload, "session_id"):
         return None
-    answer = sessions.session_start(assistant, payload)
+    answer = sessions.session_start(assistant, payload | {"source": "compact"} if _was_cut(payload) else payload)
     if os.environ.get("CLAUDE_PLUGIN_ROOT") and payload.get("source") in ("startup", "resume"):
         return {**(answer or {}), "systemMessage": f"compact: {TOO_OLD}"}
     return answer
+
+
+def _was_cut(payload: Payload) -> bool:
+    """Whether it resumes on a cut made at its boundary, which dropped the earlier brief."""
+    with suppress(OSError), Path(str(payload.get("transcript_path"))).open("rb") as transcript:
+        transcript.seek(max(transcript.seek(0, os.SEEK_END) - _END_BYTES, 0))
+        records = [line for line in transcript if b'"uuid"' in line]
+        return payload.get("source") == "resume" and any(b'"compactCli"' in line for line in records[-1:])
+    return False
 
 
 def notes(assistant: str, payload: Payload) -> Payload:

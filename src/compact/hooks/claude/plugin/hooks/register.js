@@ -26,7 +26,7 @@ function newSession(isInteractive) {
     callsSinceCut: Infinity,
     toolCallsSinceFocus: 0,
     cut: null, // Decided, and waiting for the client to compact.
-    armed: null,
+    armed: null, // The user's own threshold, while ours stands in its place.
     canArm: true,
   }
 }
@@ -107,15 +107,24 @@ async function consider($, moment, mayBeCold = false) {
   return session.cut !== null
 }
 
+async function setThreshold($, { percent, window }) {
+  await $.env.set('CLAUDE_AUTOCOMPACT_PCT_OVERRIDE', percent)
+  await $.env.set('CLAUDE_CODE_AUTO_COMPACT_WINDOW', window)
+}
+
 /** Inside a turn only the client may start a compaction, so its threshold is lowered for one request. */
 async function arm($) {
-  session.armed = { usersOwn: await $.env.get('CLAUDE_AUTOCOMPACT_PCT_OVERRIDE') }
-  await $.env.set('CLAUDE_AUTOCOMPACT_PCT_OVERRIDE', '0.001')
+  const percent = await $.env.get('CLAUDE_AUTOCOMPACT_PCT_OVERRIDE')
+  const window = await $.env.get('CLAUDE_CODE_AUTO_COMPACT_WINDOW')
+  session.armed = { percent, window }
+  // On some models the client has no threshold until a window is named.
+  await setThreshold($, { percent: '0.001', window: window || String((await $.session.usage()).context.window) })
 }
 
 async function disarm($) {
-  if (session?.armed) await $.env.set('CLAUDE_AUTOCOMPACT_PCT_OVERRIDE', session.armed.usersOwn)
-  if (session) session.armed = null
+  if (!session?.armed) return
+  await setThreshold($, session.armed)
+  session.armed = null
 }
 
 async function giveUp($, cut, why) {
