@@ -1,6 +1,8 @@
 """Writing our own state: readable by its owner only, and never half written."""
 
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -15,6 +17,15 @@ def private_dir(folder: Path) -> Path:
 def owner_only(path: str, flags: int) -> int:
     """An `opener` for `open`."""
     return os.open(path, flags, 0o600)
+
+
+def set_database_aside(path: Path) -> str:
+    """Renames a damaged SQLite file and its journals, and gives the new name."""
+    aside = f"{path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**6}"
+    for suffix in ("-wal", "-shm", ""):
+        with suppress(FileNotFoundError):
+            Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
+    return aside
 
 
 def replace_file(path: Path, data: bytes) -> None:

@@ -35,10 +35,11 @@ def wait_until(condition, seconds=60):
 class Watch:
     """`compact watch --json` in its own process, from when it has loaded until the end of a `with` block."""
 
-    def __init__(self, folder, *arguments, **options):
+    def __init__(self, folder, *arguments, prefix=(), **options):
         self._output = folder / f"watch-{time.monotonic_ns()}.out"
         with self._output.open("w") as output:
-            self.process = subprocess.Popen([*COMMAND, "watch", "--json", *arguments], stdout=output, **options)
+            command = [*prefix, *COMMAND, "watch", "--json", *arguments]
+            self.process = subprocess.Popen(command, stdout=output, **options)
 
     def events(self, kind):
         whole_lines = self._output.read_text().split("\n")[:-1]
@@ -56,7 +57,10 @@ class Watch:
 
     def __exit__(self, failure, *_):
         self.process.send_signal(signal.SIGTERM)
-        status = self.process.wait(60)
+        try:
+            status = self.process.wait(60)
+        finally:
+            self.process.kill()
         if failure:
             print(self._output.read_text())
         else:

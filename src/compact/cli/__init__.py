@@ -9,7 +9,7 @@ from compact import __version__
 from compact.cli.output import warn
 from compact.errors import CompactError, LedgerSetAside
 from compact.logs import show_warnings
-from compact.wording import harmless
+from compact.wording import harmless, one_line
 
 COMMANDS = {
     "watch": "watch:watch",
@@ -68,6 +68,9 @@ class _Program(click.Group):
             raise
         except CompactError as error:
             raise click.ClickException(harmless(str(error))) from error
+        except UnicodeEncodeError as error:
+            text = one_line(error.object[max(error.start - 200, 0) : error.end + 50])
+            raise click.ClickException(f"This is not {error.encoding.upper()} text: {text}") from error
         except OSError as error:
             raise click.ClickException(harmless(f"{error.filename or 'System error'}: {error.strerror}.")) from error
 

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 2
 _ROOTS_SECONDS = 0.9
-_SAFETY_SCAN_SECONDS = 60
+SAFETY_SCAN_SECONDS = 60
 """Events get lost, for example on a network disk."""
 # Without a filter, our own reads would wake us.
 _CHANGES = [
@@ -37,10 +37,12 @@ class Follower:
         self._roots_at = 0.0
         self._lock, self._wake = threading.Lock(), threading.Event()
         self._changed: set[Source] = set()
-        self._scan_at = time.monotonic() + _SAFETY_SCAN_SECONDS
+        self._scan_at = time.monotonic() + SAFETY_SCAN_SECONDS
         self._is_polling = False
+        self._trouble = _Trouble(self)
 
     def __enter__(self) -> "Follower":
+        logging.getLogger("watchdog").addHandler(self._trouble)
         self._observer.start()
         self._watch_new_roots()
         return self
@@ -48,6 +50,7 @@ class Follower:
     def __exit__(self, *_: object) -> None:
         self._observer.stop()
         self._observer.join()
+        logging.getLogger("watchdog").removeHandler(self._trouble)
 
     def wait(self, seconds: float) -> list[Source] | None:
         """The files that changed, as soon as there are any or the time is up. None if any file may have."""
@@ -59,7 +62,7 @@ class Follower:
             changed, self._changed = self._changed, set()
             if time.monotonic() < self._scan_at:
                 return list(changed)
-            self._scan_at = time.monotonic() + (POLL_SECONDS if self._is_polling else _SAFETY_SCAN_SECONDS)
+            self._scan_at = time.monotonic() + (POLL_SECONDS if self._is_polling else SAFETY_SCAN_SECONDS)
         return None
 
     def wake(self) -> None:
@@ -72,6 +75,11 @@ class Follower:
             else:
                 self._scan_at = 0
             self._wake.set()
+
+    def poll(self, why: str) -> None:
+        if not self._is_polling:
+            log.warning("%s. Transcripts are now checked every %d seconds.", why, POLL_SECONDS)
+        self._is_polling, self._scan_at = True, 0
 
     def _watch_new_roots(self) -> bool:
         """A root may be made, or made anew, while we run."""
@@ -95,9 +103,21 @@ class Follower:
         except FileNotFoundError:
             return
         except OSError as error:
-            if not self._is_polling:
-                log.warning("Cannot watch %s (%s), so it is checked every %d seconds.", root, error, POLL_SECONDS)
-            self._is_polling, self._scan_at = True, 0
+            self.poll(f"Cannot watch {root}: {error}")
+
+
+class _Trouble(logging.Handler):
+    """When no watch is left for a new subfolder, or events were lost, watchdog says so only in its log."""
+
+    def __init__(self, follower: Follower) -> None:
+        super().__init__(logging.WARNING)
+        self._follower = follower
+
+    def emit(self, record: logging.LogRecord) -> None:
+        arguments = record.args if isinstance(record.args, tuple) else ()
+        if record.exc_info or any(isinstance(argument, OSError) for argument in arguments):
+            self._follower.poll(record.getMessage())
+        self._follower.note(None)
 
 
 class _Handler(events.FileSystemEventHandler):

@@ -25,8 +25,8 @@ def forecast(engine: Engine) -> Forecast | None:
     """None if no session can be replayed. It takes a few seconds, so it is kept for the day or until a new session."""
     derived, sessions = engine.ledger.derived, len(engine.ledger.sessions.revisions())
     basis = f"{__version__} {day_of(time.time())} {sessions} {engine.prices.basis} {engine.config.chosen(POLICY)[1]}"
-    if stored := derived.get("forecast", "", basis):
-        return msgspec.msgpack.decode(stored, type=Forecast)
+    if stored := derived.decoded("forecast", "", basis, Forecast):
+        return stored
     if result := _simulated(engine):
         derived.put("forecast", [("", basis, msgspec.msgpack.encode(result))])
     return result

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
@@ -156,21 +157,24 @@ def _scan_batch(batch: list[_Job]) -> list[bytes]:
 
 def _scan(job: _Job) -> bytes:
     """A `Scan`, or why the file could not be read. One bad file must not stop the others."""
+    adapter, path = adapter_named(job.source.assistant), Path(job.source.path)
     try:
-        cursor = msgspec.msgpack.decode(job.before.cursor, type=Cursor) if job.before.cursor else Cursor()
-        return msgspec.msgpack.encode(adapter_named(job.source.assistant).scan(Path(job.source.path), cursor))
+        # Without a cursor that can be read, the file is read again.
+        with suppress(msgspec.DecodeError):
+            return msgspec.msgpack.encode(adapter.scan(path, msgspec.msgpack.decode(job.before.cursor, type=Cursor)))
+        return msgspec.msgpack.encode(adapter.scan(path, Cursor()))
     except Exception as error:
-        return msgspec.msgpack.encode(unreadable_because(error))
+        return msgspec.msgpack.encode(_unreadable_because(error))
 
 
 def _decoded(scan: bytes) -> Scan | str:
     try:
         return _SCAN.decode(scan)
     except msgspec.ValidationError as error:
-        return unreadable_because(error)
+        return _unreadable_because(error)
 
 
-def unreadable_because(error: Exception) -> str:
+def _unreadable_because(error: Exception) -> str:
     if isinstance(error, OSError | CompactError):
         return harmless(getattr(error, "strerror", None) or str(error))
     return f"its format was not understood ({error!a:.300})"

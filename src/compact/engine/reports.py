@@ -18,8 +18,6 @@ from compact.ledger.sessions import SessionRow
 from compact.ledger.totals import Totals, total_of
 from compact.locations import project_root
 
-_ACCOUNT = msgspec.msgpack.Decoder(Account)
-
 
 class SessionReport(Struct, frozen=True):
     session: Session
@@ -45,9 +43,7 @@ def report_on(engine: Engine, rows: Iterable[SessionRow]) -> list[SessionReport]
     common = f"{__version__} {engine.prices.basis} {time.tzname} {config.window_tokens} {config.output_reserve_tokens}"
     for row in rows:
         key, basis = str(row.number), f"{row.revision} {common}"
-        if stored := engine.ledger.derived.get("account", key, basis):
-            account = _ACCOUNT.decode(stored)
-        else:
+        if (account := engine.ledger.derived.decoded("account", key, basis, Account)) is None:
             account = _work_out(engine, row)
             fresh.append((key, basis, msgspec.msgpack.encode(account)))
             statuses.append((f"{row.session.assistant}/{row.session.id}", "1", _status(account)))

@@ -115,6 +115,8 @@ class Watcher:
         revisions = engine.ledger.sessions.revisions()
         while not self._stopping.is_set():
             sources = self._follower.wait(_TICK_SECONDS)
+            if engine.ledger.database.is_replaced():
+                raise LedgerSetAside("The ledger was set aside or deleted. A new one is made from the transcripts.")
             has_read = sources != [] and bool(catch_up(engine, sources))
             # A hook or another watcher may have read the new lines first, so the ledger says what is new.
             if has_read or ledger_version != (ledger_version := _ledger_version(engine)):

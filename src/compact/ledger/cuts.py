@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from compact.history.cuts import Cut, CutState, Route, Summary, SummaryRequest
 from compact.history.refs import Stub
 from compact.history.sessions import Session
-from compact.ledger.database import Database
+from compact.ledger.database import Database, from_json
 from compact.ledger.sessions import NUMBER, identity, touch
 
 _COMES_FROM: dict[CutState, tuple[CutState, ...]] = {
@@ -113,17 +113,17 @@ class Cuts:
         """Oldest first."""
         query = f"SELECT record FROM cuts WHERE session = {NUMBER} ORDER BY rowid"
         rows = self._database.execute(query, identity(session))
-        return [msgspec.json.decode(record, type=CutRecord) for (record,) in rows]
+        return [from_json(record, CutRecord) for (record,) in rows]
 
     def record(self, cut_id: str) -> CutRecord | None:
-        return msgspec.json.decode(stored, type=CutRecord) if (stored := self._column("record", cut_id)) else None
+        return from_json(stored, CutRecord) if (stored := self._column("record", cut_id)) else None
 
     def cut(self, cut_id: str) -> Cut | None:
         """None until the policy has made one of its summary."""
-        return msgspec.json.decode(stored, type=Cut) if (stored := self._column("cut", cut_id)) else None
+        return from_json(stored, Cut) if (stored := self._column("cut", cut_id)) else None
 
     def summary(self, cut_id: str) -> Summary | None:
-        return msgspec.json.decode(stored, type=Summary) if (stored := self._column("summary", cut_id)) else None
+        return from_json(stored, Summary) if (stored := self._column("summary", cut_id)) else None
 
     def unsettled_sessions(self) -> set[tuple[str, str]]:
         """The identity of each session with a cut that no call has carried yet."""

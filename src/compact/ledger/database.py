@@ -2,16 +2,20 @@
 
 import logging
 import sqlite3
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from compact.errors import CompactError
-from compact.files import private_dir
+from compact.files import private_dir, set_database_aside
 from compact.ledger.migrations import MIGRATIONS
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 class Database:
@@ -39,17 +43,24 @@ class Database:
     def set_aside(self) -> str:
         """Closes the ledger, renames its files, and says so in a sentence."""
         self.connection.close()
-        aside = f"{self.path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**6}"
-        for suffix in ("-wal", "-shm", ""):
-            with suppress(FileNotFoundError):
-                Path(f"{self.path}{suffix}").rename(f"{aside}{suffix}")
+        if self.is_replaced():
+            return "The ledger was damaged, and another process has set it aside."
+        aside = set_database_aside(self.path)
         return f"The ledger was damaged, and is kept as {aside}. A new one is made from the transcripts."
+
+    def is_replaced(self) -> bool:
+        """Whether the file was set aside or deleted since it was opened. What is written to it then is lost."""
+        try:
+            return self.path.stat().st_ino != self._inode
+        except FileNotFoundError:
+            return True
 
     def _open(self, wait_seconds: float) -> None:
         private_dir(self.path.parent)
         if not self.path.exists():
             # SQLite gives its journal files the mode of this one.
             self.path.touch(mode=0o600)
+        self._inode = self.path.stat().st_ino
         self.connection = sqlite3.connect(self.path, timeout=wait_seconds, isolation_level=None)
         if self._version() < len(MIGRATIONS):
             self._migrate()
@@ -74,5 +85,19 @@ class Database:
                 )
 
 
+class _DamagedCell(sqlite3.DatabaseError):
+    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+
+
+def from_json(cell: str, kind: type[T]) -> T:
+    """SQLite notices damage to its own structures, but not to what a cell holds."""
+    try:
+        return msgspec.json.decode(cell, type=kind)
+    except (ValueError, TypeError) as error:
+        raise _DamagedCell(str(error)) from error
+
+
 def is_damage(error: sqlite3.Error) -> bool:
+    if str(error).startswith(("Could not decode to UTF-8", "malformed JSON")):
+        return True
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

@@ -65,8 +65,8 @@ class PriceList:
 
     def _listed(self, model: str, provider: str, day: int) -> Listing:
         key = f"{provider}/{model}/{day}"
-        if self._store and (stored := self._store.get("listing", key, self._edition)):
-            return msgspec.msgpack.decode(stored, type=Listing)
+        if self._store and (stored := self._store.decoded("listing", key, self._edition, Listing)):
+            return stored
         listing = _look_up(model, provider, day)
         if self._store:
             self._store.put("listing", [(key, self._edition, msgspec.msgpack.encode(listing))])

@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 
 from compact.history.sessions import PROXIED, Call, NativeCompaction, Session
 from compact.history.usage import Usage
-from compact.ledger.database import Database
+from compact.ledger.database import Database, from_json
 from compact.ledger.sightings import Seen, pair_twins
 
 _FIELDS = Session.__struct_fields__
@@ -144,7 +144,7 @@ class Sessions:
 
     def summariser_calls(self, session: Session) -> list[Call]:
         rows = self._database.execute(f"SELECT call FROM summariser_calls WHERE session = {NUMBER}", identity(session))
-        return [msgspec.json.decode(call, type=Call) for (call,) in rows]
+        return [from_json(call, Call) for (call,) in rows]
 
     def errands(self, session: Session) -> dict[float, int]:
         """The steps that only served our cuts: the time of each, and the tokens that it added to the context."""

@@ -11,34 +11,46 @@ from typing import TypeVar
 
 import msgspec
 
-from compact.files import owner_only, private_dir
+from compact.files import owner_only, private_dir, set_database_aside
 from compact.wiki.files import stamps
 from compact.wiki.findings import Hit, Page
+from compact.wiki.glossary import PATH as GLOSSARY_PATH
+from compact.wiki.glossary import equivalents
 from compact.wiki.places import cache_dir
 from compact.wiki.query import expression
 from compact.wiki.snippets import snippet
-from compact.wiki.words import indexed, is_unspaced, stem
+from compact.wiki.words import indexed, is_unspaced, split, stem
 
 _FILE_NAME = "index-1.db"
 """The number changes with the schema, and with the way that text is split."""
 _SCHEMA = """
-CREATE TABLE IF NOT EXISTS files (id INTEGER PRIMARY KEY, path TEXT UNIQUE, stamp, label, superseded, weight, broken);
+CREATE TABLE IF NOT EXISTS files (id INTEGER PRIMARY KEY, path TEXT UNIQUE, stamp, label, tier, broken);
 CREATE INDEX IF NOT EXISTS broken_files ON files (broken) WHERE broken;
 CREATE TABLE IF NOT EXISTS pages (id INTEGER PRIMARY KEY, page BLOB, text TEXT);
 CREATE TABLE IF NOT EXISTS listing (id INTEGER PRIMARY KEY, digest BLOB);
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(title, terms, text, tokenize = 'porter unicode61');
 """
 _RANKED = """
-SELECT files.id, -bm25(words, 2, 1.5, 1) * weight AS score FROM words CROSS JOIN files ON files.id = words.rowid
-WHERE words MATCH :match AND (:label = '' OR label = :label) ORDER BY superseded, score DESC, path LIMIT :limit
+SELECT files.id, -bm25(words, 2, 1.5, 1) AS score FROM words CROSS JOIN files ON files.id = words.rowid
+WHERE words MATCH :match AND :label IN ('', label) AND path != :skipped
+ORDER BY tier, score DESC, path LIMIT :limit
 """
+# The + keeps this one pass over the matches. Looking up each row would expand every prefix again.
 _SHOWN = """
-SELECT page, pages.text, highlight(words, 0, '<', '>') || highlight(words, 1, '<', '>') || highlight(words, 2, '<', '>')
-FROM words CROSS JOIN pages ON pages.id = words.rowid WHERE words MATCH ? AND words.rowid = ?
+SELECT words.rowid, page, pages.text,
+    highlight(words, 0, '<', '>') || highlight(words, 1, '<', '>') || highlight(words, 2, '<', '>')
+FROM words CROSS JOIN pages ON pages.id = +words.rowid
+WHERE words MATCH ? AND +words.rowid IN (SELECT value FROM json_each(?))
 """
-_SIDE_PAGE_WEIGHT = 0.3
 _PAGES_PER_TRANSACTION = 500
 _BUSY_SECONDS = 20
+_NO_DAMAGE = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_CANTOPEN,
+)
 
 _decode_page = msgspec.json.Decoder(Page).decode
 T = TypeVar("T")
@@ -56,14 +68,20 @@ class Index:
         return self._using(lambda db: self._catch_up(db, on_disk), fresh=False)
 
     def search(self, query: str, glossary: str, label: str, limit: int, *, typing: bool) -> list[Hit]:
+        # The glossary is a result only for one of its terms, not for every query that shares a word with it.
+        skipped = "" if any(equivalents(glossary, split(query)[0])) else GLOSSARY_PATH
+
         def run(db: sqlite3.Connection) -> list[Hit]:
             match = expression(query, glossary, lambda word: _is_known(db, word), typing=typing)
             if not match:
                 return []
             with db:
                 db.execute("BEGIN")
-                ranked = db.execute(_RANKED, {"match": match, "label": label, "limit": min(limit, 2**31)}).fetchall()
-                hits = [_hit(score, *db.execute(_SHOWN, (match, row)).fetchone()) for row, score in ranked]
+                ranked = db.execute(
+                    _RANKED, {"match": match, "label": label, "skipped": skipped, "limit": min(limit, 2**31)}
+                ).fetchall()
+                shown = {row: rest for row, *rest in db.execute(_SHOWN, (match, str([row for row, _ in ranked])))}
+            hits = [_hit(score, *shown[row]) for row, score in ranked]
             return [hit for hit in hits if not _is_chance(hit, query)]
 
         return self._using(run)
@@ -94,11 +112,10 @@ class Index:
                     return attempt(self._file)
                 except (sqlite3.DatabaseError, OSError, msgspec.DecodeError) as error:
                     self.close()
-                    if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_BUSY:
+                    if isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_DAMAGE:
                         break
-                    for suffix in ("-wal", "-shm", ""):
-                        with suppress(OSError):
-                            Path(f"{self._file}{suffix}").unlink()
+                    with suppress(OSError):
+                        set_database_aside(self._file)
             return attempt(None)
 
     def _catch_up(self, db: sqlite3.Connection, on_disk: dict[str, int]) -> bool:
@@ -128,11 +145,8 @@ class Index:
                     for table in ("files", "pages", "words"):
                         db.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
             for page, text in ((one.page, one.text) for one in parsed):
-                weight = _SIDE_PAGE_WEIGHT if page.kind else 1
-                facts = (page.path, changes[page.path], page.label, page.status == "superseded", weight)
-                row = db.execute(
-                    "INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?)", (*facts, bool(page.problem))
-                ).lastrowid
+                facts = (page.path, changes[page.path], page.label, page.tier, bool(page.problem))
+                row = db.execute("INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?)", facts).lastrowid
                 db.execute("INSERT INTO pages VALUES (?, ?, ?)", (row, msgspec.json.encode(page), text))
                 columns = map(indexed, (_searched_title(page), " ".join(page.terms), text))
                 db.execute("INSERT INTO words (rowid, title, terms, text) VALUES (?, ?, ?, ?)", (row, *columns))

@@ -1,5 +1,6 @@
 """Claude Code lists each of its running processes in `sessions/<pid>.json`."""
 
+import os
 import re
 from pathlib import Path
 
@@ -17,7 +18,8 @@ class _Process(msgspec.Struct, rename="camel"):
 
 def has_open_client(registry: Path, session: Session) -> bool | None:
     """None if the session is not listed, but its client may be too old to list it."""
-    if any(_holds(entry, session.parent_id or session.id) for entry in registry.glob("*.json")):
+    entries = filter(os.path.isfile, registry.glob("*.json"))
+    if any(_holds(entry, session.parent_id or session.id) for entry in entries):
         return True
     version = tuple(map(int, re.findall(r"\d{1,9}", session.version)))
     return False if version >= _OLDEST_SEEN_TO_LIST else None
