@@ -12,6 +12,7 @@ from tests.rigs.histories import history, step
 LOGS = {
     "timestamps": "".join(f"2026-03-01 10:00:{n % 60:02} ERROR worker {n} must be restarted\n" for n in range(400)),
     "sentences": "".join(f"the worker number {n} has finished its batch of work\n" for n in range(400)),
+    "tagged": "".join(f"[Proxy] the {'very ' * (n % 9)}slow {chr(97 + n % 26)} route was asked\n" for n in range(200)),
     "crlf": "".join(f"  at module_{n}.run (/app/src/m{n}.js:{n}:7)\r\n" for n in range(400)),
     "one line": '{"a":[1,2,3],"b":null},' * 900 + "\n",
     "chinese": "".join(f"第{n}批任务已经处理完毕\n" for n in range(900)),
@@ -61,6 +62,12 @@ def test_past_the_budget_the_oldest_requests_that_state_no_rule_go():
     recalled = "".join(resolve(past, stub) for stub in passage.stubs)
     assert all(text in passage.text or text in recalled for text in chatter)
     assert chatter[-1] in shown(past, budget_tokens=0).text
+
+
+def test_a_short_instruction_without_a_telltale_word_outlasts_long_chatter():
+    chatter = [f"What happened in build {n}? " + "It looked odd to me. " * 30 for n in range(200)]
+    text = shown(asked("Indent with tabs.", *chatter)).text
+    assert "Indent with tabs." in text and chatter[0] not in text
 
 
 @pytest.mark.parametrize(

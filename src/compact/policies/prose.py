@@ -36,6 +36,7 @@ _LOG_LINE = re.compile(
     r"|FATAL|PASS|PASSED|FAIL|FAILED)\b(?!:? +[A-Za-z' ]+[.!]?$)|npm (?:ERR|WARN)|File \"|at \S+ \()|\s*[✓✔✕✗×│]"
 )
 _PIECE = re.compile(r"[^\n]{0,500}(?:\n|\Z)|[^\n]{1,500}?(?:[.!?] |[。！？])|[^\n]{1,500}")
+_LEADING_TAG = re.compile(r"\[[^\]\n]{3,40}\] ")
 _NUMBER = re.compile(r"[0-9a-f]*\d[0-9a-f]*")
 _WORD = re.compile(r"[^\W\d_]+|[，。、：；！？]")
 
@@ -65,10 +66,16 @@ def bulk_spans(text: str) -> tuple[tuple[int, int], ...]:
 def _classified(text: str) -> Iterator[tuple[bool, int]]:
     """Whether each line, or each sentence of a very long line, reads as a person's; and its length."""
     pieces = _PIECE.findall(text)
-    shapes = [_NUMBER.sub("0", piece[:60]).strip() for piece in pieces]
+    shapes = list(map(_shape, pieces))
     repeats = Counter(shapes)
     for piece, shape in zip(pieces, shapes, strict=True):
         yield _is_prose(piece, repeats[shape] >= _REPEATS_OF_A_LOG_LINE), len(piece)
+
+
+def _shape(piece: str) -> str:
+    """What the lines of one log have in common: a leading tag, or their start but for its numbers."""
+    tag = _LEADING_TAG.match(piece)
+    return _NUMBER.sub("0", tag[0] if tag else piece[:60]).strip()
 
 
 def _is_prose(piece: str, is_repeated: bool) -> bool:

@@ -16,6 +16,7 @@ OPENING = -1
 """The position of messages that came before the first step."""
 
 _STUB_CHARS = 80
+_SHORT_CHARS = 400
 _STUBS_IN_A_ROW = 3
 
 
@@ -45,22 +46,29 @@ def placed_requests(
     newest = everything[-1] if everything else None
     requests = [request for request in everything if first <= max(request.position, 0) < end]
     last_resort = situation.pressure >= LAST_RESORT
-    shown: list[Passage | None] = [_shown(r, whole=r is newest and not last_resort) for r in requests]
-
+    shown = [_shown(request, whole=request is newest and not last_resort) for request in requests]
     budget_chars = 0 if last_resort else budget_tokens * situation.context.chars_per_token
-    excess_chars = sum(len(passage.text) for passage in shown if passage) - budget_chars
-    for index, (request, passage) in enumerate(zip(requests, shown, strict=True)):
-        if excess_chars > 0 and passage and request is not newest and not _may_state_rule(request.message.text):
-            shown[index], excess_chars = None, excess_chars - len(passage.text)
+    dropped = _past_budget(requests, [len(passage.text) for passage in shown], newest, budget_chars)
 
     placed = [(OPENING, stub) for stub in _opening_notices(history)] if first == 0 else []
-    for is_kept, group in groupby(zip(requests, shown, strict=True), key=lambda pair: pair[1] is not None):
-        pairs = list(group)
-        if is_kept:
-            placed += [(request.position, passage) for request, passage in pairs if passage]
+    for is_dropped, indexes in groupby(range(len(requests)), key=dropped.__contains__):
+        if is_dropped:
+            placed += _stubs(history, [requests[index] for index in indexes])
         else:
-            placed += _stubs(history, [request for request, _ in pairs])
+            placed += [(requests[index].position, shown[index]) for index in indexes]
     return placed
+
+
+def _past_budget(requests: list[_Request], sizes: list[int], newest: _Request | None, budget_chars: float) -> set[int]:
+    """The oldest go first, but a short one lasts longer: it frees little, and may be a rule that we did not spot."""
+    dropped, excess_chars = set(), sum(sizes) - budget_chars
+    for index in sorted(
+        range(len(requests)), key=lambda index: (index - len(requests)) * min(sizes[index], _SHORT_CHARS) ** 2
+    ):
+        if excess_chars > 0 and requests[index] is not newest and not _may_state_rule(requests[index].message.text):
+            dropped.add(index)
+            excess_chars -= sizes[index]
+    return dropped
 
 
 def _after_first_request(history: History) -> tuple[Message, ...]:
