@@ -64,7 +64,9 @@ class Observer(Planner):
             self._saved_usd += real_prices.cost_usd(real) - cut_prices.cost_usd(_like(real, prompt, read))
         else:
             self._saved_usd = None
-        if is_new:
+        if is_new and (session := plan.session):
+            reason = f"only observing; would cut: {cut.reason}"
+            self._recorder.in_ledger(lambda engine: engine.ledger.sessions.note_decision(session, reason))
             self._cuts += 1
             sizes = f"{cut.tokens_before:,} to about {cut.tokens_after:,} tokens"
             self._announce(

@@ -40,7 +40,7 @@ class Responses(Dialect):
         return responses.without_thinking(item)
 
     def is_standing(self, item: Item) -> bool:
-        return responses.outlasts_cuts(item)
+        return "call_id" not in item and responses.outlasts_cuts(item)
 
     def block_items(self, blocks: Sequence[str]) -> list[Item]:
         return [responses.block_item(block) for block in blocks]
