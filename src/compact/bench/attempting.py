@@ -26,6 +26,7 @@ INTRODUCTION = (
     "Nobody can answer questions, so decide for yourself. Do not look up or download a later release of it.\n\n"
 )
 _READ_EVERY_SECONDS = 0.25
+_TELL_EVERY_SECONDS = 60
 _SHORTEST_SECRET_CHARS = 8
 
 
@@ -58,7 +59,7 @@ def attempt(plan: Plan, job: Job, tell: Callable[[str], None]) -> Trial:
         _stage(plan, job, trial) as stage,
         closing(Meter(plan.setup.assistant, stage.folder, stage.environment)) as meter,
     ):
-        return _Attempt(plan, job, trial, stage, meter).run(tell)
+        return _Attempt(plan, job, trial, stage, meter, tell).run()
 
 
 @contextmanager
@@ -74,7 +75,9 @@ def _stage(plan: Plan, job: Job, trial: Trial) -> Iterator[Stage]:
 
 
 class _Attempt:
-    def __init__(self, plan: Plan, job: Job, trial: Trial, stage: Stage, meter: Meter) -> None:
+    def __init__(
+        self, plan: Plan, job: Job, trial: Trial, stage: Stage, meter: Meter, tell: Callable[[str], None]
+    ) -> None:
         self._plan, self._transition, self._trial, self._stage, self._meter = plan, job.transition, trial, stage, meter
         self._budget_usd = plan.cap_usd - plan.spent_usd()
         # The assistant knows nothing of the user's own prices.
@@ -83,14 +86,15 @@ class _Attempt:
         names = (*self._driver.credentials, "ANTHROPIC_CUSTOM_HEADERS", *summariser_keys(plan.config))
         self._secrets = [value for value in passed_on(*names).values() if len(value) >= _SHORTEST_SECRET_CHARS]
         self._reading, self._began, self._is_mid_request = Reading(), time.monotonic(), False
+        self._tell, self._told_at = tell, self._began
 
-    def run(self, tell: Callable[[str], None]) -> Trial:
+    def run(self) -> Trial:
         state: State = "interrupted"
         note = ""
         try:
             self._meter.read({})  # Its start is not the agent's time.
             self._began = time.monotonic()
-            self._converse(tell)
+            self._converse()
             self._await_summary()
             state = "unscored"
         except _Stop as stop:
@@ -105,7 +109,7 @@ class _Attempt:
             self._keep_logs()
         return self._trial
 
-    def _converse(self, tell: Callable[[str], None]) -> None:
+    def _converse(self) -> None:
         requests = self._transition.requests
         for number, request in enumerate(requests, 1):
             opening = INTRODUCTION.format(count=counted(len(requests), "request")) if number == 1 else ""
@@ -119,14 +123,12 @@ class _Attempt:
             if ending and ending.kind == "over the cap":
                 raise _Stop("over the cap", "the cap was reached")
             # Before any answer there is no conversation that a policy could have spoiled.
-            if ending and (ending.kind == "outage" or (error and not self._trial.bill.calls)):
+            if (ending and ending.kind == "outage") or (error and not self._trial.bill.prompt_tokens):
                 raise _Stop("failed", f"`{self._driver.program}` failed: {error}")
             tree = self._transition.layout.store.snapshot(self._stage.workspace, self._transition.manifest.base.tree)
             progress = (*self._trial.progress, Progress(tree=tree, seconds=seconds, error=error))
             self._update(progress=progress, wall_seconds=seconds, has_met_deadline=ending is not None)
-            bill, cuts = self._trial.bill, self._trial.cuts
-            facts = [duration(seconds), dollars(bill.usd), counted(cuts.consumed, "cut"), error]
-            tell(f"  request {number} of {len(requests)}: {', '.join(filter(None, facts))}")
+            self._tell_progress(number, f"ended early: {error}" if error else "done")
             if ending is None:
                 return
 
@@ -143,7 +145,16 @@ class _Attempt:
                 self._read()
                 self._check_cap()
                 read_at = time.monotonic()
+            if now - self._told_at >= _TELL_EVERY_SECONDS:
+                self._tell_progress(len(self._trial.progress) + 1, "under way")
         return None
+
+    def _tell_progress(self, number: int, status: str) -> None:
+        trial, self._told_at = self._trial, time.monotonic()
+        so_far = (
+            f"{duration(self._told_at - self._began)}, {dollars(trial.bill.usd)}, {counted(trial.cuts.consumed, 'cut')}"
+        )
+        self._tell(f"  request {number} of {trial.requests} {status} ({so_far} so far)")
 
     def _await_summary(self) -> None:
         """One that is still being written will never be consumed, but it is paid for."""
@@ -162,11 +173,19 @@ class _Attempt:
             raise _Stop("over the cap", "the cap was reached")
 
     def _read(self) -> None:
-        previous, reading = self._reading, self._meter.read(self._driver.totals)
-        self._reading, own_seconds = reading, self._driver.compacting_seconds
-        blocked = None if reading.cuts.native and own_seconds is None else reading.blocked_seconds + (own_seconds or 0)
-        if (reading, blocked) != (previous, self._trial.blocked_seconds):
-            self._update(bill=reading.bill, cuts=reading.cuts, blocked_seconds=blocked)
+        self._reading = reading = self._meter.read(self._driver.totals)
+        trial, blocked_seconds = self._trial, self._blocked_seconds()
+        if (reading.bill, reading.cuts, blocked_seconds) != (trial.bill, trial.cuts, trial.blocked_seconds):
+            self._update(bill=reading.bill, cuts=reading.cuts, blocked_seconds=blocked_seconds)
+
+    def _blocked_seconds(self) -> float | None:
+        reading, own_seconds = self._reading, self._driver.compacting_seconds
+        if reading.cuts.native and own_seconds is None:
+            return None
+        # Headless, neither assistant takes the next request while a background summary is being written.
+        pauses = self._driver.answered_at[: self._trial.requests - 1]
+        waits = (ended - at for at in pauses for began, ended in reading.background if began <= at < ended)
+        return reading.blocked_seconds + (own_seconds or 0) + sum(waits)
 
     def _update(self, **changes: Any) -> None:
         self._trial = save_trial(self._transition.layout.trials, replace(self._trial, **changes))

@@ -20,13 +20,16 @@ _VERSION_FIRST = re.compile(rf"{_LEAD}(?:(?:version|release)\W+)?v?\.?{PATTERN}"
 _VERSION_LATER = re.compile(rf"{_LEAD}(?:[\w@/'’.-]+[\s@:\[-]+){{1,5}}v?{PATTERN}", re.IGNORECASE)
 _UNRELEASED = re.compile(r"[\W_]*(unreleased|upcoming|in development|(next( release| version)?|main|master)\W*$)", re.I)
 _NO_WORK = re.compile(r"\W*((new )?contributors|thanks|credits|acknowledge?ments|authors)\b", re.IGNORECASE)
-_NO_REQUEST = re.compile(rf"\W*(released?\b.{{0,40}}$|unreleased\W*$|{_DATE}\W*$|full changelog)|\.\. ", re.IGNORECASE)
+_NO_REQUEST = re.compile(
+    rf"\W*(released?\b.{{0,40}}$|unreleased\W*$|{_DATE}\W*$|full changelog|no (code )?changes)|\.\. ", re.IGNORECASE
+)
 _TO_THE_ANSWER = r"https?://[^\s()<>]+/(?:pull|issues|commits?|compare|merge_requests)/[^\s()<>]+"
 _REFERENCES = re.compile(
     rf"\[(?P<label>[^\[\]]*)\]\({_TO_THE_ANSWER}\)|`(?P<title>[^`<]*)<{_TO_THE_ANSWER}>`__?|<?{_TO_THE_ANSWER}>?"
     r"|:(?:pr|pull|issue|commit):`[^`]*`"
 )
-_BULLET_LEVEL, _LINE_LEVEL = 8, 7
+_LINE_LEVEL, _LABEL_LEVEL = 7, 8
+"""For a version and a category that stand on a line without heading markup."""
 
 
 @dataclass
@@ -47,24 +50,19 @@ def sections_of(text: str, *, is_markdown: bool) -> list[Section]:
     """In the file's order. An item starts with its category, and keeps the bullets nested in it."""
     text = re.sub(r"\r\n?", "\n", text).expandtabs(4)
     sections: list[Section] = []
-    section = None
+    section, is_flat = None, False
     for heading, blocks in _under_headings(_blocks(text if is_markdown else _with_hash_headings(text))):
-        category = ""
+        category = _plain(heading.text)
         if _is_release(heading, section):
-            title = _plain(heading.text)
-            sections.append(section := Section(version_in(title), heading.level))
-        elif section and heading.level < section.level < _LINE_LEVEL and heading.level < _top_level(sections):
-            section = None
-        else:
-            category = _plain(heading.text)
+            sections.append(section := Section(version_in(category), heading.level))
+            category, is_flat = "", False
+        elif section and heading.level <= section.level < _LINE_LEVEL:
+            # Some tools write a release's categories at its own level. After its items, such a heading ends it.
+            is_flat = is_flat or not section.items
+            section = section if is_flat else None
         if section and not _NO_WORK.match(category):
             section.items += [f"{category}: {item}" if category else item for item in _items(blocks)]
     return sections
-
-
-def _top_level(sections: list[Section]) -> int:
-    """Some tools write patch releases at the level of their own categories, or below it."""
-    return min(section.level for section in sections)
 
 
 def _is_release(heading: _Block, current: Section | None) -> bool:
@@ -119,7 +117,7 @@ def _paragraph_blocks(lines: list[str]) -> Iterator[_Block]:
         yield _Block("heading", lines[0], _LINE_LEVEL)
         yield from _blocks(textwrap.dedent("\n".join(lines[1:])))
     elif re.fullmatch(r"(\*\*|__)[^*_\n]{1,40}\1:?|\w+( \w+){0,2}:", text) and not _NO_REQUEST.match(text):
-        yield _Block("heading", text, _BULLET_LEVEL)
+        yield _Block("heading", text, _LABEL_LEVEL)
     else:
         yield _Block("prose", text)
 

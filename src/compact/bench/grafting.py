@@ -32,6 +32,10 @@ _RUNNER_FILES = {
     "gradlew?": "*.gradle *.gradle.kts",
 }
 """A command that starts with one of these takes the rest of its instructions from these files."""
+_SCRIPT_OR_CONFIG = re.compile(
+    r"""(?:^|[;&|(]|\b(?:sh|bash|python[\d.]*|node|ruby|perl)\s|\s(?:-c|--config)\b|\s(?=\./))[\s='"]*(?=([\w./-]+))"""
+)
+"""Other files that a command names may be source, such as those that it compiles."""
 _RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py", *sys.stdlib_module_names}
 _PYPROJECT_KEYS = ("tool.pytest", "tool.coverage", "tool.tox", "tool.hatch.envs", "project.entry-points.pytest11")
 _PACKAGE_KEYS = ("scripts", "jest", "jest-junit", "mocha", "ava", "vitest")
@@ -75,8 +79,8 @@ class Graft:
     def __init__(self, store: Store, base_tree: str, target_tree: str, suite: Suite) -> None:
         self._store = store
         self._base, self._target = store.entries(base_tree), store.entries(target_tree)
-        self._named = {word.removeprefix("./") for word in re.split(r"[\s;&|()<>='\"]+", suite.command)}
-        programs = {PurePosixPath(word).name for word in self._named}
+        self._named = {path.removeprefix("./") for path in _SCRIPT_OR_CONFIG.findall(suite.command)}
+        programs = re.findall(r"\w+", suite.command)
         runners = [files for name, files in _RUNNER_FILES.items() if any(re.fullmatch(name, p) for p in programs)]
         self._patterns = PathSpec.from_lines("gitignore", [*" ".join([_TEST_PATHS, *runners]).split(), *suite.paths])
         self._modules = {_module_of(path) for path in (*self._base, *self._target)}

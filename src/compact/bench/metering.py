@@ -32,6 +32,8 @@ class Reading(Struct, frozen=True):
     cuts: CutCounts = CutCounts()
     blocked_seconds: float = 0
     is_summarising: bool = False
+    background: tuple[tuple[float, float], ...] = ()
+    """When each summary that held up no call began and ended."""
 
 
 class Meter:
@@ -83,7 +85,13 @@ def reading_of(engine: Engine, totals: ClientTotals) -> Reading:
         native=sum(len(ledger.sessions.compactions(session)) for session in sessions),
     )
     blocked_seconds = sum(record.blocked_seconds for record in records)
-    return Reading(bill, cuts, blocked_seconds, any(record.state == "started" for record in records))
+    spans = (
+        (r.reached["started"], r.reached.get("ready") or r.reached.get(r.state, 0))
+        for r in records
+        if not r.blocked_seconds
+    )
+    background = tuple((began, ended) for began, ended in spans if ended > began)
+    return Reading(bill, cuts, blocked_seconds, any(record.state == "started" for record in records), background)
 
 
 def _unlogged(engine: Engine, totals: ClientTotals, logged: list[Call]) -> list[Call]:

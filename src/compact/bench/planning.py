@@ -102,6 +102,8 @@ def plan_run(
         _check_runnable(transition)
     _check_prices(config, setup.model)
     hidden = [Path(place) for one in transitions for place in (str(one.layout.folder), *one.manifest.repository)]
+    # The workspace of the next transition is this one's answer.
+    hidden += [neighbour for one in transitions for neighbour in one.layout.neighbours()]
     sandbox = open_sandbox(access, hidden, " ".join(one.manifest.suite.command for one in transitions))
     version = DRIVERS[setup.assistant].checked_version(sandbox)
     jobs = list(_jobs(transitions, names, repeats, setup))[shard.number - 1 :: shard.total]

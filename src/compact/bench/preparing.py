@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
@@ -12,13 +12,16 @@ from compact.bench import stored
 from compact.bench.git import SUBMODULE_MODE, Repository, Store
 from compact.bench.leaks import Way, ways_to_the_answer
 from compact.bench.requests import find_requests, side_of
-from compact.bench.sandbox import Access, open_sandbox
-from compact.bench.scoring import REPORT_PLACEHOLDER, Scorer
+from compact.bench.sandbox import Access, Sandbox, open_sandbox
+from compact.bench.scoring import REPORT_PLACEHOLDER, Scorer, SuiteRun
 from compact.bench.transition import Expectations, Layout, Manifest, Release, Suite
 from compact.errors import CompactError
 from compact.files import private_dir, replace_file
+from compact.wording import counted
 
 RUNS_PER_RELEASE = 2
+_CHECKS_OF_THE_TARGET = 3
+_SHORTEST_TIMEOUT_SECONDS = 120
 NO_TEST_COMMAND = "To score trials, prepare it with a test command, such as --test-command 'python -m pytest'."
 
 
@@ -62,7 +65,7 @@ def prepare(
         replace_file(layout.hidden / "target.patch", store.patch(base.tree, target.tree))
         sandbox = open_sandbox(access, [layout.folder, *map(Path, places)], suite.command)
         if suite.command:
-            manifest = replace(manifest, expected=_expectations(Scorer(store, manifest, sandbox), manifest, tell))
+            manifest = _measured(store, manifest, sandbox, tell)
         ways = ways_to_the_answer(store, manifest, sandbox)
         stored.save(layout.requests, requests)
         stored.save(layout.manifest, manifest)
@@ -102,41 +105,60 @@ def _check_order(repository: Repository, base: Release, target: Release, commits
         raise CompactError(f"{target.ref} comes before {base.ref}. Swap --base and --target.")
 
 
-def _expectations(scorer: Scorer, manifest: Manifest, tell: Callable[[str], None]) -> Expectations:
-    """A test counts only if it does the same in every run."""
-    base, target = manifest.base, manifest.target
-    after = []
-    for number in range(1, RUNS_PER_RELEASE + 1):
-        tell(f"Running the target's tests on the target ({number} of {RUNS_PER_RELEASE})")
-        after.append(run := scorer.run(target.tree))
-        if not run.outcomes:
-            cure = f"Put {REPORT_PLACEHOLDER} where it takes the report's path, or name its reports with --junit."
-            raise CompactError(f"The test command wrote no JUnit XML with a test in it. {cure} {_said(run.output)}")
-        if not run.passed:
-            cure = "Install what the tests need. The sandbox shows more with --share, and passes variables with --env."
-            raise CompactError(f"No test passes on the target. {cure} {_said(run.output)}")
-    before = []
-    for number in range(1, RUNS_PER_RELEASE + 1):
-        tell(f"Running the target's tests on the base ({number} of {RUNS_PER_RELEASE})")
-        before.append(scorer.run(scorer.graft.onto(base.tree)).passed)
-
+def _measured(store: Store, manifest: Manifest, sandbox: Sandbox, tell: Callable[[str], None]) -> Manifest:
+    """With the tests that count, and the time that they may take."""
+    after = list(_runs(Scorer(store, manifest, sandbox), manifest.target.tree, "target", tell))
+    timeout_seconds = manifest.suite.timeout_seconds or round(max(10 * after[0].seconds, _SHORTEST_TIMEOUT_SECONDS))
+    manifest = replace(manifest, suite=replace(manifest.suite, timeout_seconds=timeout_seconds))
+    scorer = Scorer(store, manifest, sandbox)
+    before = list(_runs(scorer, scorer.graft.onto(manifest.base.tree), "base", tell))
     passing = set.intersection(*(run.passed for run in after))
-    to_fix, to_keep = passing.difference(*before), passing.intersection(*before)
+    for _ in range(_CHECKS_OF_THE_TARGET):
+        expected = _expectations(before, passing, set().union(*(run.outcomes for run in after)))
+        tell("Scoring the target as if an agent had written it")
+        verdict = Scorer(store, manifest, sandbox).verdict(manifest.target.tree, expected)
+        if not (flaky := [*verdict.unfixed, *verdict.broken]):
+            return replace(manifest, expected=expected)
+        tell(f"Leaving out {counted(len(flaky), 'flaky test')}: {', '.join(flaky[:5])}")
+        passing.difference_update(flaky)
+    raise CompactError("The target itself does not score 100%: other tests fail each time. Deselect the flaky ones.")
+
+
+def _runs(scorer: Scorer, tree: str, release: str, tell: Callable[[str], None]) -> Iterator[SuiteRun]:
+    for number in range(1, RUNS_PER_RELEASE + 1):
+        tell(f"Running the target's tests on the {release} ({number} of {RUNS_PER_RELEASE})")
+        run = scorer.run(tree)
+        if problem := _problem_with(run, release):
+            said = f"It printed:\n\n{run.output}" if run.output else "It printed nothing."
+            raise CompactError(f"{problem} {said}")
+        yield run
+
+
+def _problem_with(run: SuiteRun, release: str) -> str:
+    if run.has_timed_out:
+        return (
+            f"The tests were stopped on the {release} after {run.seconds:.0f} s. If one hangs, give each a time limit "
+            "(as pytest-timeout does) or deselect it. If they are only slow, raise --test-timeout."
+        )
+    if release == "base" or run.passed:
+        return ""
+    cure = "Install what the tests need. The sandbox shows more with --share, and passes variables with --env."
+    if run.outcomes:
+        return f"No test passes on the target. {cure}"
+    return (
+        f"The test command wrote no JUnit XML with a test in it. Unless it is pytest, put {REPORT_PLACEHOLDER} where "
+        f"it takes the report's path, or name its reports with --junit. {cure}"
+    )
+
+
+def _expectations(before: list[SuiteRun], passing: set[str], every: set[str]) -> Expectations:
+    """A test counts only if it does the same in every run."""
+    at_base = [run.passed for run in before]
+    to_fix, to_keep = passing.difference(*at_base), passing.intersection(*at_base)
     if not to_fix:
         raise CompactError(
             f"No test goes from failing to passing, so there is nothing to score ({len(to_keep):,} pass on both "
             "releases). If that is unexpected, the command may be testing an installed copy of the project."
         )
-    left_out = {name for run in after for name in run.outcomes} - to_fix - to_keep
-    expected = Expectations(*(tuple(sorted(names)) for names in (to_fix, to_keep, left_out)))
-    tell("Scoring the target as if an agent had written it")
-    verdict = scorer.verdict(target.tree, expected)
-    if failing := [*verdict.unfixed, *verdict.broken]:
-        raise CompactError(
-            f"The target itself does not score 100%. Deselect these flaky tests: {', '.join(failing[:10])}."
-        )
-    return expected
-
-
-def _said(output: str) -> str:
-    return f"It printed:\n\n{output}" if output else "It printed nothing."
+    left_out = every - to_fix - to_keep
+    return Expectations(*(tuple(sorted(names)) for names in (to_fix, to_keep, left_out)))

@@ -14,12 +14,15 @@ from compact.bench.sandbox import Sandbox, scratch_folder
 from compact.bench.transition import Expectations, Manifest
 
 REPORT_PLACEHOLDER = "{junit}"
+_FIRST_TIMEOUT_SECONDS = 1_800
 
 
 class SuiteRun(NamedTuple):
     outcomes: dict[str, bool]
     output: str
     """Its last lines."""
+    seconds: float
+    has_timed_out: bool
 
     @property
     def passed(self) -> set[str]:
@@ -65,21 +68,24 @@ class Scorer:
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, sources))
             script = "exec 2>&1\n" + suite.command.replace(REPORT_PLACEHOLDER, shlex.quote(str(report)))
             process = Process(self._sandbox.around(["/bin/sh", "-c", script], folder), project, environment)
-            output = _output_of(process, suite.timeout_seconds)
+            began = time.monotonic()
+            output, has_ended = _output_of(process, began + (suite.timeout_seconds or _FIRST_TIMEOUT_SECONDS))
             reports = sorted(project.glob(suite.reports)) if suite.reports else []
-            return SuiteRun(outcomes_in([report, *reports], folder), output)
+            return SuiteRun(outcomes_in([report, *reports], folder), output, time.monotonic() - began, not has_ended)
 
 
-def _output_of(process: Process, timeout_seconds: float) -> str:
-    tail, deadline = deque[str](maxlen=15), time.monotonic() + timeout_seconds
+def _output_of(process: Process, deadline: float) -> tuple[str, bool]:
+    """And whether it ended in time."""
+    tail = deque[str](maxlen=15)
     try:
         process.end_input()
         while not process.has_ended and (left := deadline - time.monotonic()) > 0:
             if line := process.line(min(left, 1)):
                 tail.append(line[:300])
         # A command may redirect all of its output, which ends the pipe early.
-        if not process.wait(max(deadline - time.monotonic(), 0)):
-            tail.append(f"[stopped after {timeout_seconds:g} s; --test-timeout allows more]")
+        has_ended = process.wait(max(deadline - time.monotonic(), 0))
     finally:
         process.kill()
-    return f"{''.join(tail)}{process.errors}".strip()
+    while line := process.line(0):
+        tail.append(line[:300])
+    return f"{''.join(tail)}{process.errors}".strip(), has_ended

@@ -25,7 +25,8 @@ class Suite(Struct, frozen=True, kw_only=True):
     command: str = ""
     reports: str = ""
     """A glob for the JUnit XML, where the command cannot be told where to write it."""
-    timeout_seconds: Annotated[float, Meta(gt=0)] = 900
+    timeout_seconds: Annotated[float, Meta(gt=0)] | None = None
+    """Unset, `prepare` sets it from the time that the target's tests take."""
     paths: tuple[str, ...] = ()
     """In gitignore syntax, on top of the usual ones."""
 
@@ -77,6 +78,10 @@ class Layout:
     @property
     def trials(self) -> Path:
         return self.folder / "trials"
+
+    def neighbours(self) -> list[Path]:
+        """The prepared folders beside it."""
+        return [manifest.parents[1] for manifest in self.folder.parent.glob("*/hidden/transition.json")]
 
 
 @dataclass(frozen=True)

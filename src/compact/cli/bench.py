@@ -77,7 +77,7 @@ def bench() -> None:
 @click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="A new folder.")
 @click.option("--test-command", default="", metavar="CMD", help="Runs the tests, and writes JUnit XML to {junit}.")
 @click.option("--junit", default="", metavar="GLOB", help="Where it writes that XML, if it cannot be told.")
-@click.option("--test-timeout", type=_Positive(), default=900, metavar="SECONDS", help="For one run. Default 900.")
+@click.option("--test-timeout", type=_Positive(), metavar="SECONDS", help="Default: ten times the target's time.")
 @click.option("--test-path", multiple=True, metavar="PATTERN", help="More test files, as in .gitignore; ! exempts.")
 @click.option("--changelog", default="", metavar="PATH", help="A path in the target, or a file of your own.")
 @_sandbox_options
@@ -89,7 +89,7 @@ def prepare(
     out: Path,
     test_command: str,
     junit: str,
-    test_timeout: float,
+    test_timeout: float | None,
     test_path: tuple[str, ...],
     changelog: str,
     share: tuple[Path, ...],

@@ -61,6 +61,8 @@ class Driver(ABC):
         self.totals: ClientTotals = {}
         self.compacting_seconds: float | None = None
         """On its own compactions, where it says."""
+        self.answered_at: list[float] = []
+        """When the model had finished each request."""
         self.process: Process | None = None
 
     @classmethod

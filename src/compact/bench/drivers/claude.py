@@ -1,4 +1,4 @@
-"""Claude Code with the plugin. One process holds the conversation, so background summaries outlive a request."""
+"""Claude Code with the plugin. One process holds the whole conversation, as in an interactive session."""
 
 import json
 import subprocess
@@ -82,6 +82,7 @@ class Claude(Driver):
         if self._request_id not in event.get("user_message_uuids", ()):
             return None
         self._request_id = ""
+        self.answered_at.append(time.time())
         error = event.get("result") or " ".join(map(str, event.get("errors", ()))) or str(kind[1])
         return failure(error) if event.get("is_error") else Ending("done")
 

@@ -1,6 +1,7 @@
 """Codex through the proxy. Each request is one `codex exec` that resumes the thread."""
 
 import os
+import time
 from pathlib import Path
 
 import tomlkit
@@ -38,6 +39,7 @@ class Codex(Driver):
             self._thread_id = event["thread_id"]
         elif event.get("type") == "turn.completed":
             self._ending = Ending("done")
+            self.answered_at.append(time.time())
         elif event.get("type") == "turn.failed":
             self._ending = failure(event["error"]["message"])
         if not self.process.has_ended:
