@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+PROJECT_FILE = ".compact.toml"
+
 
 def state_dir() -> Path:
     if home := os.environ.get("COMPACT_HOME"):

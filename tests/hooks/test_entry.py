@@ -66,6 +66,20 @@ def test_a_new_session_gets_the_brief_and_a_resumed_one_does_not(assistant, tmp_
     assert run("hook", assistant, "session-start", stdin=json.loads(start) | {"source": "resume"}) == ""
 
 
+def test_an_edit_to_the_settings_takes_effect_at_the_next_start(tmp_path, monkeypatch):
+    def notes():
+        return json.loads(run("hook", "claude", "notes", stdin={"cwd": str(tmp_path)}))
+
+    Wiki(wiki_folder(tmp_path)).add("Always use tabs.", "rule")
+    assert "tabs" in notes()["text"]
+    (tmp_path / ".compact.toml").write_text("[wiki]\nbrief = false")
+    assert notes() == {"text": "", "focus": None}
+    monkeypatch.setenv("COMPACT_POLICY", "Focus")
+    assert notes()["focus"]["reminder_calls"] == 15
+    configure("[policies.focus]\nreminder_calls = 7")
+    assert notes()["focus"]["reminder_calls"] == 7
+
+
 def test_a_projects_own_modules_are_not_imported(tmp_path):
     (tmp_path / "json.py").write_text("raise SystemExit(2)")
     assert run("statusline", stdin={}, cwd=tmp_path) == "epoch 1\n"

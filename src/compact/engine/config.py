@@ -12,13 +12,12 @@ from msgspec import Meta, Struct
 from compact.engine.summarisers.settings import SummariserSettings
 from compact.errors import CompactError
 from compact.history.usage import PriceOverride
-from compact.locations import config_file, project_root
+from compact.locations import PROJECT_FILE, config_file, project_root
 from compact.wiki.settings import WikiSettings
 
 if TYPE_CHECKING:
     from compact.policies.base import AnyPolicy, Settings
 
-PROJECT_FILE = ".compact.toml"
 MAX_FILE_BYTES = 2**20
 _USER_ONLY_KEYS = ("summariser", "prices", "proxy")
 _VARIABLES = {"COMPACT_POLICY": "policy", "COMPACT_THRESHOLD": "threshold_tokens"}

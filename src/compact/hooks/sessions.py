@@ -16,12 +16,12 @@ def text_field(payload: Payload, name: str) -> str:
 
 def project_brief(cwd: str) -> str:
     """What the project's wiki has to tell an agent, unless that is turned off."""
-    from compact.engine.config import load_config
+    from compact.hooks.start_settings import start_settings
     from compact.wiki.brief import brief
     from compact.wiki.places import wiki_folder
 
-    settings = load_config(cwd).wiki
-    return brief(wiki_folder(cwd, settings.dir)) if settings.brief else ""
+    settings = start_settings(cwd)
+    return brief(wiki_folder(cwd, settings["wiki_dir"])) if settings["gives_brief"] else ""
 
 
 def session_start(assistant: str, payload: Payload) -> Payload | None:

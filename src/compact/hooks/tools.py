@@ -44,7 +44,7 @@ _ALWAYS = (
 
 
 def tools_for(policy: str) -> tuple[Tool, ...]:
-    if policy != "focus":
+    if policy.strip().lower() != "focus":
         return _ALWAYS
     from compact.policies.focus_spans import COMPLETE, LESSON_FIELDS, START
 

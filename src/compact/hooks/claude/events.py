@@ -9,6 +9,7 @@ from compact.hooks import sessions
 from compact.hooks.claude import TOO_OLD
 from compact.hooks.entry import Handler, Payload
 from compact.hooks.sessions import text_field
+from compact.hooks.start_settings import start_settings
 
 _END_BYTES = 2**16
 
@@ -34,21 +35,9 @@ def _was_cut(payload: Payload) -> bool:
 
 def notes(assistant: str, payload: Payload) -> Payload:
     """What the agent is told at the start of each epoch."""
-    from compact.engine.config import load_config
-
     cwd = text_field(payload, "cwd")
-    config, brief = load_config(cwd), sessions.project_brief(cwd)
-    if config.policy != "focus":
-        return {"text": brief}
-    from compact.policies import focus_spans
-
-    focus = {
-        "start_tool": focus_spans.START,
-        "complete_tool": focus_spans.COMPLETE,
-        "reminder": focus_spans.REMINDER,
-        "reminder_calls": int(config.policies.get("focus", {}).get("reminder_calls", focus_spans.REMINDER_CALLS)),
-    }
-    return {"text": f"{focus_spans.INSTRUCTIONS}\n\n{brief}".strip(), "focus": focus}
+    focus, brief = start_settings(cwd)["focus"], sessions.project_brief(cwd)
+    return {"text": f"{focus['instructions']}\n\n{brief}".strip() if focus else brief, "focus": focus}
 
 
 def _later(module: str, function: str) -> Handler:

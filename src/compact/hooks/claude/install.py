@@ -28,7 +28,7 @@ def plugin_files() -> dict[str, str]:
     for event, name in (("SessionStart", "session-start"), ("SessionEnd", "session-end")):
         hooks["hooks"][event][0]["hooks"][0]["command"] = program.shell_command("hook", "claude", name)
     executable, *arguments = program.command("mcp")
-    server = {"command": executable, "args": arguments, "env": program.environment()}
+    server = {"command": executable, "args": arguments, "env": program.environment(), "alwaysLoad": True}
     return files | {
         "hooks/hooks.json": json.dumps(hooks, indent=2) + "\n",
         ".mcp.json": json.dumps({"mcpServers": {"compact": server}}, indent=2) + "\n",

@@ -1,0 +1,59 @@
+"""The few settings that a session's start needs. Loading the config takes longer than a hook may, so they are kept."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TypedDict
+
+from compact import __version__
+from compact.files import replace_file
+from compact.locations import PROJECT_FILE, config_file, project_root, state_dir
+
+_KEPT_ENTRIES = 50
+
+
+class StartSettings(TypedDict):
+    gives_brief: bool
+    wiki_dir: str
+    focus: dict[str, str | int] | None
+    """What the agent is told under that policy."""
+
+
+def start_settings(cwd: str) -> StartSettings:
+    files = config_file(), project_root(Path(cwd)) / PROJECT_FILE
+    basis = repr((__version__, os.environ.get("COMPACT_POLICY"), *map(_stamp, files)))
+    store = state_dir() / "start-settings-1.json"
+    kept: dict[str, StartSettings] = {}
+    with suppress(OSError, ValueError, TypeError):
+        kept = dict(json.loads(store.read_bytes()))
+    if basis not in kept:
+        kept = dict(list(kept.items())[-_KEPT_ENTRIES:]) | {basis: _loaded(cwd)}
+        with suppress(OSError):
+            replace_file(store, json.dumps(kept).encode())
+    return kept[basis]
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_ctime_ns
+    return ()
+
+
+def _loaded(cwd: str) -> StartSettings:
+    from compact.engine.config import load_config
+    from compact.policies import focus_spans
+    from compact.policies.focus import FocusSettings
+
+    config = load_config(cwd)
+    found = StartSettings(gives_brief=config.wiki.brief, wiki_dir=config.wiki.dir, focus=None)
+    if isinstance(settings := config.chosen()[1], FocusSettings):
+        found["focus"] = {
+            "instructions": focus_spans.INSTRUCTIONS,
+            "reminder": focus_spans.REMINDER,
+            "reminder_calls": settings.reminder_calls,
+            "start_tool": focus_spans.START,
+            "complete_tool": focus_spans.COMPLETE,
+        }
+    return found
