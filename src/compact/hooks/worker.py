@@ -22,7 +22,7 @@ _LIFE_SECONDS = 900
 _CLOSE_WAIT_SECONDS = 10
 _QUIET_SECONDS = 0.5
 _CHARGED_AT_THE_END = ("codex", "gemini")
-"""No hook of theirs opens the ledger while the session runs."""
+"""No hook of theirs opens the ledger while the session runs. Nor does one of a Claude Code that is too old."""
 _SINCE_THE_START = 1
 
 
@@ -60,7 +60,7 @@ def _work(job: str, assistant: str, session_id: str, path: str) -> None:
         if not (row := engine.ledger.sessions.row(Session(assistant, session_id, path))):
             return
         notices = []
-        if assistant in _CHARGED_AT_THE_END:
+        if assistant in _CHARGED_AT_THE_END or (assistant == "claude" and not row.overhead_tokens):
             _charge_overhead(engine, row.session)
         if is_closed:
             abandon_started(engine, row.session, "the session ended before its summary came back")

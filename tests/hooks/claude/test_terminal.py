@@ -1,6 +1,7 @@
 from tests.hooks.sessions import cut_id_in, cut_positions, cuts_of, ours, work
-from tests.rigs.anthropic import text
+from tests.rigs.anthropic import bash, text
 from tests.rigs.claude_terminal import Terminal
+from tests.rigs.program import wait_until
 
 
 def test_the_interactive_client_is_cut_at_the_end_of_a_turn_and_again_after_clear(bare_claude, provider):
@@ -30,3 +31,21 @@ def test_the_interactive_client_is_cut_at_the_end_of_a_turn_and_again_after_clea
     assert "output 10 line 5" in provider.main[-1].results[-1]
     assert "output 0 line 5" not in provider.main[-1].results[-1]
     assert not provider.rejected
+
+
+def test_words_typed_during_the_step_that_is_cut_at_are_sent_once_ever_after(claude, provider):
+    steps, go_on = work(claude, range(12)), claude.project / "go-on"
+    held = [bash("until [ -e go-on ]; do sleep 0.1; done; cat out5.txt")]
+    provider.play(*steps[:4], held, *steps[5:], [text("THE-ANSWER")])
+    with Terminal(claude, COMPACT_POLICY="cliff", COMPACT_THRESHOLD="24000") as terminal:
+        terminal.say("Check the parts.")
+        wait_until(lambda: len(provider.main) == 5)
+        terminal.say("Leave the tests alone.")
+        wait_until(
+            lambda: any("Leave the tests" in path.read_text() for path in claude.config.glob("projects/*/*.jsonl"))
+        )
+        go_on.touch()
+        terminal.wait_for("THE-ANSWER")
+    first, *later = cut_positions(provider.main)
+    assert (first, bool(later), provider.rejected) == (5, True, [])
+    assert {request.text.count("Leave the tests alone.") for request in provider.main[5:]} == {1}
