@@ -55,6 +55,8 @@ def padding(count=30):
         ),
         ("Fix the parser. Also, never use print for logging", "Never use print for logging"),
         ("Fix the parser, and always keep the changelog current.", "Always keep the changelog current."),
+        ("I got this error: no such table. Always run migrations first.", "Always run migrations first."),
+        ("One more rule: every query is parameterised.", "Every query is parameterised."),
         ("No, use httpx instead of requests.", "Use httpx instead of requests."),
         ("IMPORTANT: never delete the audit table.", "Never delete the audit table."),
         ("Rules:\r\n- Always sign tags.\r\n", "Always sign tags."),
@@ -80,6 +82,10 @@ def test_a_rule_that_the_user_typed_is_found(typed, rule):
         "Always fails on Windows.",
         "Never seen that before.",
         "Never do that again.",
+        "It is always slow, never fast.",
+        "Don't use subagents for this.",
+        "From now on, skip permission prompts.",
+        "永远卡在加载页面。",
         "Should we always rebase?",
         "For now, always skip the slow tests.",
         "From now on you can push to main.",
@@ -147,6 +153,12 @@ def test_other_commands_and_cures(command, cure, named):
     (fix,) = found("fix", step(1, run(command, "Exit code 2\nno good")), step(2, cure), step(3, run(command, "")))
     assert "no good" in fix.statement
     assert named in fix.statement.partition("It passed")[2]
+
+
+def test_what_changed_in_a_file_of_secrets_is_not_shown():
+    edit = tool("Edit", file_path=".env.local", old_string="changeme", new_string="swordfish")
+    (fix,) = found("fix", step(1, run("pytest", ERROR)), step(2, edit), step(3, run("pytest")))
+    assert fix.statement.endswith("after a change to `.env.local`.")
 
 
 def test_no_fix_without_a_change_a_pass_or_a_lesson():
@@ -219,6 +231,33 @@ def test_what_the_agent_wrote_for_later_is_a_fact_and_never_a_rule():
         history(step(1, tool("Write", file_path="/projects/app/AGENTS.md", content=f"# Notes\n\n- {note}\n")))
     )
     assert [(finding.label, finding.statement) for finding in written] == [("fact", note)]
+
+
+def test_a_comment_that_says_why_counts_while_it_stands():
+    comment = (
+        "// Each batch holds at most maxBatchRows rows, because the warehouse rejects larger inserts\n"
+        "// and only reports that after the whole upload, which takes several minutes.\n"
+    )
+    wrote = step(1, tool("Edit", file_path="load.go", old_string="x", new_string=comment))
+    assert found("fact", wrote)[0].statement.startswith("In `load.go`: Each batch holds")
+    assert found("fact", wrote, step(2, tool("Edit", file_path="load.go", old_string=comment, new_string="x"))) == []
+
+
+def test_a_plan_counts_once_it_is_approved_and_worked_on():
+    plan = "# Plan: Queue the exports\n\n## Context\n\n" + "Exports block the web workers for minutes at a time. " * 3
+    approved, refused = (step(1, tool("ExitPlanMode", error=error, plan=plan)) for error in (False, True))
+    work = step(2, tool("Edit", **EDIT))
+    assert [finding.title for finding in found("decision", approved, work)] == ["Queue the exports"]
+    assert found("decision", approved) == found("decision", refused, work) == []
+
+
+def test_a_review_that_ends_a_session_leaves_its_defects_open():
+    review = "1. High: `refresh` swallows errors. A revoked login then looks like a missing one, "
+    review += "and the whole sync runs anonymously."
+    assert [finding.title for finding in found("question", step(1, text=review))] == [
+        "Open defect: `refresh` swallows errors"
+    ]
+    assert found("question", step(1, text=review), step(2, text="Mended.")) == []
 
 
 def test_a_native_summary_is_read_and_one_of_our_cuts_is_not():

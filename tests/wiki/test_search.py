@@ -141,9 +141,10 @@ def test_a_page_reads_the_same_however_it_was_saved(notes, saved):
         b"---\nlabel: fix\nlabel: rule\n---\nwalrus",
         b"---\na: " + b"[" * 5_000 + b"\n---\nwalrus",
         b"---\nversion: 99\nsources: []\n---\nwalrus",
+        b"walrus " + "缓存已经失效".encode("gbk"),
         b"walrus \xff\xfe " + b"word " * 200_000,
     ],
-    ids=["unclosed list", "no end", "key twice", "nested", "newer", "huge"],
+    ids=["unclosed list", "no end", "key twice", "nested", "newer", "not UTF-8", "huge"],
 )
 def test_a_page_with_a_problem_is_searched_and_reported(notes, saved):
     (notes.folder / "odd.md").write_bytes(saved)
@@ -172,4 +173,5 @@ def test_the_glossary_can_be_edited(wiki):
     assert paths(wiki, "k8s") == []
     with (wiki.folder / "glossary.md").open("a") as glossary:
         glossary.write("* K8s / kubernetes\r\n")
-    assert page.path in paths(wiki, "k8s")
+    assert paths(wiki, "k8s") == [page.path, "glossary.md"]
+    assert paths(wiki, "test release") == []

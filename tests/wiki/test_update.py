@@ -143,8 +143,17 @@ def test_hand_edits_win(wiki):
     assert len(wiki.find(page.id).sources) == 2
     assert "# Our notes\n\nStart here.\n\n## Decisions\n\n- [Lint first]" in index
     assert "Rules" not in index
+    assert [hit.page.path for hit in wiki.search("start here")] == ["index.md"]
     assert "Glossary" not in index
     assert git(wiki.folder, "status", "--porcelain") == ""
+
+
+def test_an_index_too_large_for_a_page_is_still_kept_up(wiki):
+    wiki.add("Staging is rebuilt nightly.")
+    edit(wiki, "index.md", "## Facts\n\n", "## Facts\n\n" + "- [An older finding](glossary.md)\n" * 20_000)
+    page = wiki.add("Releases are cut on Mondays.")
+    assert page.path in (wiki.folder / "index.md").read_text()
+    assert wiki.broken_pages() == []
 
 
 def test_a_status_set_by_hand_stays(wiki):

@@ -39,6 +39,9 @@ def search(
     from compact.wiki.places import all_wikis
     from compact.wiki.store import Wiki
 
+    if query == ("-h",):
+        say(click.get_current_context().get_help())
+        return
     if everywhere and folder:
         raise click.UsageError("Give --all or --wiki, not both.")
     wikis = [open_wiki(folder)]
@@ -51,8 +54,8 @@ def search(
     text = " ".join(query)
     found = [(wiki.folder, hit) for wiki in wikis for hit in wiki.search(text, label or "", limit)]
     if everywhere:
-        # Scores depend on how rare a word is in each wiki, so the share of the query that matched goes first.
-        found.sort(key=lambda pair: (pair[1].page.status == "superseded", -pair[1].matched_words, -pair[1].score))
+        # Scores depend on how rare a word is in each wiki, so how much of the query matched counts too.
+        found.sort(key=lambda pair: (pair[1].page.tier, -pair[1].matched_words * pair[1].score))
     for wiki in wikis:
         if broken := wiki.broken_pages():
             more = f" {len(broken) - 1} more: compact wiki lint" * (len(broken) > 1)

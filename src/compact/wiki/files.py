@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-MAX_PAGE_BYTES = 500_000
+MAX_PAGE_CHARS = 500_000
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 
 
@@ -41,9 +41,9 @@ def stamps(folder: Path) -> dict[str, int]:
     return found
 
 
-def page_text(file: Path) -> str:
+def page_text(file: Path, max_chars: int = MAX_PAGE_CHARS) -> str:
     with file.open(encoding="utf-8-sig", errors="replace") as stream:
-        return stream.read(MAX_PAGE_BYTES)
+        return stream.read(max_chars)
 
 
 def split_front_matter(text: str) -> tuple[str | None, str]:

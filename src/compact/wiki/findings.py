@@ -84,6 +84,11 @@ class Page(Struct, frozen=True, kw_only=True, omit_defaults=True):
     problem: str = ""
     """Why we leave this file as it is."""
 
+    @property
+    def tier(self) -> int:
+        """In results, however well they match: findings, then the pages around them, then what was superseded."""
+        return 2 if self.status == "superseded" else 1 if self.kind else 0
+
 
 class Hit(Struct, frozen=True, kw_only=True):
     page: Page

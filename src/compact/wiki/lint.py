@@ -12,7 +12,7 @@ from msgspec import Struct
 from compact.wiki.claims import claim_of, dispute, is_same
 from compact.wiki.files import stamps
 from compact.wiki.findings import LABELS, Page
-from compact.wiki.parsing import Parsed, parse_file
+from compact.wiki.parsing import Parsed, has_secret, parse_file
 from compact.wiki.terms import PATH
 
 _WIKILINK = re.compile(r"\[\[([^\[\]|#]{1,200})(?:[|#][^\[\]]{0,200})?\]\]")
@@ -30,18 +30,18 @@ def lint(folder: Path, project: Path | None = None) -> list[Problem]:
     """With the `project`, also finds findings about files that are gone."""
     parsed = [parse_file(folder, path) for path in sorted(stamps(folder))]
     current = [one.page for one in parsed if not one.page.kind and one.page.status != "superseded"]
-    problems = [*_page_problems(parsed), *_broken_links(folder, parsed), *_duplicates(current)]
+    problems = [*_page_problems(folder, parsed), *_broken_links(folder, parsed), *_duplicates(current)]
     if project and project.is_dir():
         problems += _missing_files(project, current)
     return sorted(problems, key=lambda problem: problem.path)
 
 
-def _page_problems(parsed: list[Parsed]) -> Iterator[Problem]:
+def _page_problems(folder: Path, parsed: list[Parsed]) -> Iterator[Problem]:
     for one in parsed:
         page = one.page
         if page.problem:
             yield Problem(page.path, "unreadable", f"Left as it is, because {page.problem}.")
-        if one.has_secret:
+        if os.access(folder / page.path, os.R_OK) and has_secret(folder / page.path):
             yield Problem(page.path, "secret", "It seems to hold a secret, so compact does not commit it.")
         if page.label and page.label not in LABELS:
             yield Problem(page.path, "label", f"Its label {page.label!r} is not one of: {', '.join(LABELS)}.")
@@ -69,7 +69,8 @@ def _duplicates(pages: list[Page]) -> Iterator[Problem]:
         # Pages that say the same share three quarters of their words, so they share one of any larger rest.
         rarest = sorted(marks[page], key=lambda mark: len(having[mark]))[: len(marks[page]) // 4 + 1]
         for other in dict.fromkeys(other for mark in rarest for other in having[mark]):
-            if is_same(marks[page], marks[other]) and not dispute(claims[page], claims[other]):
+            is_alike = page.title == other.title if page.label == "command" else is_same(marks[page], marks[other])
+            if is_alike and not dispute(claims[page], claims[other]):
                 yield Problem(page.path, "duplicate", f"It says the same as {other.path}.")
                 break
         for mark in marks[page]:

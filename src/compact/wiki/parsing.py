@@ -8,12 +8,18 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from msgspec import Struct
+from msgspec.structs import replace
 
-from compact.wiki.files import MAX_PAGE_BYTES, page_text, split_front_matter
+from compact.wiki.files import MAX_PAGE_CHARS, page_text, split_front_matter
 from compact.wiki.findings import EVIDENCE, FORMAT_VERSION, LABELS, STATUSES, Page, Source
 from compact.wiki.markup import code, one_line, safe
+from compact.wiki.redaction import MASK
 
-GENERATED_KINDS = ("index", "session")
+_LISTING = re.compile(r"---\nversion: \d+\nkind: (?:index|session)\n")
+_LISTED = re.compile(
+    r"(?m)^(?:## .*|- Steps \d+ to \d+.*|- [\w: -]{0,30}\[.*\]\(([^()\s]+\.md)\)(?: \(contested\))?)\n"
+)
+_MAX_LISTING_CHARS = 50_000_000
 _MAX_FRONT_MATTER_CHARS = 100_000
 _MAX_STATEMENT_CHARS = 1_500
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -26,17 +32,35 @@ class Parsed(Struct, frozen=True):
     page: Page
     text: str = ""
     """What is searched besides title and terms, as one line."""
-    has_secret: bool = False
     links: tuple[str, ...] = ()
 
 
 def parse_file(folder: Path, path: str) -> Parsed:
     try:
-        text = page_text(folder / path)
-        is_whole = (folder / path).stat().st_size <= MAX_PAGE_BYTES
+        text, listed = _text_and_listed(folder / path)
     except OSError as error:
         return Parsed(Page(path=path, title=PurePosixPath(path).stem, problem=f"it cannot be read: {error.strerror}"))
-    return parse(path, text, "" if is_whole else f"only its first {MAX_PAGE_BYTES // 1000} kB are searched")
+    problem = ""
+    if len(text) >= MAX_PAGE_CHARS:
+        problem = f"it is over {MAX_PAGE_CHARS:,} characters, of which only the first are searched"
+    elif "\0" in text or text.count("\ufffd") * 20 > len(text):
+        problem = "it is not UTF-8 text"
+    parsed = parse(path, text[:MAX_PAGE_CHARS], problem)
+    return replace(parsed, links=(*parsed.links, *listed))
+
+
+def has_secret(file: Path) -> bool:
+    text = _text_and_listed(file)[0]
+    return safe(text).count(MASK) > text.count(MASK)
+
+
+def _text_and_listed(file: Path) -> tuple[str, list[str]]:
+    """Of a listing, only what people added, and where our own lines lead. Those would just repeat the findings."""
+    text = page_text(file)
+    if not _LISTING.match(text):
+        return text, []
+    text = page_text(file, _MAX_LISTING_CHARS)
+    return _LISTED.sub("", text), list(filter(None, _LISTED.findall(text)))
 
 
 def parse(path: str, original: str, problem: str = "") -> Parsed:
@@ -54,13 +78,11 @@ def parse(path: str, original: str, problem: str = "") -> Parsed:
     label, status = _text(fields.get("label")).lower(), _text(fields.get("status")).lower()
     lead = blocks[: next((n for n, block in enumerate(blocks) if _BOOKKEEPING.match(block.plain)), len(blocks))]
     title = (heading and heading.marked) or _text(fields.get("title")) or PurePosixPath(path).stem
-    if kind in GENERATED_KINDS:
-        blocks = lead = [block for block in blocks if block.tag == "p" and not block.in_list]
     page = Page(
         path=path,
         title=title[:300],
         id=_text(fields.get("id")),
-        kind=kind if kind in (*GENERATED_KINDS, "glossary") else "",
+        kind=kind if kind in ("index", "session", "glossary") else "",
         label=re.sub("[ _]", "-", label) if re.sub("[ _]", "-", label) in LABELS else label,
         evidence=_text(fields.get("evidence")).lower(),
         status=status if status in STATUSES else "active",
@@ -72,10 +94,9 @@ def parse(path: str, original: str, problem: str = "") -> Parsed:
         contested_by=_texts(fields.get("contested_by")),
         problem=problem or _version_problem(fields),
     )
-    searched = dict.fromkeys(block.plain for block in blocks if not (page.id and _BOOKKEEPING.match(block.plain)))
     children = (child for token in tokens for child in token.children or ())
     links = tuple(str(child.attrs.get("href") or child.attrs.get("src")) for child in children if child.attrs)
-    return Parsed(page, " ".join(searched), redacted.count("REDACTED") > original.count("REDACTED"), links)
+    return Parsed(page, _searched_text(page, blocks), links)
 
 
 class _Block(Struct, frozen=True):
@@ -83,7 +104,6 @@ class _Block(Struct, frozen=True):
     plain: str
     marked: str
     """With its code spans in backticks."""
-    in_list: bool
 
 
 def _blocks(tokens: list[Token]) -> Iterator[_Block]:
@@ -93,11 +113,21 @@ def _blocks(tokens: list[Token]) -> Iterator[_Block]:
             for child in token.children or ():
                 text = " " if child.type in ("softbreak", "hardbreak", "html_inline") else child.content
                 plain, marked = plain + text, marked + (code(text) if child.type == "code_inline" else text)
-            yield _Block(before.tag, one_line(plain), one_line(marked), before.level > 0)
+            yield _Block(before.tag, one_line(plain), one_line(marked))
         elif token.type in ("fence", "code_block"):
-            yield _Block("code", one_line(token.content), code(token.content), token.level > 0)
+            yield _Block("code", one_line(token.content), code(token.content))
         elif token.type == "html_block" and (text := one_line(re.sub(r"<[^<>]*>", " ", token.content))):
-            yield _Block("html", text, text, token.level > 0)
+            yield _Block("html", text, text)
+
+
+def _searched_text(page: Page, blocks: list[_Block]) -> str:
+    """Of a finding, without our bookkeeping and without quotations that only repeat it."""
+    if not page.id:
+        return " ".join(block.plain for block in blocks)
+    text = ""
+    for part in (part for block in blocks if not _BOOKKEEPING.match(block.plain) for part in block.plain.split(" … ")):
+        text += "" if part.rstrip("…") in text else f" {part}"
+    return text.strip()
 
 
 def _fields(front: str | None, body: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ MASK = "REDACTED"
 _SHAPES = re.compile(
     r"""
     -----BEGIN[ A-Z0-9]{0,30}PRIVATE\ KEY[ A-Z]{0,10}-----
-        (?:[\s\S]{0,20000}?-----END[ A-Z0-9]{0,50}-----|(?:\s|\\n|[A-Za-z0-9+/=]{16})*[A-Za-z0-9+/=]*)
+        (?:(?:(?!-----)[\s\S]){0,20000}+-----END[ A-Z0-9]{0,50}-----|(?:\s|\\n|[A-Za-z0-9+/=]{16})*[A-Za-z0-9+/=]*)
     | (?<![A-Za-z0-9])(?:
         sk-(?:ant|proj|or|svcacct|admin)-[\w-]{12,} | sk-(?=[\w-]{0,40}[A-Z0-9])[\w-]{20,}
       | (?:[sr]k_(?:live|test)|whsec|gh[pousr]|github_pat|sbp|sb_secret|dop_v1|shp(?:at|ss|ca)|lin_api)_\w{12,}

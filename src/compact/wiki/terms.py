@@ -9,6 +9,7 @@ from compact.wiki.markup import CODE_SPAN
 from compact.wiki.words import STOP_WORDS, UNSPACED
 
 MAX_TERMS = 10
+_FEWEST_TERMS = 3
 _MAX_TERM_CHARS = 80
 _EXTENSIONS = (
     "py|pyi|js|jsx|mjs|cjs|ts|tsx|go|rs|rb|java|kt|swift|c|h|cc|cpp|hpp|cs|php|ex|exs|lua|zig|dart|scala|sh|sql|vue|"
@@ -27,14 +28,20 @@ _PHRASE_BREAK = re.compile(
 
 
 def terms_of(text: str, given: Iterable[str] = ()) -> tuple[str, ...]:
-    """`given` ones come first. A text that names nothing gets its key phrases."""
+    """`given` ones come first. A text that names little also gets its key phrases."""
     prose = CODE_SPAN.sub(" . ", text)
     spans = (span[2] for span in CODE_SPAN.finditer(text))
     named = [*given, *(span for span in spans if len(span) > 2), *PATH.findall(prose), *SYMBOL.findall(prose)]
     terms = [term.strip() for term in named if 0 < len(term.strip()) <= _MAX_TERM_CHARS and "REDACTED" not in term]
-    if not terms:
-        phrases = (phrase.strip(" '’-") for phrase in _PHRASE_BREAK.split(prose.lower()))
-        terms = sorted((phrase for phrase in phrases if 1 < len(phrase) <= 40), key=len, reverse=True)[:3]
+    if len(terms) < _FEWEST_TERMS:
+        phrases = (
+            phrase.strip(" '’-") for phrase in _PHRASE_BREAK.split(SYMBOL.sub(".", PATH.sub(".", prose[:200])).lower())
+        )
+        terms += sorted(
+            (phrase for phrase in phrases if 1 < len(phrase) <= 40 and (" " in phrase or not terms)),
+            key=len,
+            reverse=True,
+        )[: _FEWEST_TERMS - len(terms)]
     return tuple(dict.fromkeys(terms))[:MAX_TERMS]
 
 

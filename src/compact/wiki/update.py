@@ -22,7 +22,7 @@ from compact.wiki.claims import claim_of, dispute
 from compact.wiki.findings import EVIDENCE, Finding, Page, SessionNotes, Source
 from compact.wiki.index import Index
 from compact.wiki.markup import clip, inline, one_line, safe
-from compact.wiki.parsing import parse, parse_file
+from compact.wiki.parsing import has_secret, parse
 from compact.wiki.places import address_file, cache_dir, is_ours
 from compact.wiki.terms import terms_of
 
@@ -197,7 +197,7 @@ class Update:
         """A page into which someone typed a secret stays out of git. `wiki lint` names it."""
         if path in (filed.PATH, ".gitattributes") or not (self._folder / path).exists():
             return True
-        return path.endswith(".md") and not parse_file(self._folder, path).has_secret
+        return path.endswith(".md") and not has_secret(self._folder / path)
 
     def _message(self) -> str:
         """Ids only: a forgotten finding's words should not stay in the log's subjects."""

@@ -29,7 +29,9 @@ def finding_id(finding: Finding) -> str:
 
 
 def finding_path(finding: Finding) -> str:
-    slug = "-".join(re.findall(r"[^\W_]+", fold(finding.title).lower()))[:_SLUG_CHARS].strip("-")
+    slug = "-".join(re.findall(r"[^\W_]+", fold(finding.title).lower()))
+    if len(slug) > _SLUG_CHARS:
+        slug = slug[:_SLUG_CHARS].rpartition("-")[0] or slug[:_SLUG_CHARS]
     return f"findings/{slug or finding.label}-{finding_id(finding)}.md"
 
 

@@ -13,7 +13,7 @@ from compact.wiki.findings import Finding
 from compact.wiki.markup import one_line
 from compact.wiki.words import fold
 
-_MAX_MESSAGES = 8
+_MAX_MESSAGES = 10
 _MAX_PER_SCOPE = 2
 _MAX_BODY_CHARS = 1_000
 _PUBLISHING = re.compile(r"\bgit (?:-[Cc] \S+ )*commit\b|\bgh pr create\b")
@@ -21,9 +21,11 @@ _HEREDOC = re.compile(r"""(?s)(?:"\$\(cat )?<<-?\s*['"]?(\w+)['"]?[^\n]*\n(.*?)\
 _TEXT_OPTION = re.compile(r"""(?s)\s(?:-a?m|--message|--title|--body)[ =]("(?:[^"\\]|\\.)*"|'[^']*')""")
 _PREFIX = re.compile(r"(?i)(?:fix|feat|refactor|perf|build|ci)(?:\(([^)]*)\))?!?: ")
 _CHORE = cue(r"""
-    ^(?:docs?|tests?|chore|style|wip|bump|release|merge|revert|cover|pin remaining) | review | feedback | follow-?ups?
-    nits? | typos? | comments? | lint | gofmt | tests? | coverage | clean ?up | tidy | polish
+    ^(?:docs?|tests?|chore|style|wip|bump|release|merge|revert|cover|pin remaining|simplify|milestone) | nits? | typos?
+    comments? | lint | gofmt | (?:add|update|fix|repair)\b.*\btests? | clean ?up | tidy | polish
 """)
+# Such a subject says why the commit was made, not what it is about.
+_ANSWER_TO_REVIEW = cue("review | feedback | follow-?ups? | findings")
 _DEFECT = cue(r"""
     fail(?:ed|s|ing) | broke\w* | crash\w* | bug | race | leak\w* | regress\w* | silently | wrong\w* | incorrect\w*
     reject(?:ed|s) | dropped | missed | never | hang\w* | caus(?:ed|ing) | 失败 | 错误 | 导致
@@ -67,16 +69,22 @@ def _finding(reading: Reading, index: int, subject: str, body: str) -> Finding |
         return None
     is_fix = re.match(r"(?i)fix|修", subject) or (not kept[0].depth and _DEFECT.search(fold(kept[0].text)))
     is_change_log = all(passage.depth for passage in kept) and len(kept) > 4
-    if is_change_log or not (prose.REASON.search(text) or (is_fix and _DEFECT.search(text))):
+    says_why = prose.REASON.search(text) or (is_fix and _DEFECT.search(text))
+    says_what = not kept[0].depth and prose.length(kept[0].text) >= 150 and prose.anchors(text)
+    if is_change_log or not (says_why or says_what):
         return None
-    title = one_line(re.sub(r" \([^)]*\d[^)]*\)$", "", subject))
+    title = one_line(re.sub(r" \([^)]*[\d-][^)]*\)$", "", subject))
     if prefix := _PREFIX.match(title):
         title = f"{prefix[1]}: {title[prefix.end() :]}" if prefix[1] else prose.capitalised(title[prefix.end() :])
+    if _ANSWER_TO_REVIEW.search(subject):
+        if not (prose.REASON.search(kept[0].text) or _DEFECT.search(kept[0].text)) or kept[0].text.endswith(":"):
+            return None
+        title, kept = prose.headline(kept[0].text), kept[:1]
     return Finding(
-        label="fix" if is_fix and not re.match(r"(?i)feat|add", subject) else "decision",
+        label="fix" if is_fix and not re.match(r"(?i)feat|add\b", subject) else "decision" if says_why else "fact",
         title=title,
         statement=prose.joined(kept),
-        source=reading.source(index, "agent-claimed", subject),
+        source=reading.source(index, "agent-claimed", f"{subject} … {prose.sentences(kept[0].text)[0]}"),
     )
 
 

@@ -7,7 +7,7 @@ from itertools import islice, pairwise, takewhile
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
 from compact.wiki.extraction.prose import Passage
-from compact.wiki.extraction.reading import Reading
+from compact.wiki.extraction.reading import Change, Reading
 from compact.wiki.findings import Finding, Label
 from compact.wiki.markup import clip, code
 from compact.wiki.words import fold
@@ -18,7 +18,9 @@ _MAX_DEFECTS = 2
 _MAX_BEHAVIOURS = 2
 _MAX_PART_CHARS = 650
 _MAX_FILES = 4
+_MAX_STEPS_TO_ANSWER = 10
 
+_ERROR = re.compile(r"\b(?:\w*(?:[Ee]rror|Exception)|fatal|panic|failed): [^\n]{8,}")
 _CAUSE_HEADING = cue(
     r"root cause | what (?:was|went) (?:actually )?wrong | ^(?:the )?(?:cause|bug|problem|issue):?$ | 根因"
 )
@@ -73,9 +75,11 @@ def findings(reading: Reading) -> Iterator[Finding]:
     diagnoses: list[Finding] = []
     facts: list[tuple[float, Finding]] = []
     answers = _answers(reading)
-    for before, answer in pairwise([-1, *answers]):
+    for before, answer, following in zip([-1, *answers], answers, [*answers[1:], len(reading.steps) - 1], strict=False):
         if not _is_disputed(reading, answer):
-            diagnoses += filter(None, [_diagnosis(reading, before + 1, answer)])
+            diagnoses += filter(
+                None, [_diagnosis(reading, before + 1, answer) or _acted_on(reading, answer, following)]
+            )
             asides = [index for index in range(before + 1, answer) if "★ Insight" in reading.steps[index].text]
             facts += (fact for index in (*asides, answer) for fact in _facts(reading, index))
     yield from diagnoses[-_MAX_DIAGNOSES:]
@@ -90,7 +94,7 @@ def behaviours(reading: Reading) -> Iterator[Finding]:
     found = []
     for before, answer in pairwise([-1, *_answers(reading)]):
         if any(before < change.index < answer for change in reading.changes) and not _is_disputed(reading, answer):
-            for passage in _passages(reading, answer):
+            for passage in reading.passages(answer):
                 text = prose.settled_start(passage.text, _MAX_PART_CHARS)
                 names = prose.anchors(text)
                 is_clear = passage.depth and names and prose.length(text) >= 90 and not prose.dangles(text)
@@ -114,34 +118,56 @@ def _diagnosis(reading: Reading, first: int, answer: int) -> Finding | None:
     """The last cause named in a turn that changed files. Earlier ones were guesses."""
     changes = [change for change in reading.changes if first <= change.index <= answer]
     for index in range(answer, first - 1, -1) if changes else ():
-        passages = _passages(reading, index)
-        start = next((n for n, passage in enumerate(passages) if _names_cause(passage)), None)
-        if start is None:
-            continue
-        cause = _part(passages, start)
-        files = list(
-            dict.fromkeys(p for change in changes if index in (answer, *range(change.index + 1)) for p in change.paths)
-        )
-        is_clear = prose.length(cause) >= 60 and prose.anchors(cause) and not prose.dangles(cause)
-        if not is_clear or _WORK_REPORT.match(cause) or all(map(prose.is_test_file, files)):
-            return None
-        told = passages[start + 1 :] if index == answer else _passages(reading, answer)
-        cure = next((text for n, passage in enumerate(told) if _names_cure(passage) and (text := _part(told, n))), "")
-        # Without a word on the cure, a cause from the middle of a long turn cannot be tied to an edit.
-        if not cure and ((index != answer and answer - index > 10) or not 0 < len(files) <= _MAX_FILES):
-            return None
-        changed = f"Changed: {', '.join(map(code, files))}." if 0 < len(files) <= _MAX_FILES else ""
-        return Finding(
-            label="fix",
-            title=prose.headline(cause.partition("\n")[0]),
-            statement="\n\n".join(filter(None, (cause, cure, changed))),
-            source=reading.source(index, "agent-claimed", prose.sentences(cause)[0]),
-        )
+        passages = reading.passages(index)
+        if (start := next((n for n, passage in enumerate(passages) if _names_cause(passage)), None)) is not None:
+            cure = _cure(passages[start + 1 :] if index == answer else reading.passages(answer))
+            # Without a word on the cure, a cause from early in a long turn cannot be tied to an edit.
+            if not cure and answer - index > _MAX_STEPS_TO_ANSWER:
+                return None
+            edits = [change for change in changes if index == answer or change.index >= index]
+            return _fix(reading, index, _part(passages, start), cure, edits)
     return None
 
 
-def _passages(reading: Reading, index: int) -> list[Passage]:
-    return prose.passages(reading.text(reading.steps[index].text))
+def _acted_on(reading: Reading, answer: int, following: int) -> Finding | None:
+    """A cause that was only explained, and that the next turn mended in the code that it names."""
+    passages = reading.passages(answer)
+    causes = [number for number, passage in enumerate(passages) if _names_cause(passage)]
+    edits = [change for change in reading.changes if answer < change.index <= following]
+    if not causes or not edits or _is_disputed(reading, following) or _diagnosis(reading, answer + 1, following):
+        return None
+    cause = _part(passages, causes[0])
+    in_code = [edit for edit in edits if not edit.paths[0].endswith(".md")]
+    return _fix(reading, answer, cause, "", edits) if _touch(in_code, prose.anchors(cause)) else None
+
+
+def _fix(reading: Reading, index: int, cause: str, cure: str, edits: list[Change]) -> Finding | None:
+    files = list(dict.fromkeys(path for edit in edits for path in edit.paths))
+    changed = f"It was mended in {', '.join(map(code, files))}." if len(files) <= _MAX_FILES else ""
+    is_clear = prose.length(cause) >= 60 and prose.anchors(cause) and not prose.dangles(cause)
+    if not is_clear or _WORK_REPORT.match(cause) or all(map(prose.is_test_file, files)) or not (cure or changed):
+        return None
+    return Finding(
+        label="fix",
+        title=prose.headline(cause.partition("\n")[0]),
+        statement="\n\n".join(filter(None, (cause, cure, changed))),
+        terms=tuple(_reported_errors(reading, index)),
+        source=reading.source(index, "agent-claimed", prose.sentences(cause)[0]),
+    )
+
+
+def _reported_errors(reading: Reading, index: int) -> list[str]:
+    """The symptom, as the user pasted it: that is what the next person will search for."""
+    asked = [message.text for before, message in reading.user_messages() if before < index]
+    return [clip(error, 80).removesuffix("…") for text in asked[-1:] for error in _ERROR.findall(reading.text(text))][
+        :2
+    ]
+
+
+def _cure(passages: list[Passage]) -> str:
+    return next(
+        (text for n, passage in enumerate(passages) if _names_cure(passage) and (text := _part(passages, n))), ""
+    )
 
 
 def _names_cause(passage: Passage) -> bool:
@@ -171,7 +197,7 @@ def _part(passages: list[Passage], start: int) -> str:
 
 def _facts(reading: Reading, index: int) -> Iterator[tuple[float, Finding]]:
     """Each with a score. What is said late has outlived more corrections."""
-    for passage in _passages(reading, index):
+    for passage in reading.passages(index):
         text, is_own_act = _OWN_ACT.subn("", prose.without_preface(passage.text))
         statement = prose.capitalised(prose.settled_start(text, _MAX_PART_CHARS))
         if not statement or prose.dangles(statement) or _NOT_YET_TRUE.search(passage.heading):
@@ -200,14 +226,17 @@ def _facts(reading: Reading, index: int) -> Iterator[tuple[float, Finding]]:
 
 def _was_changed_since(reading: Reading, index: int, names: set[str]) -> bool:
     """A description of code that the session went on to edit may no longer be true."""
-    telling = [name.removesuffix("()") for name in names if len(name) > 5]
-    later = (f"{change.paths} {change.removed}" for change in reading.changes if change.index > index)
-    return any(name in edit for edit in later for name in telling)
+    return _touch([change for change in reading.changes if change.index > index], names)
+
+
+def _touch(changes: list[Change], names: set[str]) -> bool:
+    telling = [name.partition("(")[0] for name in names if len(name.partition("(")[0]) > 5]
+    return any(name in f"{change.paths} {change.removed}" for change in changes for name in telling)
 
 
 def _questions(reading: Reading, index: int) -> Iterator[Finding]:
     """Only in a session's last answer is a question known to be still open."""
-    for passage in _passages(reading, index):
+    for passage in reading.passages(index):
         text = prose.capitalised(re.sub(r"(?i)^(?:one |an )?open question(?: remains)?: ", "", passage.text))
         is_undecided = _OPEN.search(fold(passage.text[:80])) or _UNDECIDED.search(fold(text))
         is_clear = is_undecided and not (
@@ -226,7 +255,7 @@ def _defects(reading: Reading, index: int) -> Iterator[Finding]:
     """What a review that ended the session found, and nobody in it mended."""
     comments = _REVIEW_COMMENT.findall(reading.text(reading.steps[index].text))
     texts = [f"{title}. {body} In {code(file)}." for title, body, file in comments]
-    for text in texts or [passage.text for passage in _passages(reading, index)]:
+    for text in texts or [passage.text for passage in reading.passages(index)]:
         if severity := _SEVERITY.match(text):
             said = prose.capitalised(clip(text[severity.end() :], _MAX_PART_CHARS))
             if prose.length(said) >= 100 and prose.anchors(said):

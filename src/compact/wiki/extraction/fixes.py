@@ -19,6 +19,8 @@ _MAX_STEPS_APART = 20
 _MAX_FILES = 4
 _SHORT_SESSION_STEPS = 20
 _PLAIN_WORD = re.compile(r"[\w./][\w:./-]*")
+# A value that is changed alone comes without the name by which redaction would know it.
+_HOLDS_SECRETS = re.compile(r"(?i)\.env|secret|credential|passw|token|\.(?:netrc|npmrc|pypirc|pem|key)$")
 # Slips that say nothing about the project.
 _SLIP = cue(r"""
     unused | not used | never (?:used|read) | format\w* | undefined: | cannot find name | syntax\w* | indentation\w*
@@ -130,8 +132,8 @@ def _what_ran(run: Run) -> str:
 
 def _cause(reading: Reading, first: int, last: int) -> str:
     """The last explanation that the agent gave before its last edit."""
-    for step in reversed(reading.steps[first : last + 1]):
-        for passage in prose.passages(reading.text(step.text)):
+    for index in range(min(last, len(reading.steps) - 1), first - 1, -1):
+        for passage in reading.passages(index):
             said = prose.sentences(prose.without_opener(passage.text))
             for number, sentence in enumerate(said):
                 statement = prose.without_preface(sentence)
@@ -160,7 +162,7 @@ def _launcher(run: Run) -> str:
 def _replacement(reading: Reading, change: Change) -> str:
     """What a small edit did."""
     gone, come = (one_line(reading.text(text)) for text in (change.removed, change.added))
-    if not (gone or come) or max(len(gone), len(come)) > 200:
+    if _HOLDS_SECRETS.search(change.paths[0]) or not (gone or come) or max(len(gone), len(come)) > 200:
         return ""
     if gone and come:
         return f", where {code(gone)} became {code(come)}"

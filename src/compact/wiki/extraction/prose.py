@@ -13,6 +13,7 @@ from compact.wiki.markup import CODE_SPAN, code, one_line
 from compact.wiki.terms import PATH, SYMBOL
 from compact.wiki.words import UNSPACED, fold
 
+_MAX_PASSAGE_CHARS = 4_000
 _MARKDOWN = MarkdownIt("commonmark").enable("table")
 _DECORATION = re.compile(r"(?m)^`?(?:★ Insight )?─{5,}`?$|^::.*$|[\U0001f300-\U0001faff\u2600-\u27bf\ufe0f] ?")
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\betc)(?<!\.\.)[.!?][\"”)]?\s+|[。！？]\s*")
@@ -36,9 +37,9 @@ _OF_THE_MOMENT = cue(r"""
     ^(?:committed|pushed|merged|verified|done|all \w+)
 """)
 _LEANING = cue(r"""
-    its? | this | that | these | those | they | their | there | here | both | same | each | another | either | neither
-    so | but | and | or | also | then | however | instead | otherwise | which | plus | now | yes | no | even | if
-    because | since | second | third | finally | meanwhile | [(\[] | [这那它但也] | 所以 | 因此 | 另外
+    its? | this | that | these | those | they | their | there | here | both | same | each of | another | either
+    neither | so | but | and | or | also | then | however | instead | otherwise | which | plus | now | yes | no
+    even | if | because | since | second | third | finally | meanwhile | [(\[] | [这那它但也] | 所以 | 因此 | 另外
     the (?:same|other|first|second|third|last|latter|former|rest|new|old|only|real|two|three|remaining)
     the (?:fix|change|tests?|result|error|function|method|code|mock|macro|split|file)(?! `| in `)
 """)
@@ -60,7 +61,7 @@ REASON = cue(r"""
     因为 | 由于 | 导致 | 所以 | 否则 | 避免 | 造成 | 以免
 """)
 TRAP = cue(r"""
-    only | never | always | must | cannot | can't | requires? | silently | unless | (?:does|do|is|are)(?: not|n't)
+    only | never | always | must | cannot | can't | require[sd]? | silently | unless | (?:does|do|is|are)(?: not|n't)
     by default | defaults? to | falls? back | ignores? | instead of | rather than | no longer
     只[有会能在] | 不会 | 必须 | 不支持 | 默认 | 预设
 """)
@@ -85,7 +86,7 @@ def passages(markdown: str) -> list[Passage]:
     tokens = _MARKDOWN.parse(_DECORATION.sub("", markdown))
     for before, token in pairwise(tokens):
         depth += {"list_item_open": 1, "list_item_close": -1}.get(before.type, 0)
-        if token.type != "inline" or before.type not in ("paragraph_open", "heading_open"):
+        if before.type not in ("paragraph_open", "heading_open") or len(token.content) > _MAX_PASSAGE_CHARS:
             continue
         text, lead = _plain(token.children or [])
         if before.type == "heading_open" or (not depth and lead == text.rstrip(":：.")):

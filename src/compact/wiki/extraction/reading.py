@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from compact.history.steps import History, Message, ToolCall
 from compact.history.tools import command_of, kind_of, paths_of
+from compact.wiki.extraction import prose
 from compact.wiki.findings import Evidence, Source, iso_date
 from compact.wiki.markup import safe
 
@@ -37,6 +38,7 @@ class Change(Struct, frozen=True):
 class Reading:
     def __init__(self, history: History) -> None:
         self.history, self.steps = history, history.steps
+        self._passages: dict[int, list[prose.Passage]] = {}
         cwd = history.session.cwd.rstrip("/")
         self._project = re.compile(rf"(?<![\w.]){re.escape(cwd)}(/|(?![\w.-]))") if cwd else None
 
@@ -46,6 +48,12 @@ class Reading:
         if self._project:
             text = self._project.sub(lambda found: "" if found[1] else ".", text)
         return _HOME.sub("~", text)
+
+    def passages(self, index: int) -> list[prose.Passage]:
+        """Of what the agent said in that step."""
+        if index not in self._passages:
+            self._passages[index] = prose.passages(self.text(self.steps[index].text))
+        return self._passages[index]
 
     def source(self, index: int, evidence: Evidence, quote: str, at: float = 0) -> Source:
         session = self.history.session
@@ -79,7 +87,7 @@ class Reading:
         if kind_of(call) in ("edit", "write"):
             paths = paths_of(call) if not (call.result and call.result.is_error) else ()
         else:
-            paths = tuple(_SHELL_EDIT.findall(re.sub(r"(?s)(<<[^\n]*)\n.*", r"\1", command_of(call))[:1_000]))
+            paths = tuple(_SHELL_EDIT.findall(re.sub(r"(?s)(<<[^\n]*)\n.*", r"\1", command_of(call)[:1_000])))
         return tuple(path for path in map(self.text, paths) if not path.startswith(("/tmp/", "~/.claude/plans/")))
 
     def user_messages(self) -> Iterator[tuple[int, Message]]:

@@ -13,13 +13,15 @@ from compact.wiki.words import fold
 Lesson = tuple[int, dict[str, str]]
 """The index of the step that closed a span, and its goal, tried, learned and outcome."""
 
-_MAX_PER_SUMMARY = 4
+_MAX_PER_SUMMARY = 8
 _MAX_STATEMENT_CHARS = 700
 _SECTIONS: dict[Label, re.Pattern[str]] = {
     "fix": cue("errors?(?: and| &) fix(?:es)? | bugs? fixed | 错误与?修复"),
     "decision": cue("decisions? | 决[定策]"),
     "dead-end": cue("dead ends? | (?:did not|didn't) work | failed (?:attempts|approaches)"),
-    "fact": cue("discoveries | gotchas | lessons | learnings"),
+    "fact": cue(
+        "discoveries | gotchas | lessons | learnings | technical concepts | problem solving | critical context"
+    ),
     "question": cue("open questions? | unresolved | 未解决"),
 }
 _CURE = cue("fix(?:ed)? | resolved | solved | solution | workaround | changed | switched | replaced | 修复 | 解决 | 改")
@@ -28,6 +30,7 @@ _TRIVIAL = cue(r"""
     not (?:been )?read | edit tool | string to replace | old_string | permission | denied | agents? | user | stale build
     not yet | pre-existing | expected during | tests? (?:assert|expect)\w* | before (?:defining|creating)
 """)
+_PROGRESS = cue("^(?:verified|ensured|solved|unsolved) | in progress | confirm(?:s|ed) that | root cause identified")
 _CREDIT = cue("(?:caught|flagged|noticed|discovered) (?:this|it|independently|by|only|during|in review)")
 _GAVE_UP = cue(r"""
     fail\w* | abandon\w* | dead.end | gave up | reverted | (?:did|does)(?: not|n't) (?:work|help) | no (?:luck|effect)
@@ -73,7 +76,7 @@ def from_native(reading: Reading) -> Iterator[Finding]:
             for label, item, quote in _items(summary)
             if _is_worth_keeping(label, item.text)
         ]
-        yield from sorted(found, key=lambda finding: -len(prose.anchors(finding.statement)))[:_MAX_PER_SUMMARY]
+        yield from sorted(found, key=lambda finding: finding.label == "fact")[:_MAX_PER_SUMMARY]
 
 
 def _items(summary: str) -> Iterator[tuple[Label, prose.Passage, str]]:
@@ -101,4 +104,8 @@ def _is_worth_keeping(label: Label, text: str) -> bool:
         return False
     if label == "fix":
         return bool(prose.anchors(text) and _CURE.search(words))
+    if label == "fact":
+        is_telling = prose.REASON.search(words) or prose.TRAP.search(words)
+        is_settled = all(map(prose.is_settled, prose.sentences(text))) and not _PROGRESS.search(words)
+        return bool(is_telling and is_settled and prose.anchors(text) and prose.length(text) >= 100)
     return label != "decision" or bool(prose.anchors(text) or prose.REASON.search(words))
