@@ -87,7 +87,7 @@ def idle(options):
     past_sessions(options.sessions)
     long_session()
     with Terminal(WATCH) as terminal:
-        terminal.wait_for("cache warm")
+        terminal.wait_for(f"Sessions {options.sessions + 1:,} ")
         settle(terminal)
         before = sum(terminal.process.cpu_times()[:4])
         terminal.pass_time(60)

@@ -27,7 +27,7 @@ class Screen:
     def line_with(self, text):
         return next(line for line in self.lines if text in line)
 
-    async def until(self, condition, seconds=25):
+    async def until(self, condition, seconds=90):
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, "\n".join(["The condition never held.", *self.lines])

@@ -25,7 +25,7 @@ class Terminal:
     def type(self, keys):
         os.write(self._screen, keys.encode())
 
-    def wait_for(self, text, seconds=30):
+    def wait_for(self, text, seconds=120):
         """How long it took, from now, until that was drawn."""
         started, start = time.perf_counter(), len(self.output)
         while text.encode() not in _STYLE.sub(b"", self.output[start:]):

@@ -85,13 +85,13 @@ async def test_subagents_are_folded_under_their_parent_and_found_by_the_filter()
 
 async def test_a_thousand_sessions_can_be_scrolled_and_filtered():
     for number in range(1_000):
-        ended(f"Task {number}", hours_ago=1 + number, steps=1)
+        ended(f"Task {number} of n{number}x", hours_ago=1 + number, steps=1)
     async with screen() as shown:
         await shown.shows("Sessions 1,000")
         await shown.press("end")
-        await shown.shows("▌Task 999", "Task 999 claude")
-        await shown.press("/", *"task 777 app")
-        await shown.shows("▌Task 777 ")
+        await shown.shows("▌Task 999", "n999x claude")
+        await shown.press("/", *"app n777x")
+        await shown.shows("▌Task 777 ", "1 of 1,000")
 
 
 async def test_the_figures_are_named_and_kept_apart():
@@ -147,7 +147,7 @@ async def test_markup_and_escape_sequences_stay_text_and_chinese_lines_up(size):
         rows = [line for line in shown.lines if re.search(r"7\.0K +\$0.\d+ +\d h", line)]
         assert len(rows) == 3
         assert len({cell_len(row.partition("7.0K")[0]) for row in rows}) == 1
-        for keys, expected in ("", "Savings"), ("2a", "Cost"), ("3", "in use"), ("4", "0 pages"), ("1c", "No cut"):
+        for keys, expected in ("", "Savings"), ("2a", "Cost"), ("3", "in use"), ("4", "0 pages"), ("1c", "y Cut"):
             await shown.press(*keys)
             await shown.shows(expected)
             assert not re.search("[\x1b\x07\x9b]", "".join(shown.lines))
@@ -192,3 +192,9 @@ async def test_a_broken_project_config_is_reported_and_its_session_still_shown(t
     ended("Task one", cwd=tmp_path)
     async with screen((120, 40)) as shown:
         await shown.shows("call 2", "polcy")
+
+
+async def test_unreadable_lines_are_reported():
+    ended("Task one").write(b"{not json\n")
+    async with screen() as shown:
+        await shown.shows("Skipped 1 unreadable line")

@@ -16,7 +16,7 @@ from compact.wiki.store import Wiki
 from tests.rigs.program import COMMAND, wait_until
 from tests.rigs.terminal import Terminal
 from tests.rigs.transcripts import long_session
-from tests.tui.test_sessions import YESTERDAY
+from tests.tui.test_sessions import YESTERDAY, ended
 
 WATCH = ["-m", "compact", "watch"]
 
@@ -91,7 +91,7 @@ def test_without_a_terminal_the_demo_cuts_ends_and_leaves_the_users_files_alone(
     kinds = [event["event"] for event in events]
     assert kinds.index("watching") < kinds.index("call") < kinds.index("cut") < kinds.index("consumed")
     assert "made-up" in run.stderr
-    assert events[0]["text"].startswith("5 sessions")
+    assert events[0]["text"].startswith("7 sessions")
     assert own.id not in run.stdout
     assert files_in(tmp_path) == before
 
@@ -107,3 +107,16 @@ def test_the_demo_has_things_to_look_at_from_the_start_and_removes_its_folder(sc
         terminal.type(ending) if ending == "q" else terminal.process.send_signal(ending)
         assert terminal.wait_for_exit() == 0
     assert not list(scratch.iterdir())
+
+
+def test_keys_typed_ahead_act_on_what_the_keys_before_them_chose():
+    ended("Task one", hours_ago=1)
+    ended("Task two", hours_ago=2)
+    with Terminal(WATCH) as terminal:
+        terminal.wait_for("Task two")
+        terminal.type("/quick cut")
+        terminal.wait_for("quick cut")
+        terminal.type("\x1b")
+        terminal.wait_for("Task two")
+        terminal.type("jc")
+        terminal.wait_for("Cut: Task two")

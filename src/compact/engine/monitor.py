@@ -14,6 +14,7 @@ from compact.engine.state import Engine, open_engine
 from compact.engine.watching import Watcher
 from compact.errors import CompactError
 from compact.history.sessions import Session
+from compact.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -103,6 +104,7 @@ class Monitor:
         sessions = engine.ledger.sessions
         reported: dict[int, tuple[int, float]] = {}
         drawn: object = None
+        skipped = 0
         while not self._stopping.is_set():
             self._wake.clear()
             has_loaded, engine.flags = self._has_loaded, self.flags
@@ -114,6 +116,8 @@ class Monitor:
             if row and drawn != (drawn := (row.number, row.revision, engine.flags)):
                 curve = curve_of(engine, report_on(engine, [row])[0])
             self._emit(Update(reports, curve, has_loaded and len(batch) == len(due)))
+            if has_loaded and not skipped and (skipped := sum(engine.ledger.transcripts.skipped_lines().values())):
+                self._emit(Notice("warning", f"Skipped {counted(skipped, 'unreadable line')}; see `compact doctor`."))
             self._stopping.wait(_PAUSE_SECONDS)
             if len(batch) == len(due) and not self._stopping.is_set():
                 self._wake.wait()

@@ -3,10 +3,12 @@
 import asyncio
 import os
 import signal
+import sys
 import time
-from contextlib import ExitStack, redirect_stderr, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ClassVar
 
 from textual import on, work
@@ -68,7 +70,7 @@ class CompactApp(App[str]):
         self._top_bar, self._sessions = TopBar(), SessionsPage(self.model, "sessions")
         self._switcher = ContentSwitcher(self._sessions, initial="sessions")
         self._pages: dict[str, Page] = {"sessions": self._sessions}
-        self._undo_on_exit = ExitStack()
+        self._nowhere = Path(os.devnull).open("w")  # noqa: SIM115
         self._is_show_due = False
 
     def compose(self) -> ComposeResult:
@@ -76,8 +78,8 @@ class CompactApp(App[str]):
 
     def on_mount(self) -> None:
         # Textual's stand-in for stderr has no descriptor, which multiprocessing needs to start intake's workers.
-        nowhere = self._undo_on_exit.enter_context(open(os.devnull, "w"))  # noqa: PTH123, SIM115
-        self._undo_on_exit.enter_context(redirect_stderr(nowhere))
+        # Textual puts the real one back when it ends.
+        sys.stderr = self._nowhere
         show_warnings(lambda text: self._post(Notice("warning", text)))
         with suppress(NotImplementedError, AttributeError):
             for number in (signal.SIGTERM, signal.SIGHUP):
@@ -88,7 +90,7 @@ class CompactApp(App[str]):
 
     def on_unmount(self) -> None:
         self.model.monitor.stop()
-        self._undo_on_exit.close()
+        self._nowhere.close()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "open" or len(self.screen_stack) == 1

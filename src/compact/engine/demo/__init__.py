@@ -95,6 +95,8 @@ class Demo:
 
     def _write_ended_sessions(self) -> None:
         for project, model, hours_ago, request, steps in (
+            ("handbook", _HAIKU, 98, "Check the links in the install guide", 12),
+            ("storefront", _OPUS, 75, "Why is the product search slow?", 39),
             ("storefront", _SONNET, 51, "Move the checkout to the new payment API", 120),
             ("storefront", _SONNET, 27, "修复结算页面的时区错误", 26),
             ("bookkeeper", _OPUS, 5, "Find out why the monthly report is a cent off", 64),

@@ -20,7 +20,8 @@ class PolicyDialog(Dialog[str]):
             [
                 Column("Policy", lambda p: line(p.name + " ✓" * (p.name == in_use), "bold"), 9),
                 Column("What it does", lambda policy: line(policy.description, MUTED)),
-            ]
+            ],
+            moved=self._explain,
         )
 
     def body(self) -> ComposeResult:
@@ -31,7 +32,6 @@ class PolicyDialog(Dialog[str]):
         self._table.show(list(map(policy_named, POLICIES)), list(POLICIES).index(self._offered))
         self._explain()
 
-    @on(Table.Moved)
     def _explain(self) -> None:
         policy = self._table.rows[self._table.cursor]
         self.say(

@@ -48,7 +48,7 @@ class ComparePage(Page):
     def __init__(self, model: Model, name: str) -> None:
         super().__init__(model, name)
         self._plot, self._notes = CurvesPlot(classes="panel"), Label(id="notes")
-        self._table = Table(self._columns(), id="policies", title="Policies")
+        self._table = Table(self._columns(), id="policies", title="Policies", moved=self._draw)
         self._route: SimulatedRoute = "live"
         self._pinned = {model.policy, "cliff"}
         self._simulation: Simulation | None = None
@@ -111,12 +111,11 @@ class ComparePage(Page):
         baseline = ""
         if simulation:
             sizes = f"{dollars(simulation.bill_usd)}, peak {tokens(max(simulation.curve))}"
-            baseline = f"against the real bill (grey curve): {sizes}"
+            baseline = f"against the real bill ({'dots' if self.app.no_color else 'grey'}): {sizes}"
         self._table.border_title = titled("Policies", baseline)
         self._notes.show(muted(_NOTES if simulation else ""))
         self._draw()
 
-    @on(Table.Moved)
     def _draw(self) -> None:
         simulation, current = self._simulation, self._table.current
         series = [Series(simulation.curve, _REAL_COLOUR, "·")] if simulation else []

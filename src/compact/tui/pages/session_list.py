@@ -39,7 +39,7 @@ class SessionList(Vertical):
         self._unfolded: set[Identity] = set()
         self._follows_top = True
         """Until the user picks a session, the selection is whichever comes first."""
-        self.table = Table(self._columns(), id="session-table")
+        self.table = Table(self._columns(), id="session-table", moved=self._cursor_moved)
         self._filter = SearchBox(self.table, "Filter by title, project, branch, assistant, model or id")
         self._filter.display = False
 
@@ -98,7 +98,6 @@ class SessionList(Vertical):
         self._follows_top &= not self._filter.value
         self._rearrange()
 
-    @on(Table.Moved)
     def _cursor_moved(self) -> None:
         if entry := self.table.current:
             self._follows_top = False

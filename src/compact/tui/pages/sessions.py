@@ -44,7 +44,7 @@ class SessionsPage(Page):
     def __init__(self, model: Model, name: str) -> None:
         super().__init__(model, name)
         self._list, self._chart = SessionList(model), ContextChart()
-        self._epochs = Table(timeline.COLUMNS, id="epochs", title="Epochs and cuts")
+        self._epochs = Table(timeline.COLUMNS, id="epochs", title="Epochs and cuts", moved=self._show_chart)
         self._session = Vertical(id="context", classes="panel")
         self._legend, self._countdown = Label(id="legend"), Label(id="countdown")
         self._savings, self._decision = Label(id="savings", title="Savings"), Label(id="decision")
@@ -127,7 +127,6 @@ class SessionsPage(Page):
         self.enter()
 
     @on(events.DescendantFocus)
-    @on(Table.Moved, "#epochs")
     def _show_chart(self) -> None:
         stage = self._epochs.current if self._epochs.has_focus else None
         # The last chart stays for the moment that the next one takes, so that moving down the list does not flicker.

@@ -74,7 +74,7 @@ class WikiPage(Page):
 
     def __init__(self, model: Model, name: str) -> None:
         super().__init__(model, name)
-        self._results = Table(_COLUMNS, id="findings")
+        self._results = Table(_COLUMNS, id="findings", moved=self._read)
         self._search = SearchBox(self._results, "/ to search, in English or 中文")
         self._list, self._snippet = Vertical(id="finding-list", classes="panel"), Label(id="snippet")
         self._page = Markdown(open_links=False)
@@ -156,10 +156,6 @@ class WikiPage(Page):
     @on(Input.Changed)
     def _typed(self) -> None:
         self._find()
-
-    @on(Table.Moved)
-    def _moved(self) -> None:
-        self._read()
 
     @work(exclusive=True, group="open")
     async def _open(self) -> None:

@@ -42,25 +42,29 @@ class Table(ScrollView, Generic[T], can_focus=True):
     ]
 
     @dataclass
-    class _OfTable(Message):
+    class Chosen(Message):
+        """Enter, or a double click."""
+
         table: "Table[Any]"
 
         @property
         def control(self) -> "Table[Any]":
             return self.table
 
-    class Moved(_OfTable):
-        """The user moved the cursor."""
-
-    class Chosen(_OfTable):
-        """Enter, or a double click."""
-
-    def __init__(self, columns: Sequence[Column[T]], *, id: str | None = None, title: str = "") -> None:
+    def __init__(
+        self,
+        columns: Sequence[Column[T]],
+        *,
+        id: str | None = None,
+        title: str = "",
+        moved: Callable[[], object] = bool,
+    ) -> None:
+        """`moved` is called when the user moves the cursor. A message could arrive after their next key."""
         super().__init__(id=id, classes="panel" if title else None)
         self.border_title = titled(title)
         self.rows: Sequence[T] = ()
         self.cursor = 0
-        self._columns, self._when_empty = columns, ""
+        self._columns, self._moved, self._when_empty = columns, moved, ""
 
     @property
     def current(self) -> T | None:
@@ -73,7 +77,7 @@ class Table(ScrollView, Generic[T], can_focus=True):
 
     def action_move(self, rows: int) -> None:
         self._place_cursor(self.cursor + rows)
-        self.post_message(self.Moved(self))
+        self._moved()
 
     def action_turn(self, pages: int) -> None:
         self.action_move(pages * self._rows_in_view)
@@ -101,6 +105,7 @@ class Table(ScrollView, Generic[T], can_focus=True):
             text = self._row(width, gutter, lambda column: column.cell(self.rows[index]))
             if index == self.cursor:
                 style = self.get_visual_style("table--cursor")
+                text = text.stylize("reverse", 1) if self.app.no_color and self.has_focus else text
         else:
             text = muted(f" {self._when_empty}" if y == 0 else "")
         text = text.truncate(width, ellipsis=True, pad=True)
