@@ -4,6 +4,7 @@ import math
 
 from msgspec.structs import replace
 
+from compact.history.context import Context
 from compact.history.cuts import Cut, NoCut
 from compact.history.situation import Situation
 from compact.policies import blocks
@@ -44,12 +45,13 @@ def decide(situation: Situation, settings: AutoSettings) -> Cut | NoCut:
     budget_chars = _working_set_chars(situation, settings)
     if not (situation.forced or situation.pressure):
         # Writing the block is the costly part, so the cut is first judged on an estimate of its size.
-        chars = min(sum(map(len, context.cut.blocks)), 2 * budget_chars) if context.cut else budget_chars / 2
-        estimate = context.tokens_after((), first_kept) + round(chars / context.chars_per_token)
+        estimate = context.tokens_after((), first_kept) + _likely_block_tokens(context, budget_chars)
         if isinstance(verdict := _verdict(situation, settings, estimate), NoCut):
             return verdict
     text = block(situation, first_kept, budget_chars, settings.request_tokens)
-    cut = blocks.build_cut(situation, "auto", [text], first_kept, "", min_gain_share=0)
+    cut = blocks.build_cut(
+        situation, "auto", [text], first_kept, "", min_gain_share=0, memo={"budget_chars": budget_chars}
+    )
     if isinstance(cut, NoCut):
         return cut
     verdict = _verdict(situation, settings, cut.tokens_after)
@@ -76,6 +78,17 @@ def _working_set_chars(situation: Situation, settings: AutoSettings) -> int:
     chars = min(settings.working_set_chars, max(fitting, _SMALLEST_WORKING_SET_CHARS))
     # A forced cut is wanted for the room that it makes.
     return chars // (2 if situation.forced else 1) >> 2 * situation.pressure
+
+
+def _likely_block_tokens(context: Context, budget_chars: int) -> int:
+    """As large as the last block, and larger with the budget if that one filled its own."""
+    chars = budget_chars // 2
+    if context.cut and (last_budget_chars := context.cut.memo.get("budget_chars")):
+        chars = sum(map(len, context.cut.blocks))
+        if chars >= last_budget_chars:
+            chars += budget_chars - last_budget_chars
+    # The last block may have held a pasted log that the next will not.
+    return round(min(chars, 2 * budget_chars) / context.chars_per_token)
 
 
 def _verdict(situation: Situation, settings: AutoSettings, tokens_after: int) -> str | NoCut:
