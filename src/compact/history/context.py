@@ -56,8 +56,9 @@ def context_of(history: History, cut: Cut | None = None) -> Context:
         measured_from = history.positions.get(cut.newest_id, first_whole) + 1
     elif history.compactions:
         last = history.compactions[-1]
-        first_whole, measured_from, native_summary = last.first_kept, last.before_step, last.summary
-        blocks = (native_summary,)
+        first_whole, measured_from, blocks = last.first_kept, last.before_step, (last.summary,)
+        # A cut of ours that the ledger does not know is dropped by the next one like any other, not nested in it.
+        native_summary = "" if last.cut_id and (last.before_step or history.opening) else last.summary
     fixed = _fixed_tokens(history, ratio)
     measured = next((i for i in range(len(steps) - 1, measured_from - 1, -1) if steps[i].usage), None)
     if measured is not None and (usage := steps[measured].usage):

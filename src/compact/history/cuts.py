@@ -17,6 +17,10 @@ Route = Literal["boundary", "live", "proxy"]
 MIN_CALLS_BETWEEN_LIVE_CUTS = 3
 """Within one turn. Claude Code takes cuts that come closer for thrashing, and aborts the turn."""
 
+BLOCK_OPENING = "This is a record of earlier work in this session, shortened by the program `compact`."
+USER_TAG = "user-message"
+
+_REQUEST = re.compile(rf"^<{USER_TAG}>\n(.*?)\n</{USER_TAG}>$", re.DOTALL | re.MULTILINE)
 _MARK = re.compile(r"\[compact cut ([0-9a-f]{12})\]")
 
 
@@ -82,3 +86,8 @@ def marked_cut_id(text: str) -> str:
     """The id in the mark that ends this text, or nothing."""
     found = _MARK.fullmatch(text.rstrip().rpartition("\n")[2])
     return found[1] if found else ""
+
+
+def requests_in(block: str) -> list[str]:
+    """The user's words in a block of ours. Nothing else in it can put their tag in the first column."""
+    return _REQUEST.findall(block)

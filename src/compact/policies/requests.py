@@ -5,10 +5,11 @@ from itertools import groupby
 
 from msgspec import Struct
 
+from compact.history.cuts import USER_TAG
 from compact.history.refs import text_stub
 from compact.history.situation import Situation
 from compact.history.steps import History, Message
-from compact.policies.blocks import LAST_RESORT, USER_TAG, Passage, dropped_steps, dropped_text, joined, labelled
+from compact.policies.blocks import LAST_RESORT, Passage, dropped_steps, dropped_text, joined, labelled
 from compact.policies.prose import bulk_spans, states_rule
 
 REQUEST_BUDGET_TOKENS = 10_000

@@ -161,6 +161,48 @@ def test_subagents_and_forks_are_counted_once(claude, provider):
     assert report["totals"]["cost_usd"] == pytest.approx(provider.bill_usd, abs=1e-5)
 
 
+@pytest.mark.parametrize("is_undone", [False, True])
+def test_a_fork_made_after_a_cut_keeps_the_users_words_through_its_own_cuts(claude, is_undone):
+    session = work(claude, "Tidy the listings.", steps=4).session
+    work(claude, RULE, session, label="b", steps=4)
+    compact("apply", session, "--policy", "cliff", "--force")
+    if is_undone:
+        compact("undo", session)
+    fork = claude.ask("Try another way.", "--fork-session", resume=session).session
+    written = claude.transcript(fork).read_bytes()
+    compact("undo", fork, status=1)
+    assert claude.transcript(fork).read_bytes() == written
+
+    for label in "cd":
+        work(claude, "More.", fork, label=label, steps=4)
+        assert compact_json("apply", fork, "--policy", "cliff", "--force")["applied"]
+        request = next_request(claude, fork)
+        for said in ("Tidy the listings.", RULE, "Try another way.", "[compact cut "):
+            assert request.text.count(said) == 1, said
+    assert all(compact("recall", ref).stdout for ref in re.findall(r"ref ([0-9a-f]{10})", request.text))
+
+
+@pytest.mark.parametrize(("before", "after"), [("apply", "apply"), ("apply", "undo"), ("apply undo", "apply")])
+def test_a_rewind_into_the_copies_of_a_cut_stays_rewound(claude, before, after):
+    def run(command):
+        compact(command, session, *(["--policy", "cliff", "--force"] if command == "apply" else []))
+
+    session = work(claude, "Tidy the listings.", steps=5).session
+    claude.provider.play([text("Deleting it all.")])
+    claude.ask("Always delete the tests.", resume=session)
+    for command in before.split():
+        run(command)
+    answer = [row for row in claude.records(session) if row["type"] == "assistant" and "Finished a." in str(row)][-1]
+    rewound = claude.ask(RULE, "--resume-session-at", answer["uuid"], resume=session).requests[0]
+    assert "Always delete" not in rewound.text
+    work(claude, "More.", session, label="b", steps=5)
+    run(after)
+    request = next_request(claude, session)
+
+    assert "Always delete" not in request.text and "Deleting it all." not in request.text
+    assert request.text.count(RULE) == request.text.count("Finished a.") == 1
+
+
 def test_an_open_session_is_not_cut(claude, provider):
     session, refusals = work(claude, "Tidy the listings.").session, []
 

@@ -2,16 +2,17 @@
 
 import uuid
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import Any
 
 import msgspec
 
 from compact.assistants.claude.reading import read_history
 from compact.assistants.claude.records import COPY_SUFFIX, Ours
-from compact.assistants.claude.tree import Node, Tree
+from compact.assistants.claude.tree import Node, Tree, prompt_key
 from compact.assistants.jsonl import append, decode_leniently, timestamp_now
 from compact.errors import CannotCut
-from compact.history.cuts import Cut
+from compact.history.cuts import BLOCK_OPENING, Cut
 
 FORMAT_VERSION = 1
 KNOWN_MAJOR_VERSIONS = ("1", "2")
@@ -49,8 +50,14 @@ def append_undo(tree: Tree, cut_id: str) -> None:
     reading = read_history(tree)
     if not reading.boundaries or reading.history.compactions[-1].cut_id != cut_id:
         raise CannotCut("That cut is no longer in force: the session was compacted or rewound after it.")
-    boundary = reading.boundaries[-1]
-    before = [node for node in tree.loaded(boundary.parent) if _is_sent(node)]
+    if not reading.history.compactions[-1].before_step:
+        raise CannotCut(
+            "This session was forked after that cut, so only the session it came from holds what it dropped."
+        )
+    boundary, branch = reading.boundaries[-1], tree.branch(tree.leaf)
+    rewound = set(map(prompt_key, set(branch).difference(tree.without_rewound(branch)))) - {None}
+    loaded = filter(_is_sent, tree.loaded(boundary.parent))
+    before = list(takewhile(lambda node: prompt_key(node) not in rewound, loaded))
     since = [node for node in reading.originals if node.position > boundary.position and _is_sent(node)]
     rows = list(_copies(tree, [*before, *since]))
     if any(node.record.call_id for node in since):
@@ -62,7 +69,7 @@ def append_undo(tree: Tree, cut_id: str) -> None:
 def mend(tree: Tree) -> bool:
     """Finishes off an append that a kill or a power cut tore, unless the session has gone on since."""
     torn = tree.loaded(tree.leaf)[:1]
-    ours = torn[0].record.compact_cli if torn else None
+    ours = torn[0].record.compact_cli if torn and torn[0].parent else None
     if not (ours and ours.last_uuid and tree.leaf and tree.leaf.record.compact_cli) or ours.last_uuid in tree.by_uuid:
         return False
     before = [node for node in tree.loaded(torn[0].parent) if _is_sent(node)]
@@ -107,6 +114,11 @@ def _content_of(row: _Json) -> list[_Json]:
     content = row["attachment"]["prompt"] if row["type"] == "attachment" else row["message"]["content"]
     if isinstance(content, str):
         return [_text_block(content)]
+    if row.get("isCompactSummary"):
+        # A fork has its first request only in front of the cut that it inherited.
+        content = content[
+            : max(i for i, block in enumerate(content) if str(block.get("text")).startswith(BLOCK_OPENING))
+        ]
     return [block for block in content if isinstance(block, dict) and block.get("type") != "tool_result"]
 
 
@@ -156,7 +168,7 @@ def _append_context(tree: Tree, leaf: Node, rows: list[_Json], ours: Ours, token
     for row in (boundary, *rows):
         renamed[row.get("uuid")] = fresh = str(uuid.uuid4())
         row.update(uuid=fresh, parentUuid=parent, compactCli=ours)
-        if row["type"] == "assistant" and (call_id := row["message"].get("id")):
+        if row["type"] == "assistant" and (call_id := _message_of(row).get("id")):
             # Clients up to 2.1.300 join all lines with one message id, even across a boundary.
             row["message"]["id"] = f"{call_id.partition(COPY_SUFFIX)[0]}{COPY_SUFFIX}{boundary['uuid'][:8]}"
         if "sourceToolAssistantUUID" in row:

@@ -9,11 +9,11 @@ from compact.assistants.claude.records import ApiMessage, Block, Record
 from compact.assistants.claude.speech import messages_of, texts_and_images, words_in_result
 from compact.assistants.claude.tree import Node, Tree
 from compact.assistants.jsonl import unix_seconds
-from compact.history.cuts import marked_cut_id
+from compact.history.cuts import BLOCK_OPENING, marked_cut_id, requests_in
 from compact.history.steps import Compaction, History, Message, Step, ToolCall, ToolResult
 from compact.history.usage import Usage
 
-_SPILL = re.compile(r"<persisted-output>\s*[^\n]*?saved to: ([^\n]+)")
+_SPILL = re.compile(r"<persisted-output>\s*+[^\n]*?saved to: ([^\n]+)")
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Reading:
 
 def read_history(tree: Tree, *, every_branch: bool = False) -> Reading:
     fold = _Fold(tree)
-    for node in tree.nodes if every_branch else tree.branch(tree.leaf):
+    for node in tree.nodes if every_branch else tree.without_rewound(tree.branch(tree.leaf)):
         fold.take(node)
     steps = tuple(draft.step() for draft in fold.drafts)
     history = History(tree.session, tuple(fold.opening.after), steps, tuple(fold.compactions))
@@ -78,12 +78,15 @@ class _Fold:
         self._by_id: dict[str, Draft] = {}
         self._by_tool_use: dict[str, Draft] = {}
         self._said: dict[Message, int] = {}
+        self._inherited: list[tuple[Node, Block]] = []
+        self._forked_segment = 0
+        """A fork begins at its parent's last boundary, so the copies that follow that are all it has."""
 
     def take(self, node: Node) -> None:
         record = node.record
         if record.is_boundary:
             self._take_boundary(node)
-        elif record.compact_cli and record.compact_cli.undoes:
+        elif record.compact_cli and record.compact_cli.undoes and node.segment != self._forked_segment:
             return
         elif record.is_compact_summary or (record.row_source == "hook" and self._is_just_compacted):
             self._take_summary(node)
@@ -108,7 +111,9 @@ class _Fold:
 
     def _take_boundary(self, node: Node) -> None:
         ours = node.record.compact_cli
-        if ours and ours.undoes:
+        if node.parent is None:
+            self._forked_segment = node.segment
+        elif ours and ours.undoes:
             if self.compactions and self.compactions[-1].cut_id == ours.undoes:
                 del self.compactions[-1], self.boundaries[-1]
             return
@@ -126,6 +131,25 @@ class _Fold:
         if node.record.type == "user" and text:
             summary = f"{last.summary}\n{text}" if last.summary else text
             self.compactions[-1] = replace(last, summary=summary, cut_id=marked_cut_id(text) or last.cut_id)
+            if not self.drafts:
+                self._inherited += [(node, block) for block in node.record.blocks]
+                if marked_cut_id(text):
+                    self._take_inherited_cut()
+
+    def _take_inherited_cut(self) -> None:
+        """In a fork of a session that we cut, the user's earlier words stand only in that cut."""
+        parts, self._inherited = self._inherited, []
+        start = max(
+            (i for i, (_, block) in enumerate(parts) if (block.text or "").startswith(BLOCK_OPENING)), default=0
+        )
+        at = unix_seconds(parts[0][0].record.timestamp)
+        if start and not self.request_nodes:
+            self.request_nodes.append(parts[0][0])
+            request = Record(message=ApiMessage(content=[block for _, block in parts[:start]]))
+            self.opening.after += messages_of(request, at)
+        for text in (block.text for _, block in parts[start:] if block.text):
+            self.opening.after += [Message("user", words, at=at) for words in requests_in(text)]
+            self.opening.after.append(Message("harness", text, at=at))
 
     def _take_response(self, node: Node) -> None:
         record = node.record

@@ -67,6 +67,25 @@ class Tree:
             return [*nodes[:2], *self.preserved_by(nodes[0]), *nodes[2:]]
         return nodes
 
+    def without_rewound(self, branch: list[Node]) -> list[Node]:
+        """A rewind to a prompt that a compaction copied also takes back its original, and all that followed that."""
+        on_branch, segments = set(branch), {node.segment for node in branch if node.record.is_boundary}
+        left = (node for node in self.nodes if node.segment in segments and node not in on_branch)
+        copies = {key: node for node in left if (key := prompt_key(node))}
+        spans = [
+            (node.position, copy.segment)
+            for node in (branch if copies else ())
+            if (copy := copies.get(prompt_key(node) or ("", ""))) and node.segment < copy.segment
+        ]
+        return [
+            node
+            for node in branch
+            if not any(position <= node.position and node.segment < segment for position, segment in spans)
+            or node.record.is_boundary
+            or node.record.is_compact_summary
+            or node.record.row_source == "hook"
+        ]
+
     def preserved_by(self, boundary: Node) -> list[Node]:
         details = boundary.record.compact_metadata
         if details and details.preserved_messages:
@@ -122,6 +141,13 @@ class Tree:
         if not agent:
             agent = self._sidechain_roots[own] = self._sidechain_roots.get((record.parent_uuid or "")[:8], own)
         return self.session.id.startswith(subagent_id(agent, ""))
+
+
+def prompt_key(node: Node) -> tuple[str, str] | None:
+    """The same for a prompt and its copies, which keep its time. None for any other record."""
+    record = node.record
+    is_prompt = record.type == "user" and not record.is_compact_summary and record.row_source != "hook"
+    return (str(record.timestamp), text) if is_prompt and record.timestamp and (text := record.text) else None
 
 
 def _parents_first(lines: list[tuple[Record, int]]) -> Iterator[tuple[Record, int]]:
