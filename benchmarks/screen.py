@@ -7,6 +7,7 @@ The first frame is set beside that of an empty Textual app in the same run.
 
 import argparse
 import os
+import shutil
 import statistics
 import sys
 import tempfile
@@ -36,6 +37,11 @@ def settle(terminal):
     with suppress(psutil.Error):
         while any("compact.engine.apart" in child.cmdline() for child in terminal.process.children()):
             terminal.pass_time(1)
+
+
+def cpu_seconds(terminal):
+    """Its ended children's too."""
+    return sum(terminal.process.cpu_times()[:4])
 
 
 def past_sessions(count):
@@ -71,15 +77,16 @@ def latency(options):
         with Terminal(WATCH) as terminal:
             terminal.wait_for(f"call {calls:,} ")
             settle(terminal)
-            seconds = []
+            seconds, before = [], cpu_seconds(terminal)
             for call in range(calls + 1, calls + 31):
                 transcript.assistant("More.")
                 seconds.append(1000 * terminal.wait_for(f"call {call:,} "))
                 terminal.pass_time(0.3)
+            cpu_ms = 1000 * (cpu_seconds(terminal) - before) / len(seconds)
         transcript.path.unlink()
         print(
             f"A new line on screen, in a session of {megabytes} MB and {calls:,} calls: "
-            f"median {statistics.median(seconds):.0f} ms, slowest of 30 {max(seconds):.0f} ms"
+            f"median {statistics.median(seconds):.0f} ms, slowest of 30 {max(seconds):.0f} ms, CPU {cpu_ms:.0f} ms"
         )
 
 
@@ -89,25 +96,27 @@ def idle(options):
     with Terminal(WATCH) as terminal:
         terminal.wait_for(f"Sessions {options.sessions + 1:,} ")
         settle(terminal)
-        before = sum(terminal.process.cpu_times()[:4])
+        before = cpu_seconds(terminal)
         terminal.pass_time(60)
-        share = (sum(terminal.process.cpu_times()[:4]) - before) / 60
+        share = (cpu_seconds(terminal) - before) / 60
     print(f"Idle for a minute, with {options.sessions:,} sessions and the countdown running: {share:.2%} of a core")
 
 
 def memory(options):
     """A step is three lines."""
-    transcripts = [long_session(steps=1, at=time.time() - 10**6) for _ in range(10)]
-    sizes = []
-    with Terminal(WATCH) as terminal:
-        terminal.wait_for("call 2 ")
-        for transcript in transcripts:
-            for _ in range(3_340 // 20):
-                transcript.work(20, chars=60)
-                terminal.pass_time(0.02)
-            settle(terminal)
-            sizes.append(f"{terminal.process.memory_info().rss / 1e6:.0f}")
-    print(f"Memory after each 10,000 of 100,000 appended lines, in ten sessions: {', '.join(sizes)} MB")
+    for sessions in (10, 1):
+        transcripts, sizes = [long_session(steps=1, at=time.time() - 10**6) for _ in range(sessions)], []
+        with Terminal(WATCH) as terminal:
+            terminal.wait_for("call 2 ")
+            for transcript in transcripts * (10 // sessions):
+                for _ in range(3_340 // 20):
+                    transcript.work(20, chars=60)
+                    terminal.pass_time(0.02)
+                settle(terminal)
+                sizes.append(f"{terminal.process.memory_info().rss / 1e6:.0f}")
+        shutil.rmtree(os.environ["COMPACT_HOME"])
+        shutil.rmtree(transcripts[0].path.parent)
+        print(f"Memory after each 10,000 of 100,000 lines appended to {sessions} session(s): {', '.join(sizes)} MB")
 
 
 def main():

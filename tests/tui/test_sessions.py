@@ -6,7 +6,7 @@ import time
 import pytest
 from rich.cells import cell_len
 
-from compact.locations import config_file
+from compact.locations import config_file, ledger_file
 from tests.rigs.screen import screen
 from tests.rigs.transcripts import Transcript, long_session, usage
 
@@ -198,3 +198,13 @@ async def test_unreadable_lines_are_reported():
     ended("Task one").write(b"{not json\n")
     async with screen() as shown:
         await shown.shows("Skipped 1 unreadable line")
+
+
+async def test_it_goes_on_when_the_ledger_is_deleted():
+    transcript = ended("Task one")
+    async with screen(observe=True) as shown:
+        await shown.shows("Would save $")
+        for file in ledger_file().parent.glob("ledger.db*"):
+            file.unlink()
+        transcript.assistant("More.")
+        await shown.until(lambda: shown.app.model.report.totals.calls == 3)

@@ -47,6 +47,9 @@ def curve_of(engine: Engine, report: SessionReport) -> Curve:
         # A project's broken config must not hide its sessions.
         log.warning("%s", error)
         return Curve(report, *sizes, engine.config.policy, None)
+    if (row := engine.ledger.sessions.row(session)) and row.proxied_at:
+        # The proxy has a policy and a threshold of its own.
+        return Curve(report, *sizes, policy.name, None)
     context = Context(History(session), account.context_tokens, min(prompts, default=0))
     return Curve(report, *sizes, policy.name, policy.threshold(Situation(context, account.budget), settings))
 

@@ -105,7 +105,7 @@ class Monitor:
         reported: dict[int, tuple[int, float]] = {}
         drawn: object = None
         skipped = 0
-        while not self._stopping.is_set():
+        while not (self._stopping.is_set() or engine.ledger.database.is_replaced()):
             self._wake.clear()
             has_loaded, engine.flags = self._has_loaded, self.flags
             due = sorted(sessions.revisions().items() - reported.items(), key=lambda item: -item[1][1])

@@ -16,7 +16,7 @@ from compact.tui.model import Model
 from compact.tui.text import MUTED, from_home, line, lines, muted, title_of, titled
 from compact.tui.widgets.chart import CACHED, CUT, FRESH, MARKS, THRESHOLD
 from compact.tui.widgets.figures import figure
-from compact.wording import counted, dollars, duration, short_id, tokens
+from compact.wording import dollars, duration, short_id, tokens
 
 _NOTICE_STYLES = {"cut": CUT, "learned": "$success", "warning": "$warning", "no cut": MUTED}
 _SHOWN_NOTICES = 8
@@ -70,7 +70,7 @@ def asides(family: Iterable[SessionReport]) -> Iterator[Content]:
     if rebuilds := report.account.rebuilds:
         usd = [rebuild.cost_usd for rebuild in rebuilds if rebuild.cost_usd is not None]
         cost = dollars(sum(usd) if usd else None, is_partial=len(usd) < len(rebuilds))
-        yield figure("Rebuilds", Content(cost), f"{counted(len(rebuilds), 'time')}, in cost")
+        yield figure("Rebuilds", Content(cost), f"{len(rebuilds):,}×, in cost")
     if subagents:
         totals = total_of(subagent.totals for subagent in subagents)
         yield figure("Subagents", Content(dollars(totals.cost_usd, is_partial=totals.is_partial)), "not in cost")

@@ -5,7 +5,7 @@ It is redrawn for every new call, so it is drawn here rather than by plotext, wh
 
 import math
 from bisect import bisect_right
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from textual.content import Content
@@ -119,9 +119,13 @@ def _bars(curve: Curve, width: int, rows_per_token: float) -> list[_Bar]:
     """One for each column. Where calls share a column, it has the height of the largest."""
     calls = len(curve.prompt_tokens)
     columns, bars = min(width, calls * _WIDEST_BAR_CELLS), []
-    for column in range(columns):
-        first = column * calls // columns
-        span = slice(first, max((column + 1) * calls // columns, first + 1))
+    edges = [column * calls // columns for column in range(columns + 1)]
+    # A column with calls of two epochs would show the new one's rebuild on the old one's height.
+    for epoch in curve.report.account.epochs:
+        if 0 < (column := bisect_right(edges, epoch.first_call) - 1) < columns:
+            edges[column] = epoch.first_call
+    for first, end in pairwise(edges):
+        span = slice(first, max(end, first + 1))
         height = max(curve.prompt_tokens[span]) * rows_per_token
         share = sum(curve.cached_tokens[span]) / (sum(curve.prompt_tokens[span]) or 1)
         bars.append(_Bar(first, height, height * share))
