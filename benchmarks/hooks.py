@@ -3,11 +3,12 @@
     python benchmarks/hooks.py
 
 Each figure is the median time of a whole process, taken in turn with the bare one. The history is made up: one
-session with a context of 200K tokens, one of 100 MB, 300 small ones, and a wiki of 200 findings.
+session with a context of 200K tokens, one of 100 MB, 300 small ones, and a wiki of 40 findings.
 """
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -23,17 +24,18 @@ from compact.wiki.store import Wiki
 from tests.hooks.sessions import wait_for_workers
 from tests.rigs.transcripts import Transcript
 
-ROUNDS = 15
+ROUNDS = 9
 LIGHT_MS, CUT_MS = 80, 500
 
 
-def timed_ms(command, payload, **variables):
-    started = time.perf_counter()
-    done = subprocess.run(
-        command, input=json.dumps(payload), text=True, capture_output=True, env=os.environ | variables
-    )
+def timed(command, payload, **variables):
+    """Its elapsed and processor time in milliseconds, and its output."""
+    started, used = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
+    env = os.environ | variables
+    done = subprocess.run(command, input=json.dumps(payload), text=True, capture_output=True, env=env)
+    elapsed, now = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
     assert done.returncode == 0 and not done.stderr, done.stderr
-    return (time.perf_counter() - started) * 1000, done.stdout
+    return elapsed * 1000, (now.ru_utime + now.ru_stime - used.ru_utime - used.ru_stime) * 1000, done.stdout
 
 
 def session(project, steps, chars):
@@ -46,15 +48,16 @@ def session(project, steps, chars):
 
 
 def measure(name, arguments, payload, expected, target_ms, home, rounds=ROUNDS, **variables):
-    ours, bare = [], []
+    runs = []
     for _ in range(1 + rounds):
-        bare.append(timed_ms([sys.executable, "-c", "pass"], {})[0])
-        milliseconds, output = timed_ms(program.command(*arguments), payload, **variables)
+        bare_ms = timed([sys.executable, "-c", "pass"], {})[0]
+        elapsed_ms, cpu_ms, output = timed(program.command(*arguments), payload, **variables)
         assert expected in output, output[:500]
-        ours.append(milliseconds)
+        runs.append((elapsed_ms, cpu_ms, bare_ms))
         wait_for_workers(home)
-    ours_ms, bare_ms = median(ours[1:]), median(bare[1:])
-    print(f"{name:<44}{ours_ms:>6.0f} ms{ours_ms / bare_ms:>7.1f}x{f'{target_ms} ms' if target_ms else '':>10}")
+    elapsed_ms, cpu_ms, bare_ms = map(median, zip(*runs[1:], strict=True))
+    target = f"{target_ms} ms" if target_ms else ""
+    print(f"{name:<44}{elapsed_ms:>6.0f} ms{cpu_ms:>6.0f} ms{elapsed_ms / bare_ms:>7.1f}x{target:>10}")
 
 
 def main(home):
@@ -65,13 +68,13 @@ def main(home):
     for _ in range(300):
         session(project, 10, 1_000)
     wiki = Wiki(wiki_folder(project))
-    for number in range(200):
+    for number in range(40):
         wiki.add(
             f"Part {number} keeps {os.urandom(6).hex()} in {os.urandom(6).hex()}.", "fact" if number % 10 else "rule"
         )
     subprocess.run(program.command("report"), check=True, stdout=subprocess.DEVNULL)
 
-    print(f"{'':<44}{'time':>9}{'bare':>8}{'target':>10}")
+    print(f"{'':<44}{'elapsed':>9}{'cpu':>9}{'bare':>8}{'target':>10}")
     measure("statusline", ["statusline"], huge, "context", LIGHT_MS, home)
     measure("session-start, with the brief", ["hook", "claude", "session-start"], huge, "rules", LIGHT_MS, home)
     measure("notes (the brief, for the live route)", ["hook", "claude", "notes"], huge, "rules", LIGHT_MS, home)

@@ -51,13 +51,6 @@ def open_summary(engine: Engine, context: Context, policy: str) -> Summary | Non
     return found
 
 
-def abandon_started(engine: Engine, session: Session, why: str) -> None:
-    """Gives up the summaries that the session's own client was writing."""
-    for record in engine.ledger.cuts.of(session):
-        if record.state == "started" and record.route == "live":
-            engine.ledger.cuts.move(record.id, "abandoned", note=why)
-
-
 def recent_failure(engine: Engine, session: Session) -> CutRecord | None:
     """A policy would ask again at every step, and pay for it each time."""
     failures = (record for record in engine.ledger.cuts.of(session) if record.state == "failed")

@@ -50,8 +50,8 @@ def _work(job: str, assistant: str, session_id: str, path: str) -> None:
     from compact.engine.intake import Source, catch_up
     from compact.engine.reports import family_report
     from compact.engine.state import open_engine
-    from compact.engine.summaries import abandon_started
     from compact.history.sessions import Session
+    from compact.hooks.claude.summaries import abandon_unfinished
 
     can_cut = job == "ended" and adapter_named(assistant).cuts_at_boundaries
     is_closed = can_cut and _wait_until_closed(assistant, session_id, path)
@@ -63,7 +63,7 @@ def _work(job: str, assistant: str, session_id: str, path: str) -> None:
         if assistant in _CHARGED_AT_THE_END or (assistant == "claude" and not row.overhead_tokens):
             _charge_overhead(engine, row.session)
         if is_closed:
-            abandon_started(engine, row.session, "the session ended before its summary came back")
+            abandon_unfinished(engine, row.session)
             notices.append(try_cut(engine, row.session)[0])
         for notice in (*notices, *try_learn(engine, row.session)):
             if notice.kind == "warning":

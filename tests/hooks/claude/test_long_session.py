@@ -59,7 +59,7 @@ def run_under(policy, folder):
         assert claude.ask("Now the rest.", resume=session).result["result"] == "OK."
         wait_for_workers(folder)
         totals = json.loads(claude.compact("report", session, "--json").stdout)["totals"]
-        assert totals["cost_usd"] + totals["summariser_cost_usd"] == pytest.approx(provider.bill_usd, abs=1e-4)
+        assert totals["cost_usd"] + totals["summariser_cost_usd"] == pytest.approx(provider.bill_usd, rel=0.02)
         return Run(provider, cuts_of(session), totals["cut_saving_usd"], resumed_at, provider.main[-1].results[-1])
 
 

@@ -1,5 +1,7 @@
 import threading
 
+import pytest
+
 from compact.policies.focus_spans import INSTRUCTIONS, REMINDER
 from tests.hooks.sessions import configure, cut_positions, cuts_of, ours, output_of, wait_for_workers, work
 from tests.rigs.anthropic import text
@@ -41,6 +43,23 @@ def test_apec_summarises_on_the_clients_login_while_the_agent_works(claude, prov
     assert sorted(cut.reached.values()) == list(cut.reached.values())
     assert (cut.summariser, cut.blocked_seconds) == (summary.body["model"], 0)
     assert compact_json("report")["totals"]["summariser_cost_usd"] == round(summary.cost_usd, 6)
+
+
+def test_a_summary_that_the_client_quits_on_is_abandoned_and_still_charged(claude, provider):
+    has_quit = threading.Event()
+
+    def answer_once_the_summary_is_asked_for(request):
+        wait_until(lambda: any(request.thread == "side" for request in provider.requests))
+        return [text("OK.")]
+
+    provider.play(lambda request: has_quit.wait(120) and [text("Too late.")], thread="side")
+    provider.play(*work(claude, range(17)), answer_once_the_summary_is_asked_for)
+    turn = claude.ask("Check the parts.", **APEC)
+    has_quit.set()
+    wait_for_workers(claude.home)
+    [summary] = [request for request in turn.requests if request.thread == "side"]
+    assert cuts_of(turn.session)[0].state == "abandoned"
+    assert compact_json("report")["totals"]["summariser_cost_usd"] == pytest.approx(summary.cost_usd, rel=0.2)
 
 
 def test_a_blocking_summary_uses_the_clients_login_too(claude, provider):

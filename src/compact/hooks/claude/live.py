@@ -43,7 +43,8 @@ def review(payload: Payload) -> Payload:
             tokens = overhead_tokens(config.policy, question.notes_chars)
             engine.ledger.sessions.note_overhead(question.session, tokens, since=steps[-1].at)
         family_report(engine, question.session)
-        if context.cut and context.cut.policy == "focus":
+        is_fresh = any(cut.before_step >= len(steps) - 1 for cut in context.history.compactions[-1:])
+        if is_fresh and context.cut and context.cut.policy == "focus":
             hand_off("claude", question.session_id, question.transcript_path, has_ended=False)
         return _watch(engine, context, _LOOK_AHEAD)
 

@@ -2,10 +2,12 @@
 
 from compact.engine.config import names_summariser
 from compact.engine.state import Engine, open_engine
-from compact.engine.summaries import finish_summary, write_summary
+from compact.engine.summaries import charge, finish_summary, write_summary
 from compact.engine.summarisers import Attempt, Written
 from compact.errors import CompactError
 from compact.history.cuts import SummaryRequest
+from compact.history.sessions import Session
+from compact.history.tokens import text_tokens
 from compact.history.usage import Usage
 from compact.hooks.claude.questions import Counts, Reply, question_in
 from compact.hooks.entry import Payload
@@ -14,7 +16,7 @@ from compact.hooks.entry import Payload
 def order_for(engine: Engine, request: SummaryRequest) -> Payload:
     """Without a prompt, the plugin sends `summarise`; with one, it calls the model and sends `summarised`."""
     settings, order = engine.config.summariser, {"id": request.id, "blocking": request.blocking}
-    if names_summariser() and settings.kind != "claude":
+    if not _client_writes(engine):
         return order
     return order | {
         "model": settings.model,
@@ -38,6 +40,22 @@ def summarised(payload: Payload) -> Payload:
         request = _request(engine, question.cut_id)
         finish_summary(engine, question.session, request, _written(question.reply, request))
     return {}
+
+
+def abandon_unfinished(engine: Engine, session: Session) -> None:
+    """After the client has quit. The provider has read what it was sent, so an estimate of that is charged."""
+    cuts, calls = engine.ledger.cuts, engine.ledger.sessions.calls(session)
+    for record in cuts.of(session):
+        if record.state == "started" and record.route == "live":
+            request = _request(engine, record.id)
+            is_ours = cuts.move(record.id, "abandoned", note="the session ended before its summary came back")
+            if is_ours and calls and _client_writes(engine):
+                read = Usage(text_tokens(request.instructions + request.text))
+                charge(engine, session, [Attempt(engine.config.summariser.model or calls[-1].model, "", read)])
+
+
+def _client_writes(engine: Engine) -> bool:
+    return not names_summariser() or engine.config.summariser.kind == "claude"
 
 
 def _request(engine: Engine, cut_id: str) -> SummaryRequest:
