@@ -95,6 +95,7 @@ STYLES = {
     ),
     "prose": ("RELEASE_NOTES.md", "## 2025-03-01 - 1.2.0\n\nSecond.\n\n## 1.2.0rc1\n\nFirst.\n\n## 1.0.0\n\nOld.\n"),
     "patch-levels": ("CHANGELOG.md", "## 1.2.0\n* Second.\n### [1.0.1](x)\n* First.\n## 1.0.0\n* Old.\n"),
+    "nested": ("CHANGELOG.md", "## Shop 1.0\n### Shop 1.0.2\n- Second.\n### Shop 1.0.1\n- First.\n"),
     "appendix": ("CHANGELOG.md", "## 1.2.0\n- Second.\n## 1.1.0\n- First.\n## How to release\n- Tag it.\n"),
 }
 
@@ -127,8 +128,11 @@ def test_a_changelog_of_the_users_own(tmp_path):
         ({"CHANGES.md": "## 1.0.0\n- Old.\n"}, "no items were found"),
         ({"CHANGES.md": "## 1.1.0\n- New.\n".encode("utf-16")}, "UTF-8"),
         ({"CHANGES.md": "- x\n" * 2**21}, "larger than 4 MiB"),
+        ({"CHANGES.md": "- x\n" * 60_000}, "more than 50,000 lines"),
+        ({"CHANGES.md": "".join(f"{'  ' * depth}- 1.1\n" for depth in range(99))}, "nested too deeply"),
+        ({"CHANGES.md": f"## {'a.-' * 200}\n- x\n"}, "no items were found"),
     ],
-    ids=["none", "nothing-new", "utf-16", "huge"],
+    ids=["none", "nothing-new", "utf-16", "huge", "long", "deep", "odd-heading"],
 )
 def test_an_unusable_changelog_is_named(tmp_path, files, message):
     source = repository(tmp_path / "repo", {"a": "1"}, files)

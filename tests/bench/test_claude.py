@@ -143,6 +143,21 @@ def test_the_bill_includes_a_summary_that_was_never_consumed(provider, prepared)
     assert result["cost_usd"] == pytest.approx(provider.bill_usd)
 
 
+def test_waiting_for_a_background_summary_between_requests_counts_as_blocked(provider, prepared):
+    shorten(prepared)
+    follow(provider, [[noise(n) for n in range(1, 5)], []])
+    answer = provider.answer
+
+    def late_answer(request):
+        if request.thread == "side":
+            wait_until(lambda: load_trials([prepared])[0].progress)
+        return answer(request)
+
+    provider.answer = late_answer
+    (trial,) = run(prepared, *THRESHOLD, policy="async")["trials"]
+    assert 0 < trial["blocked_seconds"] < trial["wall_seconds"]
+
+
 def test_the_bill_includes_the_assistants_own_compactions(provider, prepared):
     provider.window_tokens = 30_000
     follow(provider, LONG_WINDED)
@@ -158,7 +173,7 @@ def test_a_trial_leaves_neither_the_key_nor_any_state_behind(provider, prepared,
     follow(provider, [["env"], [f"echo {DUMMY_KEY}"], [], []])
     run(prepared, "--no-sandbox")
     variables = provider.main[1].results[0]
-    assert "COMPACT_POLICY=auto" in variables
+    assert re.search(r"^PYTHONPATH=\S+/project/src:", variables, re.MULTILINE)
     assert DUMMY_KEY not in variables
     assert "not-for-the-agent" not in variables
     assert list(prepared.glob("trials/*/*.jsonl"))

@@ -44,7 +44,7 @@ def test_codex_is_cut_by_the_proxy_and_scored(provider, prepared):
     assert not provider.rejections
     assert len({request.headers["thread-id"] for request in requests}) == 1
     assert {request.headers["authorization"] for request in requests} == {f"Bearer {KEY}"}
-    assert "COMPACT_POLICY=cliff" in requests[1].text
+    assert re.search(r"PYTHONPATH=[^:]+/project/src:", requests[1].text)
     assert KEY not in requests[1].text
 
     carried = {mark for request in requests for mark in re.findall(r"\[compact cut \w+\]", request.text)}

@@ -11,19 +11,22 @@ from markdown_it import MarkdownIt
 
 from compact.bench.versions import PATTERN, Version, version_in
 
+MAX_DEPTH = 8
+"""Of releases inside releases."""
+
 _MARKDOWN = MarkdownIt("commonmark").disable("inline")
 _ADORNMENT = re.compile(r"([=\-~^+*#\"'.:_])\1{2,}\s*")
 _MARKER = re.compile(r"\s*(?:[-*+]|\d+[.)])(?:\s|$)")
 _DATE = r"\d{4}-\d\d-\d\d"
-_LEAD = rf"[\W_]*(?:{_DATE}\W+)?"
+_LEAD = rf"[\W_]{{0,8}}(?:{_DATE}\W+)?"
 _VERSION_FIRST = re.compile(rf"{_LEAD}(?:(?:version|release)\W+)?v?\.?{PATTERN}", re.IGNORECASE)
-_VERSION_LATER = re.compile(rf"{_LEAD}(?:[\w@/'’.-]+[\s@:\[-]+){{1,5}}v?{PATTERN}", re.IGNORECASE)
+_VERSION_LATER = re.compile(rf"(?:\S+\s+){{0,5}}\S*?(?<=[\s@:\[-])v?{PATTERN}", re.IGNORECASE)
 _UNRELEASED = re.compile(r"[\W_]*(unreleased|upcoming|in development|(next( release| version)?|main|master)\W*$)", re.I)
 _NO_WORK = re.compile(r"\W*((new )?contributors|thanks|credits|acknowledge?ments|authors)\b", re.IGNORECASE)
 _NO_REQUEST = re.compile(
     rf"\W*(released?\b.{{0,40}}$|unreleased\W*$|{_DATE}\W*$|full changelog|no (code )?changes)|\.\. ", re.IGNORECASE
 )
-_TO_THE_ANSWER = r"https?://[^\s()<>]+/(?:pull|issues|commits?|compare|merge_requests)/[^\s()<>]+"
+_TO_THE_ANSWER = r"https?://[^\s()<>]{1,200}/(?:pull|issues|commits?|compare|merge_requests)/[^\s()<>]+"
 _REFERENCES = re.compile(
     rf"\[(?P<label>[^\[\]]*)\]\({_TO_THE_ANSWER}\)|`(?P<title>[^`<]*)<{_TO_THE_ANSWER}>`__?|<?{_TO_THE_ANSWER}>?"
     r"|:(?:pr|pull|issue|commit):`[^`]*`"
@@ -36,6 +39,7 @@ _LINE_LEVEL, _LABEL_LEVEL = 7, 8
 class Section:
     version: Version | None
     """None for what is not yet released."""
+    title: str
     level: int
     items: list[str] = field(default_factory=list)
 
@@ -54,7 +58,7 @@ def sections_of(text: str, *, is_markdown: bool) -> list[Section]:
     for heading, blocks in _under_headings(_blocks(text if is_markdown else _with_hash_headings(text))):
         category = _plain(heading.text)
         if _is_release(heading, section):
-            sections.append(section := Section(version_in(category), heading.level))
+            sections.append(section := Section(version_in(category), category, heading.level))
             category, is_flat = "", False
         elif section and heading.level <= section.level < _LINE_LEVEL:
             # Some tools write a release's categories at its own level. After its items, such a heading ends it.
@@ -69,8 +73,12 @@ def _is_release(heading: _Block, current: Section | None) -> bool:
     title = _plain(heading.text)
     if _VERSION_FIRST.match(title) or _UNRELEASED.match(title):
         return True
-    # "Support for Python 3.12" is a category, and "Flask 3.1" is a release: only their levels tell.
-    return bool(_VERSION_LATER.match(title)) and (current is None or heading.level <= current.level)
+    if not (found := _VERSION_LATER.match(title)):
+        return False
+    # Under "Shop 3.1", "Support for Python 3.12" is a category and "Shop 3.1.2" is a release.
+    return (
+        current is None or heading.level <= current.level or current.title.startswith(title[: found.start("numbers")])
+    )
 
 
 def _items(blocks: list[_Block]) -> list[str]:
@@ -87,35 +95,37 @@ def _under_headings(blocks: Iterator[_Block]) -> Iterator[tuple[_Block, list[_Bl
         yield every[start], every[start + 1 : end]
 
 
-def _blocks(text: str) -> Iterator[_Block]:
+def _blocks(text: str, depth: int = 0) -> Iterator[_Block]:
+    if depth > MAX_DEPTH:
+        raise RecursionError
     lines, tokens = text.split("\n"), _MARKDOWN.parse(text)
     for token, following in zip(tokens, [*tokens[1:], None], strict=False):
         source = lines[slice(*token.map)] if token.map else []
         if token.type == "heading_open" and token.level == 0 and following:
             yield _Block("heading", following.content, int(token.tag[1]))
         elif token.type == "list_item_open" and token.level == 1:
-            yield from _item_blocks(source)
+            yield from _item_blocks(source, depth)
         elif token.type == "code_block" and token.level == 0 and _MARKER.match(token.content):
             # Plain text and reStructuredText often indent a whole list.
-            yield from _blocks(textwrap.dedent(token.content))
+            yield from _blocks(textwrap.dedent(token.content), depth + 1)
         elif token.type in ("paragraph_open", "fence") and token.level == 0:
-            yield from _paragraph_blocks(source)
+            yield from _paragraph_blocks(source, depth)
 
 
-def _item_blocks(lines: list[str]) -> Iterator[_Block]:
+def _item_blocks(lines: list[str], depth: int) -> Iterator[_Block]:
     head, rest = _MARKER.sub("", lines[0], count=1).strip(), textwrap.dedent("\n".join(lines[1:])).rstrip()
     if _is_version_line(head) and _MARKER.match(rest):
         yield _Block("heading", head, _LINE_LEVEL)
-        yield from _blocks(rest)
+        yield from _blocks(rest, depth + 1)
     else:
         yield _Block("item", f"{head}\n{rest}".strip())
 
 
-def _paragraph_blocks(lines: list[str]) -> Iterator[_Block]:
+def _paragraph_blocks(lines: list[str], depth: int) -> Iterator[_Block]:
     text = "\n".join(lines).strip()
     if _is_version_line(lines[0]):
         yield _Block("heading", lines[0], _LINE_LEVEL)
-        yield from _blocks(textwrap.dedent("\n".join(lines[1:])))
+        yield from _blocks(textwrap.dedent("\n".join(lines[1:])), depth + 1)
     elif re.fullmatch(r"(\*\*|__)[^*_\n]{1,40}\1:?|\w+( \w+){0,2}:", text) and not _NO_REQUEST.match(text):
         yield _Block("heading", text, _LABEL_LEVEL)
     else:
@@ -156,4 +166,5 @@ def _without_references(item: str) -> str:
         return "\0" if re.fullmatch(r"`?(\S*[#!-]\d+|\d+|[0-9a-f]{7,40})?`?", label) else label
 
     marked = _REFERENCES.sub(words, item)
+    marked = re.sub(r"\n *\0[\0 ]*$", "", marked, flags=re.MULTILINE)
     return re.sub(r"\(\0[\0\s,]*\)|\0[\0\s,]*\0|\0", "\0", marked).replace(" \0", "").replace("\0", "").strip()

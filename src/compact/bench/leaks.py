@@ -32,7 +32,7 @@ class Way(Struct, frozen=True):
 def ways_to_the_answer(store: Store, manifest: Manifest, sandbox: Sandbox) -> list[Way]:
     if sandbox.bubblewrap:
         files = Way("hidden tests", "closed", "The sandbox hides this folder and the repository from the agent.")
-        caches = "The sandbox hides your home, but for the tools on your PATH. Their own caches and the system's show."
+        caches = "Those in your home are hidden, unless a tool on your PATH holds them."
     else:
         files = Way("hidden tests", "open", f"The agent is not sent there, but could look: {sandbox.lack}.")
         caches = "The agent has an empty home, but could read the package caches in yours."

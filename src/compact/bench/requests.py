@@ -10,6 +10,7 @@ from compact.bench.versions import Version, version_in
 from compact.errors import CompactError
 
 MAX_CHANGELOG_BYTES = 4 * 2**20
+MAX_CHANGELOG_LINES = 50_000
 _NAMES = ("change[-_]?log", "changes", "history", "news", "release[-_]?notes", "releases", "whats[-_]?new")
 _CURE = "Name it with --changelog: a path in the target, or a UTF-8 file of your own with a heading for each release."
 
@@ -102,6 +103,8 @@ def _check_size(path: str, size_bytes: int) -> None:
 
 
 def _parsed(path: str, content: bytes) -> list[Section]:
+    if content.count(b"\n") > MAX_CHANGELOG_LINES:
+        raise CompactError(f"{path} has more than {MAX_CHANGELOG_LINES:,} lines, which is the limit for a changelog.")
     is_markdown = PurePosixPath(path).suffix.lower() in (".md", ".markdown")
     try:
         return sections_of(content.decode("utf-8-sig", "replace"), is_markdown=is_markdown)

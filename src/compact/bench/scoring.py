@@ -4,6 +4,7 @@ import os
 import shlex
 import time
 from collections import deque
+from pathlib import Path
 from typing import NamedTuple
 
 from compact.bench.git import Store
@@ -63,15 +64,18 @@ class Scorer:
                 "PYTEST_ADDOPTS": shlex.join([f"--junitxml={report}", "--continue-on-collection-errors"]),
                 "PYTHONHASHSEED": "0",
             }
-            # Otherwise an installed copy of the project may be the one that is tested.
-            sources = [str(project / "src"), str(project), environment.get("PYTHONPATH", "")]
-            environment["PYTHONPATH"] = os.pathsep.join(filter(None, sources))
+            environment["PYTHONPATH"] = python_path(project, environment)
             script = "exec 2>&1\n" + suite.command.replace(REPORT_PLACEHOLDER, shlex.quote(str(report)))
             process = Process(self._sandbox.around(["/bin/sh", "-c", script], folder), project, environment)
             began = time.monotonic()
             output, has_ended = _output_of(process, began + (suite.timeout_seconds or _FIRST_TIMEOUT_SECONDS))
             reports = sorted(project.glob(suite.reports)) if suite.reports else []
             return SuiteRun(outcomes_in([report, *reports], folder), output, time.monotonic() - began, not has_ended)
+
+
+def python_path(project: Path, environment: dict[str, str]) -> str:
+    """With the project first. Otherwise an installed copy of it may be the one that is tested."""
+    return os.pathsep.join(filter(None, (str(project / "src"), str(project), environment.get("PYTHONPATH"))))
 
 
 def _output_of(process: Process, deadline: float) -> tuple[str, bool]:

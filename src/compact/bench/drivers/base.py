@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from compact.bench.metering import ClientTotals
 from compact.bench.processes import Process
 from compact.bench.sandbox import Sandbox, scratch_folder
+from compact.bench.scoring import python_path
 from compact.bench.trials import Setup
 from compact.errors import CompactError
 
@@ -47,6 +48,11 @@ class Stage:
     def workspace(self) -> Path:
         return self.folder / "project"
 
+    @property
+    def python_path(self) -> str:
+        """For the agent's commands only: our hooks must not import the project."""
+        return python_path(self.workspace, self.environment)
+
 
 class Driver(ABC):
     program: ClassVar[str]
@@ -77,8 +83,8 @@ class Driver(ABC):
             command, environment = sandbox.around([cls.program, "--version"], folder), sandbox.environment(folder)
             done = subprocess.run(command, cwd=folder, env=environment, input="", capture_output=True, text=True)
         if done.returncode or not (found := re.search(r"\d+(\.\d+)+", done.stdout)):
-            cure = " If it needs a folder that the sandbox hides, name that with --share." * bool(sandbox.bubblewrap)
-            raise CompactError(f"`{cls.program} --version` failed: {done.stderr.strip()[-500:]}{cure}")
+            cure = "\nIf it needs a folder that the sandbox hides, name that with --share." * bool(sandbox.bubblewrap)
+            raise CompactError(f"`{cls.program} --version` failed: {done.stderr.strip()[:1_000]}{cure}")
         return found[0]
 
     @abstractmethod

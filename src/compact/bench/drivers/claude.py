@@ -1,6 +1,7 @@
 """Claude Code with the plugin. One process holds the whole conversation, as in an interactive session."""
 
 import json
+import shlex
 import subprocess
 import sys
 import time
@@ -88,7 +89,10 @@ class Claude(Driver):
 
     def _launch(self) -> Process:
         setup, before_commands = self.setup, self.stage.folder / "before-commands.sh"
-        before_commands.write_text(f"unset {' '.join(self.credentials)} ANTHROPIC_CUSTOM_HEADERS\n")
+        before_commands.write_text(
+            f"unset {' '.join(self.credentials)} ANTHROPIC_CUSTOM_HEADERS\n"
+            f"export PYTHONPATH={shlex.quote(self.stage.python_path)}\n"
+        )
         command = [
             *(self.program, "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"),
             *(f"--model={setup.model}", f"--plugin-dir={self._plugin()}", "--permission-mode=dontAsk"),

@@ -62,7 +62,7 @@ class Codex(Driver):
             "analytics": {"enabled": False},
             "otel": {"metrics_exporter": "none"},
             "features": dict.fromkeys(_FEATURES_OFF.split(), False),
-            "shell_environment_policy": {"exclude": [*self.credentials]},
+            "shell_environment_policy": {"exclude": [*self.credentials], "set": {"PYTHONPATH": self.stage.python_path}},
         }
         if setup.window_tokens:
             config["model_context_window"] = setup.window_tokens
