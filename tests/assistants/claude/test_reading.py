@@ -126,6 +126,11 @@ def test_only_what_a_person_typed_is_the_users(transcript):
         ("<command-message>init</command-message>\n<command-name>/init</command-name>", ["/init"]),
         ("Why does <system-reminder> show up?", ["Why does <system-reminder> show up?"]),
         ("[Request interrupted by user]", []),
+        ("[Request interrupted by user]\nNever do that.", ["Never do that."]),
+        ("[Image: source: /tmp/1.png]", []),
+        ("[Image: the login page] Keep this layout.", ["[Image: the login page] Keep this layout."]),
+        ("Continue from where you left off.", []),
+        ("Continue from where you left off. Never push.", ["Continue from where you left off. Never push."]),
     ],
 )
 def test_harness_text_is_split_from_typed_text(text, typed):

@@ -15,15 +15,16 @@ _LEADING_TAG = re.compile(rf"\s*<({_HARNESS_TAGS})(?: [^>]*)?>")
 _BEFORE_TYPED_TEXT = ("system-reminder", "ide_", "local-command-caveat")
 _TRAILING_REMINDER = re.compile(r"\n<system-reminder>")
 _NOTICES = (
-    "[Request interrupted by user",
     "Caveat: The messages below were generated",
     "This session is being continued from a previous conversation",
     "Base directory for this skill:",
     "Stop hook feedback:",
-    "Continue from where you left off.",
-    "[Image: ",
 )
-_COMMAND = re.compile(r"<command-name>(.*?)</command-name>(?:.*?<command-args>(.*)</command-args>)?", re.DOTALL)
+_WHOLE_NOTICE = re.compile(
+    r"\[Request interrupted by user[^\]\n]*\]\s*|(\[Image: [^\n]*\]|Continue from where you left off\.)\s*+\Z"
+)
+"""Whatever goes on after one of these, a person wrote."""
+_COMMAND = re.compile(r"<command-name>([^<]*)</command-name>(?:(?>.*?<command-args>)(.*)</command-args>)?", re.DOTALL)
 _CLIENT_COMMANDS = frozenset(
     f"/{name}"
     for name in ("add-dir", "clear", "compact", "config", "context", "cost", "effort", "exit", "export", "fast",
@@ -40,6 +41,9 @@ def split_speech(text: str) -> Iterator[tuple[Origin, str]]:
         end = _end_of_tag(text, opening[1]) if opening[1].startswith(_BEFORE_TYPED_TEXT) else len(text)
         yield "harness", text[:end]
         text = text[end:].lstrip("\n")
+    if notice := _WHOLE_NOTICE.match(text):
+        yield "harness", notice[0]
+        text = text[notice.end() :]
     if text.startswith(_NOTICES):
         yield "harness", text
     elif text.lstrip().startswith("<command-") and (command := _COMMAND.search(text)):
