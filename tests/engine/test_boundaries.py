@@ -1,7 +1,10 @@
 import json
+import os
 import re
+import shutil
 import subprocess
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,7 +13,7 @@ from compact.engine import boundaries
 from compact.engine.state import open_engine
 from compact.locations import ledger_file
 from tests.rigs.program import COMMAND, Watch, compact, compact_json
-from tests.rigs.transcripts import Transcript, long_session
+from tests.rigs.transcripts import Transcript, long_session, tool_use, usage
 
 claude = adapter_named("claude")
 CUT = ("apply", "last", "--policy", "cliff", "--force")
@@ -73,6 +76,92 @@ def test_no_cut_comes_with_its_reason():
     long_session(3)
 
     assert re.search(r"No cut: .*threshold", compact("apply", "last", "--policy", "cliff").output)
+
+
+def test_force_is_offered_only_where_it_would_cut():
+    long_session(6)
+
+    assert "--force" in compact("apply", "last", "--policy", "cliff").output
+    assert "--force" not in compact("apply", "last", "--policy", "none").output
+
+
+def test_a_dry_run_says_what_the_real_run_would_hold_back():
+    transcript = long_session()
+    compact(*CUT)
+    compact("undo", "last")
+    assert "undone" in compact_json("apply", "last", "--threshold", "9000", "--dry-run")["reason"]
+
+    open_in_a_client(transcript)
+    assert "has this session open" in compact(*CUT, "--dry-run").stderr
+
+
+def open_in_a_client(transcript):
+    registry = transcript.path.parents[2] / "sessions"
+    registry.mkdir()
+    (registry / "1.json").write_text(json.dumps({"pid": os.getpid(), "sessionId": transcript.id}))
+
+
+def test_a_client_with_another_config_folder_still_holds_its_session(tmp_path):
+    transcript = long_session(folder=tmp_path / "work-account" / "projects" / "-app")
+    open_in_a_client(transcript)
+
+    assert "has this session open" in compact("apply", transcript.path, "--force", status=1).output
+
+
+@pytest.mark.parametrize("policy", ["auto", "cliff"])
+@pytest.mark.parametrize("reported_tokens", [100, 150_000])
+def test_force_cuts_where_the_reported_usage_never_grows(policy, reported_tokens):
+    transcript = Transcript()
+    transcript.user("Fix the parser.")
+    for number in range(20):
+        transcript.assistant(call := tool_use("Bash", command=f"make {number}"), used=usage(reported_tokens))
+        transcript.result(call, "built\n" * 1_000)
+    transcript.assistant("Done.", used=usage(reported_tokens))
+
+    cut = compact_json("apply", "last", "--policy", policy, "--force")["cut"]
+    assert cut["tokens_before"] - cut["tokens_after"] > 25_000
+
+
+def test_bare_records_are_neither_doubled_nor_taken_for_copies():
+    def speak():
+        transcript.user("Go on.", timestamp=None)
+        message = {"role": "assistant", "content": [{"type": "text", "text": "Words. " * 2_000}]}
+        transcript.record("assistant", message=message, timestamp=None)
+
+    transcript = Transcript()
+    for _ in range(8):
+        speak()
+    assert compact_json("apply", "last", "--policy", "window", "--force")["applied"]
+    assert states() == ["applied"]
+    transcript.resume(0)
+    speak()
+
+    assert states() == ["consumed"]
+    assert [len(step.after) for step in claude.read(transcript.session).steps] == [1] * 8 + [0]
+
+
+@pytest.mark.parametrize("version", ["2.1.358", ""])
+def test_a_path_names_its_own_file_and_an_id_the_one_that_is_resumed(tmp_path, version):
+    transcript = long_session(version=version)
+    copy, written = tmp_path / transcript.path.name, transcript.path.read_bytes()
+    shutil.copy(transcript.path, copy)
+
+    assert f"compact undo {copy}" in compact("apply", copy, "--force").output
+    cut_copy = copy.read_bytes()
+    assert cut_copy != written == transcript.path.read_bytes()
+    compact("apply", transcript.id, "--policy", "cliff", "--force")
+    assert copy.read_bytes() == cut_copy and transcript.path.read_bytes() != written
+
+
+def test_a_path_gives_the_same_report_as_the_id_whatever_links_lead_to_it(tmp_path):
+    transcript = long_session(3)
+    agent = Transcript("agent-a1", folder=transcript.path.with_suffix("") / "subagents")
+    agent.assistant("Looked.", sessionId=transcript.id, isSidechain=True)
+    (tmp_path / "link").symlink_to(transcript.path.parent)
+
+    by_path = compact_json("report", tmp_path / "link" / transcript.path.name)
+    assert by_path == compact_json("report", transcript.id)
+    assert by_path["totals"]["calls"] == 5 and by_path["sessions"][0]["path"] == str(transcript.path)
 
 
 def test_a_cut_that_an_open_client_went_past_is_abandoned():

@@ -1,14 +1,17 @@
 """`compact apply` and `compact undo`."""
 
+import shlex
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from compact.cli.options import json_option, policy_option, session_argument, threshold_option
-from compact.cli.output import print_json, say
+from compact.cli.output import print_json, say, warn
+from compact.errors import CannotCut
 from compact.wording import short_id
 
 if TYPE_CHECKING:
+    from compact.history.cuts import Cut, SummaryRequest
     from compact.policies.base import Decision
 
 
@@ -29,17 +32,26 @@ def apply(session: str, policy: str | None, threshold: int | None, dry_run: bool
       compact apply last --dry-run
       compact apply 3f2a --policy cliff --force
     """
-    from compact.engine.boundaries import cut_at_boundary, preview_cut
-    from compact.engine.lookup import find_session
+    from compact.engine.boundaries import cut_at_boundary, preview_cut, require_reachable
+    from compact.engine.lookup import find_session, transcript_path
     from compact.engine.state import open_engine
+    from compact.history.cuts import NoCut
 
     with open_engine(policy=policy, threshold_tokens=threshold) as engine:
         found = find_session(engine, session)
         decision = (preview_cut if dry_run else cut_at_boundary)(engine, found, forced=force)
-    if as_json:
-        print_json({"session": found.id, "dry_run": dry_run, **_as_json(decision, dry_run)})
-    else:
-        _print_decision(decision, short_id(found.id), dry_run, force)
+        if dry_run:
+            try:
+                require_reachable(engine, found)
+            except CannotCut as error:
+                warn(f"Without --dry-run this would be refused. {error}")
+        if as_json:
+            print_json({"session": found.id, "dry_run": dry_run, **_as_json(decision, dry_run)})
+        elif isinstance(decision, NoCut):
+            would_force = not force and not isinstance(preview_cut(engine, found, forced=True), NoCut)
+            say(f"No cut: {decision.reason}.{' --force cuts all the same.' * would_force}")
+        else:
+            _print_cut(decision, short_id(found.id), shlex.quote(session) if transcript_path(session) else "", dry_run)
 
 
 @click.command()
@@ -81,12 +93,10 @@ def _as_json(decision: "Decision", dry_run: bool) -> dict[str, Any]:
     return {"applied": not dry_run, "reason": decision.reason, "cut": cut}
 
 
-def _print_decision(decision: "Decision", name: str, dry_run: bool, force: bool) -> None:
-    from compact.history.cuts import NoCut, SummaryRequest
+def _print_cut(decision: "Cut | SummaryRequest", name: str, path: str, dry_run: bool) -> None:
+    from compact.history.cuts import SummaryRequest
 
-    if isinstance(decision, NoCut):
-        say(f"No cut: {decision.reason}.{'' if force else ' --force cuts all the same.'}")
-    elif isinstance(decision, SummaryRequest):
+    if isinstance(decision, SummaryRequest):
         say(f"Would summarise {len(decision.text):,} characters, then cut: {decision.reason}.")
     else:
         sizes = f"from {decision.tokens_before:,} to about {decision.tokens_after:,} tokens"
@@ -97,4 +107,4 @@ def _print_decision(decision: "Decision", name: str, dry_run: bool, force: bool)
             say(f"Cut {name} {sizes}.", bold=True)
         say(f"{decision.policy}: {decision.reason}.")
         if not dry_run:
-            say(f"It saves nothing until you resume the session. To take it back: compact undo {name}")
+            say(f"It saves nothing until you resume the session. To take it back: compact undo {path or name}")

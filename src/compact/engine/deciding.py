@@ -10,10 +10,11 @@ from compact.engine.errands import errands_of
 from compact.engine.settling import is_in_transcript, settle
 from compact.engine.state import Engine
 from compact.engine.summaries import open_summary, recent_failure, write_summary
-from compact.history.context import Context, context_of
+from compact.history.context import Context, context_of, sized_by_text
 from compact.history.cuts import Cut, NoCut, Route, SummaryRequest
 from compact.history.situation import Cache, Moment, Situation
 from compact.history.steps import History
+from compact.history.tokens import usage_misses_text
 from compact.ledger.baseline import budget_of
 from compact.ledger.cache import lifetime_seconds
 from compact.policies.base import Decision
@@ -62,6 +63,8 @@ def situation_of(
     engine: Engine, config: Config, context: Context, moment: Moment, forced: bool = False, pressure: int = 0
 ) -> Situation:
     session, steps = context.history.session, context.history.steps
+    if forced and usage_misses_text(steps):
+        context = sized_by_text(context)
     last = next((step for step in reversed(steps) if step.model), None)
     model, provider = (last.model, last.provider) if last else ("", "")
     peak = max((step.usage.prompt_tokens for step in steps if step.usage), default=0)
@@ -77,6 +80,8 @@ def situation_of(
 
 def preview(engine: Engine, context: Context, moment: Moment, forced: bool = False) -> Decision:
     """What the policy would do, with nothing recorded and no summariser called."""
+    if not forced and (hold := _reason_to_hold(engine, context, moment)):
+        return NoCut(hold)
     config = engine.config_for(context.history.session.cwd)
     policy, settings = config.chosen()
     return policy.decide(situation_of(engine, config, context, moment, forced), settings)

@@ -3,9 +3,11 @@
 import os
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from compact.assistants import adapter_named, adapters, proxied
 from compact.assistants.base import Cursor
-from compact.engine.intake import Source, catch_up
+from compact.engine.intake import Source, catch_up, find_sources
 from compact.engine.state import Engine
 from compact.errors import CompactError
 from compact.history.sessions import Session
@@ -39,6 +41,8 @@ def transcript_path(text: str) -> Path | None:
     if os.sep not in text and not text.endswith((".jsonl", ".json", ".db", ".zst")):
         return None
     path = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111 - links stay as the watcher sees them
+    if path.is_dir():
+        raise CompactError(f"{path} is a folder. Name one transcript, or see where `compact doctor` looks for them.")
     if not path.is_file():
         raise CompactError(f"There is no file {path}.")
     return path
@@ -46,9 +50,8 @@ def transcript_path(text: str) -> Path | None:
 
 def source_at(path: Path) -> Source:
     """Works out whose transcript a file is: by where it lies, or else by its first bytes."""
-    for adapter in adapters():
-        if adapter.is_transcript(str(path)) and any(path.is_relative_to(root) for root in adapter.roots()):
-            return Source(adapter.name, str(path))
+    if source := _followed_source(path):
+        return source
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
@@ -61,9 +64,17 @@ def source_at(path: Path) -> Source:
 
 
 def take_in(engine: Engine, source: Source) -> Session:
-    """Catches up with one file, wherever it lies, and gives its main session."""
+    """The main session of a file, wherever that lies. Its id goes on naming the file that the assistant resumes."""
+    sessions = engine.ledger.sessions
+    # Its subagents, the session that it was forked from, or the original that it is a copy of are in other files.
+    catch_up(engine, find_sources([source.assistant]))
+    paths_before = {row.session.id: row.session.path for row in sessions.all()}
     catch_up(engine, [source])
-    held = engine.ledger.sessions.held_by(source.path)
+    held = sessions.held_by(source.path)
+    for session in held:
+        original = paths_before.get(session.id, source.path)
+        if original != source.path and Path(original).is_file() and _followed_source(Path(original)):
+            sessions.note_path(session, original)
     return _main_session(held, source) if held else session_in(source)
 
 
@@ -74,7 +85,7 @@ def session_in(source: Source) -> Session:
 
 def history_of(engine: Engine, session: Session, *, every_branch: bool = False) -> History:
     if not session.version and (row := engine.ledger.sessions.row(session)):
-        session = row.session
+        session = replace(row.session, path=session.path) if Path(session.path).is_file() else row.session
     if not session.path and proxied.transcript_path(session.id).exists():
         return proxied.ADAPTER.read(session, every_branch=every_branch)
     try:
@@ -83,6 +94,18 @@ def history_of(engine: Engine, session: Session, *, every_branch: bool = False) 
         raise CompactError(f"The transcript of session {session.id} is gone: {session.path}") from error
     except OSError as error:
         raise CompactError(f"Cannot read {session.path}: {error.strerror}.") from error
+
+
+def _followed_source(path: Path) -> Source | None:
+    """A file in an assistant's own folder, under the name that the watcher knows, whatever links lead to it."""
+    for adapter in adapters():
+        for root in adapter.roots():
+            for form, root_form in ((path, root), (path.resolve(), root.resolve())):
+                if form.is_relative_to(root_form) and adapter.is_transcript(
+                    name := str(root / form.relative_to(root_form))
+                ):
+                    return Source(adapter.name, name)
+    return None
 
 
 def _main_session(sessions: list[Session], source: Source) -> Session:

@@ -1,6 +1,7 @@
 """What the model would read if it were called now, and where that may be cut."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from compact.history.cuts import Cut
 from compact.history.steps import History
@@ -45,6 +46,15 @@ class Context(Struct, frozen=True):
     def tokens_after(self, blocks: tuple[str, ...], first_kept: int) -> int:
         block_tokens = sum(text_tokens(block, self.chars_per_token) for block in blocks)
         return self.fixed_tokens + block_tokens + self.tail_tokens(first_kept)
+
+
+def sized_by_text(context: Context) -> Context:
+    """At least as large as its text, for a session whose reported usage does not show that."""
+    steps, ratio = context.history.steps, context.chars_per_token
+    blocks = context.cut.blocks if context.cut else (context.native_summary,)
+    tokens = sum(text_tokens(block, ratio) for block in blocks)
+    tokens += sum(estimated_tokens(step, ratio) for step in steps[context.first_whole :])
+    return replace(context, tokens=max(context.tokens, context.fixed_tokens + tokens))
 
 
 def context_of(history: History, cut: Cut | None = None) -> Context:

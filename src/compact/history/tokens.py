@@ -1,6 +1,7 @@
 """Token estimates. Reported usage is used wherever it exists; only what no call has measured is estimated."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from compact.history.steps import Step
 
@@ -8,6 +9,7 @@ CHARS_PER_TOKEN = 3.2
 """The mean over large tool results in a recorded Opus 4.5 session."""
 
 IMAGE_TOKENS = 1_500
+_MAX_CHARS_PER_TOKEN = 6
 _CALIBRATION_STEPS = 60
 _CALIBRATION_CHARS = 10_000
 
@@ -39,9 +41,16 @@ def calibrate(steps: Sequence[Step]) -> float:
     for index in range(max(len(steps) - _CALIBRATION_STEPS, 1), len(steps)):
         step = steps[index - 1]
         growth = measured_tokens(step, steps[index])
-        if growth and step.chars >= 2_000 and not _images(step) and 1 <= step.chars / growth <= 6:
+        if growth and step.chars >= 2_000 and not _images(step) and 1 <= step.chars / growth <= _MAX_CHARS_PER_TOKEN:
             chars, tokens = chars + step.chars, tokens + growth
     return chars / tokens if chars >= _CALIBRATION_CHARS else CHARS_PER_TOKEN
+
+
+def usage_misses_text(steps: Sequence[Step]) -> bool:
+    """Whether the reported prompts grew far too little to hold these steps, as when a server truncates or guesses."""
+    pairs = [(step, following) for step, following in pairwise(steps) if step.usage and following.usage]
+    chars, growth = sum(step.chars for step, _ in pairs), sum(measured_tokens(*pair) or 0 for pair in pairs)
+    return chars > _MAX_CHARS_PER_TOKEN * growth
 
 
 def _images(step: Step) -> int:

@@ -162,6 +162,10 @@ class Sessions:
             number = touch(self._database, session)
             connection.execute("UPDATE sessions SET decision = ? WHERE number = ?", (reason, number))
 
+    def note_path(self, session: Session, path: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute("UPDATE sessions SET path = ? WHERE number = ?", (path, touch(self._database, session)))
+
     def note_proxied(self, session: Session, at: float) -> None:
         with self._database.writing() as connection:
             number = touch(self._database, session)

@@ -43,7 +43,9 @@ class ClaudeCode(Adapter):
         return read_history(Tree(session), every_branch=every_branch).history
 
     def is_open(self, session: Session) -> bool | None:
-        return has_open_client(config_dir() / "sessions", session)
+        # A transcript named by its path may belong to a client with another config folder.
+        homes = {config_dir(), *(folder.parent for folder in Path(session.path).parents if folder.name == "projects")}
+        return has_open_client([home / "sessions" for home in homes], session)
 
     def append_cut(self, session: Session, cut: Cut) -> None:
         self._require_ended(session)

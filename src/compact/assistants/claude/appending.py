@@ -166,11 +166,12 @@ def _append_context(tree: Tree, leaf: Node, rows: list[_Json], ours: Ours, token
     }
     parent, renamed = None, {}
     for row in (boundary, *rows):
-        renamed[row.get("uuid")] = fresh = str(uuid.uuid4())
-        row.update(uuid=fresh, parentUuid=parent, compactCli=ours)
-        if row["type"] == "assistant" and (call_id := _message_of(row).get("id")):
+        if row["type"] == "assistant" and _message_of(row):
+            call_id = row["message"].get("id") or row["uuid"]
             # Clients up to 2.1.300 join all lines with one message id, even across a boundary.
             row["message"]["id"] = f"{call_id.partition(COPY_SUFFIX)[0]}{COPY_SUFFIX}{boundary['uuid'][:8]}"
+        renamed[row.get("uuid")] = fresh = str(uuid.uuid4())
+        row.update(uuid=fresh, parentUuid=parent, compactCli=ours)
         if "sourceToolAssistantUUID" in row:
             row["sourceToolAssistantUUID"] = renamed.get(row["sourceToolAssistantUUID"], parent)
         parent = fresh

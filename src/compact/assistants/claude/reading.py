@@ -198,6 +198,9 @@ class _Fold:
         """A plugin's compaction copies records under new uuids, with their old times."""
         if not node.segment:
             return False
+        if not node.record.compact_cli and self.boundaries and self.boundaries[-1].record.compact_cli:
+            # We mark each copy of ours, so words that the user merely repeats are never taken for one.
+            return False
         if results:
             callers = (self._by_tool_use.get(block.tool_use_id) for block in results)
             return all(d and d.calls[block.tool_use_id].result for d, block in zip(callers, results, strict=True))

@@ -16,9 +16,9 @@ class _Process(msgspec.Struct, rename="camel"):
     session_id: str = ""
 
 
-def has_open_client(registry: Path, session: Session) -> bool | None:
+def has_open_client(registries: list[Path], session: Session) -> bool | None:
     """None if the session is not listed, but its client may be too old to list it."""
-    entries = filter(os.path.isfile, registry.glob("*.json"))
+    entries = filter(os.path.isfile, (entry for registry in registries for entry in registry.glob("*.json")))
     if any(_holds(entry, session.parent_id or session.id) for entry in entries):
         return True
     version = tuple(map(int, re.findall(r"\d{1,9}", session.version)))
