@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from compact.assistants import adapter_named
 from compact.engine.config import Config
 from compact.engine.errands import errands_of
-from compact.engine.settling import is_in_transcript, settle
+from compact.engine.settling import is_in_transcript, restored_tokens, settle
 from compact.engine.state import Engine
 from compact.engine.summaries import open_summary, recent_failure, write_summary
 from compact.history.context import Context, context_of, sized_by_text
@@ -27,10 +27,9 @@ def load_context(engine: Engine, history: History) -> Context:
     settle(engine, history)
     engine.ledger.sessions.note_errands(history.session, errands_of(history))
     context = context_of(history, cut_in_force(engine, history))
-    # The last call measured the context without what an undo has restored since.
-    last_call_at = history.steps[-1].at if history.steps else 0
-    undone = (r for r in engine.ledger.cuts.of(history.session) if r.reached.get("undone", 0) > last_call_at)
-    return replace(context, tokens=context.tokens + sum(record.removed_tokens for record in undone))
+    if not history.steps or (context.cut and context.cut.newest_id == history.steps[-1].id):
+        return context
+    return replace(context, tokens=context.tokens + restored_tokens(engine, history.session, history.steps[-1].at))
 
 
 def cut_in_force(engine: Engine, history: History, route: Route = "live") -> Cut | None:

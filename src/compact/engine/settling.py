@@ -1,5 +1,7 @@
 """Started is not consumed: a cut counts only once a later call shows that it was carried."""
 
+import math
+
 from compact.assistants import adapter_named
 from compact.engine.state import Engine
 from compact.history.cuts import Cut
@@ -32,7 +34,15 @@ def consume(engine: Engine, history: History, cut: Cut, index: int) -> None:
     removed = cut.tokens_before - cut.tokens_after
     if step.usage:
         removed = _prompt_without(history, cut, index) - step.usage.prompt_tokens
+        removed += restored_tokens(engine, history.session, history.steps[index - 1].at, step.at)
     engine.ledger.cuts.move(cut.id, "consumed", step.at, removed_tokens=removed, first_call=step.id)
+
+
+def restored_tokens(engine: Engine, session: Session, call_at: float, until: float = math.inf) -> int:
+    """What undoing has put back since a call, which measured the context without it."""
+    return sum(
+        r.removed_tokens for r in engine.ledger.cuts.of(session) if call_at < r.reached.get("undone", 0) <= until
+    )
 
 
 def _settle_recorded(engine: Engine, history: History, record: CutRecord, cut: Cut) -> None:
