@@ -183,6 +183,34 @@ def test_after_an_undo_the_context_has_its_whole_size_again():
     assert abs(compact_json(*CUT, "--dry-run")["cut"]["tokens_before"] - whole) < 50
 
 
+def test_a_cut_that_replaces_an_undone_one_is_credited_with_all_that_it_removes():
+    transcript = long_session()
+    whole = compact_json(*CUT)["cut"]["tokens_before"]
+    transcript.resume(12_000)
+    transcript.assistant("Resumed.")
+    compact("undo", "last")
+    second = compact_json("apply", "last", "--force")["cut"]
+    assert sum(compact_json("report", "last")["context"]["tokens_by_kind"].values()) == second["tokens_after"]
+    transcript.resume(13_000)
+    transcript.assistant("Resumed again.")
+
+    assert abs(compact_json("epochs", "last")["cuts"][-1]["removed_tokens"] - (whole - 13_000)) < 50
+
+
+def test_a_file_outside_the_assistants_folder_is_reported_by_what_it_holds(tmp_path):
+    transcript = long_session(5)
+    lines = transcript.path.read_bytes().splitlines(keepends=True)
+    whole = compact_json("report")["totals"]
+    renamed, earlier = tmp_path / "renamed.jsonl", tmp_path / transcript.path.name
+    renamed.write_bytes(b"".join(lines))
+    earlier.write_bytes(b"".join(lines[:4]))
+
+    assert compact_json("report", renamed)["totals"] == whole
+    assert compact_json("epochs", renamed)["epochs"][0]["calls"] == 6
+    assert compact_json("report", earlier)["totals"]["calls"] == 1
+    assert compact_json("report")["totals"] == whole
+
+
 def test_processes_that_cut_at_once_cut_once():
     transcript = long_session()
     command = [*COMMAND, "apply", "last", "--policy", "cliff", "--threshold", "9000", "--json"]

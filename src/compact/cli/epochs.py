@@ -26,11 +26,11 @@ def epochs(session: str, as_json: bool) -> None:
       compact epochs last
     """
     from compact.engine.epochs import inspect
-    from compact.engine.lookup import find_session
+    from compact.engine.lookup import find_session, names_outside_file
     from compact.engine.state import open_engine
 
     with open_engine() as engine:
-        inspection = inspect(engine, find_session(engine, session))
+        inspection = inspect(engine, find_session(engine, session), file_only=names_outside_file(session))
     if as_json:
         print_json(_as_json(inspection))
     else:

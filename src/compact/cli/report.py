@@ -48,7 +48,7 @@ def report(
     from compact.cli.report_json import report_json
     from compact.engine import reports
     from compact.engine.intake import Intake, catch_up, find_sources
-    from compact.engine.lookup import find_session
+    from compact.engine.lookup import find_session, names_outside_file
     from compact.engine.state import open_engine
 
     with open_engine() as engine:
@@ -68,7 +68,7 @@ def report(
 
             found = find_session(engine, session, assistant)
             contents = inspect(engine, found).contents
-            chosen = reports.family_report(engine, found)
+            chosen = (reports.file_report if names_outside_file(session) else reports.family_report)(engine, found)
         skipped = engine.ledger.transcripts.skipped_lines(assistant)
     if project:
         chosen = [each for each in chosen if reports.is_inside(each.session, project.expanduser().absolute())]

@@ -8,7 +8,7 @@ from compact.assistants import proxied
 from compact.engine.contents import Contents, Drop, contents_of, drop_at, drop_of_cut
 from compact.engine.deciding import cut_in_force, load_context, situation_of
 from compact.engine.lookup import history_of
-from compact.engine.reports import SessionReport, family_report
+from compact.engine.reports import SessionReport, family_report, file_report
 from compact.engine.state import Engine
 from compact.errors import CompactError
 from compact.history.context import Context, context_of
@@ -28,12 +28,12 @@ class Inspection(Struct, frozen=True):
     drops_by_epoch: dict[int, Drop] = {}
 
 
-def inspect(engine: Engine, session: Session) -> Inspection:
+def inspect(engine: Engine, session: Session, *, file_only: bool = False) -> Inspection:
     try:
         context = load_context(engine, history_of(engine, session))
     except CompactError:
         context = None
-    reports = family_report(engine, session)
+    reports = (file_report if file_only else family_report)(engine, session)
     if not reports:
         raise CompactError(f"Session {session.id} has made no calls yet.")
     if context is None:

@@ -48,6 +48,11 @@ def transcript_path(text: str) -> Path | None:
     return path
 
 
+def names_outside_file(text: str) -> bool:
+    """Whether this is the path of a copy or an export, rather than of a file that an assistant keeps."""
+    return (path := transcript_path(text)) is not None and _followed_source(path) is None
+
+
 def source_at(path: Path) -> Source:
     """Works out whose transcript a file is: by where it lies, or else by its first bytes."""
     if source := _followed_source(path):
@@ -75,12 +80,16 @@ def take_in(engine: Engine, source: Source) -> Session:
         original = paths_before.get(session.id, source.path)
         if original != source.path and Path(original).is_file() and _followed_source(Path(original)):
             sessions.note_path(session, original)
-    return _main_session(held, source) if held else session_in(source)
+    return _main_session(held) if held else session_in(source)
 
 
 def session_in(source: Source) -> Session:
     """The main session of a file, leaving the ledger alone."""
-    return _main_session(adapter_named(source.assistant).scan(Path(source.path), Cursor()).sessions, source)
+    scan = adapter_named(source.assistant).scan(Path(source.path), Cursor())
+    if not scan.sessions:
+        cause = " It is damaged, or no longer laid out as its assistant wrote it." if scan.skipped_lines else ""
+        raise CompactError(f"{source.path} holds no conversation.{cause}")
+    return _main_session(scan.sessions)
 
 
 def history_of(engine: Engine, session: Session, *, every_branch: bool = False) -> History:
@@ -108,7 +117,5 @@ def _followed_source(path: Path) -> Source | None:
     return None
 
 
-def _main_session(sessions: list[Session], source: Source) -> Session:
-    if not sessions:
-        raise CompactError(f"{source.path} holds no conversation.")
+def _main_session(sessions: list[Session]) -> Session:
     return max(sessions, key=lambda session: (not session.parent_id, bool(session.path), session.active_at))

@@ -10,8 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from compact import __version__
+from compact.assistants import adapter_named
+from compact.assistants.base import Cursor
 from compact.engine.state import Engine
-from compact.history.sessions import Session
+from compact.history.sessions import Call, NativeCompaction, Session
 from compact.ledger.accounts import Account, Facts, Line, Rebuild, account_of, day_of
 from compact.ledger.baseline import budget_of
 from compact.ledger.sessions import SessionRow
@@ -65,6 +67,21 @@ def family_report(engine: Engine, session: Session) -> list[SessionReport]:
     for parent in rows:
         rows += [child for child in engine.ledger.sessions.children(parent.session) if child not in rows]
     return report_on(engine, rows)
+
+
+def file_report(engine: Engine, session: Session) -> list[SessionReport]:
+    """Like `family_report`, but of every call in the session's file, whichever session the ledger credits it to."""
+    scan = adapter_named(session.assistant).scan(Path(session.path), Cursor())
+    fullest = {call.key: call for call in sorted(scan.calls, key=lambda call: call.usage.total_tokens)}
+    calls = sorted((fullest[key] for key in dict.fromkeys(call.key for call in scan.calls)), key=lambda call: call.at)
+    reports = []
+    for member in [session, *(each for each in scan.sessions if each.parent_id == session.id)]:
+        if row := engine.ledger.sessions.row(member):
+            own_calls = [call for call in calls if call.session_id == member.id]
+            natives = [native for native in scan.compactions if native.session_id == member.id]
+            account = _account(engine, row, own_calls, natives)
+            reports.append(SessionReport(member, row.decision, account, account.totals))
+    return reports
 
 
 def since(reports: Iterable[SessionReport], day: str) -> list[SessionReport]:
@@ -129,8 +146,12 @@ def _status(account: Account) -> bytes:
 
 
 def _work_out(engine: Engine, row: SessionRow) -> Account:
+    sessions = engine.ledger.sessions
+    return _account(engine, row, sessions.calls(row.session), sessions.compactions(row.session))
+
+
+def _account(engine: Engine, row: SessionRow, calls: list[Call], natives: list[NativeCompaction]) -> Account:
     sessions, session, config = engine.ledger.sessions, row.session, engine.config
-    calls, natives = sessions.calls(session), sessions.compactions(session)
     listed = engine.prices.listing(calls[-1].model, calls[-1].provider, calls[-1].at).window_tokens if calls else None
     peak = max((call.usage.prompt_tokens for call in calls), default=0)
     stated = config.window_tokens or session.window_tokens
