@@ -84,3 +84,14 @@ async def test_the_picked_policy_is_the_one_that_the_running_watcher_applies(hom
         (home / ".claude" / "sessions" / "1.json").unlink()
         await shown.shows("window applied")
     assert [cut["policy"] for cut in compact_json("epochs", transcript.id)["cuts"]] == ["window"]
+
+
+async def test_a_large_session_is_cut_and_learned_from_at_its_boundary(home):
+    transcript = long_session(steps=1, at=time.time() - 100)
+    transcript.user("From now on, always run the linter before a commit.")
+    transcript.work(10, chars=500_000)
+    open_in_a_client(home, transcript)
+    async with screen((160, 45), policy="cliff") as shown:
+        await shown.shows("● live")
+        (home / ".claude" / "sessions" / "1.json").unlink()
+        await shown.shows("cliff applied", "learned 1 new finding")

@@ -55,7 +55,7 @@ def _serve() -> None:
     except CompactError as error:
         result = error
     except Exception:
-        log.exception("%s failed.", job.__name__)
+        log.exception("%r failed.", job)
         raise
     pickle.dump(result, sys.stdout.buffer)
 

@@ -1,7 +1,5 @@
 """What is done for a session at a boundary: the policy's cut, then the wiki."""
 
-from collections.abc import Iterator
-
 from compact.engine.boundaries import cut_at_boundary, preview_cut
 from compact.engine.events import Notice
 from compact.engine.state import Engine
@@ -28,11 +26,12 @@ def try_cut(engine: Engine, session: Session, *, observe: bool = False) -> tuple
     return Notice("no cut", reason, session), decision.retry_after_seconds if isinstance(decision, NoCut) else None
 
 
-def try_learn(engine: Engine, session: Session) -> Iterator[Notice]:
+def try_learn(engine: Engine, session: Session) -> list[Notice]:
     from compact.engine.learning import learn
 
     try:
         if added := learn(engine, session):
-            yield Notice("learned", f"{added} new finding{'s' * (added != 1)} in the wiki", session)
+            return [Notice("learned", f"{added} new finding{'s' * (added != 1)} in the wiki", session)]
     except CompactError as error:
-        yield Notice("warning", f"The wiki was not updated: {error}", session)
+        return [Notice("warning", f"The wiki was not updated: {error}", session)]
+    return []

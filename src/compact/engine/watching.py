@@ -7,7 +7,9 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
 
 from compact.assistants import adapter_named
 from compact.engine.boundaries import finish_interrupted
@@ -29,6 +31,9 @@ _QUIET_SECONDS = 0.5
 _BURST_SECONDS = 0.02
 _RETRY_SECONDS = 10
 _MAY_BE_OPEN_SECONDS = 7 * 86_400
+_READ_APART_BYTES = 4 * 2**20
+
+T = TypeVar("T")
 
 
 class _Stopped(Exception):
@@ -175,17 +180,27 @@ class Watcher:
     def _cross(self, session: Session) -> float | None:
         retry_seconds = None
         try:
-            with open_engine(**self._flags) as engine:
-                if not session.parent_id and adapter_named(session.assistant).cuts_at_boundaries:
-                    notice, retry_seconds = try_cut(engine, session, observe=self._observe)
-                    self._emit(notice)
-                for notice in try_learn(engine, session):
-                    self._emit(notice)
+            if not session.parent_id and adapter_named(session.assistant).cuts_at_boundaries:
+                notice, retry_seconds = self._run(partial(try_cut, observe=self._observe), session)
+                self._emit(notice)
+            for notice in self._run(try_learn, session):
+                self._emit(notice)
         except (CompactError, OSError, sqlite3.Error) as error:
             self._emit(Notice("warning", str(error), session))
         except Exception:
             log.exception("Session %s could not be taken over its boundary.", session.id)
         return retry_seconds
+
+    def _run(self, job: Callable[[Engine, Session], T], session: Session) -> T:
+        """Reading a large transcript here would hold up the screen, and its memory would never be given back."""
+        if (path := Path(session.path)).is_file() and path.stat().st_size > _READ_APART_BYTES:
+            import asyncio
+
+            from compact.engine.apart import run_apart
+
+            return asyncio.run(run_apart(self._flags, job, session))
+        with open_engine(**self._flags) as engine:
+            return job(engine, session)
 
 
 def _is_open(session: Session) -> bool | None:
