@@ -351,6 +351,26 @@ def test_a_prompt_that_is_larger_than_it_looks_is_not_cut_again_and_again(openai
     assert 1 <= count_cuts(openai.requests) <= 4
 
 
+def test_usage_that_ignores_cuts_does_not_bring_one_at_every_call(openai):
+    openai.otherwise = lambda request: run("make", prompt_tokens=1_000 * len(openai.requests))
+    with Proxy(openai.url, "--policy", "auto", "--threshold", "12000") as proxy:
+        Agent(proxy.url, "chat").work(24)
+    assert 1 <= count_cuts(openai.requests) <= 3
+
+
+def test_calls_with_one_id_and_one_size_are_each_counted(openai):
+    def reply(request):
+        request.id = "1"
+        return run("make", prompt_tokens=10)
+
+    openai.otherwise = reply
+    with Proxy(openai.url) as proxy:
+        agent = Agent(proxy.url, "chat")
+        answers = [json.loads(agent.send()[1]) for _ in range(3)]
+    assert {answer["id"] for answer in answers} == {"chatcmpl-1"}
+    assert compact_json("report")["totals"]["calls"] == 3
+
+
 def test_unused_files_go_after_the_set_time_and_the_ledger_keeps_their_calls(openai):
     with Proxy(openai.url, *CLIFF) as proxy:
         Agent(proxy.url, "chat").work(10)

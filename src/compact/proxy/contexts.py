@@ -10,7 +10,7 @@ from compact.history.cuts import Cut
 from compact.history.sessions import Session
 from compact.history.situation import Moment
 from compact.history.steps import History, Message
-from compact.history.tokens import IMAGE_TOKENS, calibrate, estimated_tokens, text_tokens
+from compact.history.tokens import IMAGE_TOKENS, calibrate, estimated_tokens, step_tokens, text_tokens
 from compact.proxy.bodies import Body
 from compact.proxy.conversations import Conversation
 
@@ -47,8 +47,9 @@ def moment_of(conversation: Conversation) -> Moment:
 
 def _unexplained_tokens(context: Context, cut: Cut, first_call: int, first: Exchange) -> int:
     """By how much the first call after the cut exceeded the estimate. Another cut would not remove that either."""
-    steps = context.history.steps
-    tail = sum(estimated_tokens(step, context.chars_per_token) for step in steps[context.first_whole : first_call])
+    steps, ratio = context.history.steps, context.chars_per_token
+    kept = range(context.first_whole, first_call)
+    tail = sum(min(estimated_tokens(steps[index], ratio), step_tokens(steps, index, ratio)) for index in kept)
     return max(first.call.usage.prompt_tokens - context.tokens_after(cut.blocks, len(steps)) - tail, 0)
 
 

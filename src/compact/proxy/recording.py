@@ -2,9 +2,11 @@
 
 import logging
 import os
+import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +18,9 @@ from compact.engine.state import Engine
 from compact.history.context import Context
 from compact.history.cuts import Cut
 from compact.history.refs import digest
-from compact.history.sessions import PROXIED, UNIQUE_ID_CHARS, Call, Session, call_key, title_from
+from compact.history.sessions import PROXIED, UNIQUE_ID_CHARS, Call, Session, title_from
 from compact.history.steps import Step
-from compact.locations import ledger_file
+from compact.ledger.database import is_damage
 from compact.proxy.codings import inflate
 from compact.proxy.conversations import Conversation
 from compact.proxy.dialects.base import Answer
@@ -46,12 +48,20 @@ class Recorder:
 
     def engine(self, wait_seconds: float = _REQUEST_WAIT_SECONDS) -> Engine:
         """This thread's. It is opened anew if the ledger was replaced."""
-        inode = ledger_file().stat().st_ino if ledger_file().exists() else None
-        if inode is None or getattr(self._local, "inode", None) != inode:
-            self._local.engine = Engine(wait_seconds, **self._flags)
-            self._local.inode = ledger_file().stat().st_ino
-        engine: Engine = self._local.engine
+        engine: Engine | None = getattr(self._local, "engine", None)
+        if engine is None or engine.ledger.database.is_replaced():
+            engine = self._local.engine = Engine(wait_seconds, **self._flags)
         return engine
+
+    @contextmanager
+    def minding_damage(self) -> Iterator[None]:
+        """Sets the ledger aside if this thread's work finds it damaged, so that the next has a new one."""
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if is_damage(error):
+                _log.warning(self._local.engine.ledger.database.set_aside())
+            raise
 
     def session_for(self, named: Session | None, conversation: Conversation | None, first_answer: str) -> Session:
         """Runs of one prompt are told apart by the model's first answer: its call's id, or else its text."""
@@ -81,7 +91,7 @@ class Recorder:
         future.add_done_callback(lambda _: self._unfinished.pop(seal, None))
 
     def in_ledger(self, work: Callable[[Engine], object]) -> None:
-        self._ledger.submit(_logged, lambda: work(self.engine(_BOOKKEEPING_WAIT_SECONDS)))
+        self._ledger.submit(_logged, self.minding_damage()(lambda: work(self.engine(_BOOKKEEPING_WAIT_SECONDS))))
 
     def close(self) -> None:
         self._files.shutdown()
@@ -117,13 +127,12 @@ def _answer(plan: Plan, reply: Reply) -> Answer:
 
 
 def _key(plan: Plan, answer: Answer, request_id: str) -> str:
-    """As the transcripts of Claude Code, Codex and pi have it."""
+    """As the assistants' transcripts have it. A short id may come again, so such a call is paired by its size."""
     named = plan.ask.session.assistant if plan.ask.session else ""
-    if not answer.id:
-        return f"proxy:{os.urandom(12).hex()}"
-    if plan.ask.dialect.name == "anthropic" and (request_id or named == "claude" or len(answer.id) >= UNIQUE_ID_CHARS):
+    is_unique = len(answer.id) >= UNIQUE_ID_CHARS
+    if answer.id and plan.ask.dialect.name == "anthropic" and (request_id or named == "claude" or is_unique):
         return f"{answer.id}:{request_id}"
-    return answer.id if named == "codex" else call_key(answer.id, answer.usage)
+    return answer.id if is_unique else f"proxy:{os.urandom(12).hex()}"
 
 
 def _is_measured(plan: Plan, cut: Cut | None, answer: Answer) -> bool:
