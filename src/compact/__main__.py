@@ -1,6 +1,7 @@
 """The program. Hooks and the status line run many times a minute, so they start without click."""
 
 import gc
+import io
 import sys
 
 
@@ -14,6 +15,9 @@ def main() -> int:
         return run_hook(arguments)
     from compact.cli import program
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A title may hold what the terminal's encoding cannot.
+        sys.stdout.reconfigure(errors="replace")
     program(prog_name="compact")
     return 0
 

@@ -93,9 +93,21 @@ class Records(Generic[T]):
 
 
 def decode_leniently(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
-    """Also reads what msgspec refuses: a BOM, a stray byte, NaN, or half an emoji, which becomes U+FFFD."""
+    """Also reads what msgspec refuses: a BOM, a stray byte, NaN, 7.0 for 7, or half an emoji, which becomes U+FFFD."""
     value = json.loads(data.decode("utf-8-sig", errors="replace"), strict=False, parse_constant=lambda _: None)
-    return decoder.decode(_HALF_A_PAIR.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+    text = _HALF_A_PAIR.sub("\ufffd", json.dumps(value, ensure_ascii=False))
+    return msgspec.json.decode(text, type=decoder.type, strict=False)
+
+
+def decoded(data: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[T]) -> T | None:
+    """None if it cannot be read even leniently."""
+    try:
+        try:
+            return decoder.decode(data)
+        except ValueError:
+            return decode_leniently(bytes(data), decoder)
+    except (ValueError, RecursionError):
+        return None
 
 
 def append(path: Path, records: Iterable[Any], expected_size: int) -> None:
@@ -140,9 +152,9 @@ def _read_at(file: BinaryIO, offset: int) -> bytes:
 
 def _skip_overlong(file: BinaryIO, line: bytes) -> bool:
     """Reads past the rest of a line that is over the limit. False if it has no end yet."""
-    while len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
-        line = file.readline(MAX_LINE_BYTES)
-    return line.endswith(b"\n")
+    if len(line) < MAX_LINE_BYTES:
+        return False
+    return any(piece.endswith(b"\n") for piece in iter(lambda: file.readline(_CHUNK_BYTES), b""))
 
 
 def _seal(path: Path, offset: int) -> str:

@@ -51,7 +51,7 @@ def append_undo(thread: Thread, cut_id: str) -> None:
     if not last.note or last.note.cut != cut_id:
         raise CannotCut("That cut is no longer in force: the session was compacted or rewound after it.")
     count = payload_of(thread.token_count, ITEM)
-    tokens = (count["info"]["last_token_usage"].get("total_tokens") or 0) if count else 0
+    tokens = int(count["info"]["last_token_usage"].get("total_tokens") or 0) if count else 0
     items = [*before.items, *thread.items[before.position :]]
     _append_checkpoint(thread, Note(FORMAT_VERSION, undoes=cut_id), "", items, tokens + last.note.saved_tokens)
 

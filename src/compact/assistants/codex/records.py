@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from compact.assistants.jsonl import decode_leniently, unix_seconds
+from compact.assistants.jsonl import decoded, unix_seconds
 from compact.assistants.responses import Item
 from compact.history.refs import digest
 from compact.history.sessions import Call, call_key
@@ -122,13 +122,7 @@ CHECKPOINT = msgspec.json.Decoder(_Whole[Checkpoint])
 
 
 def payload_of(line: bytes, decoder: msgspec.json.Decoder[_Whole[P]]) -> P | None:
-    try:
-        return decoder.decode(line).payload
-    except (ValueError, RecursionError):
-        try:
-            return decode_leniently(line, decoder).payload
-        except (ValueError, RecursionError):
-            return None
+    return whole.payload if (whole := decoded(line, decoder)) else None
 
 
 def note_of(checkpoint: Checkpoint) -> Note | None:

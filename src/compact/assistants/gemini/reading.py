@@ -99,6 +99,6 @@ def _under(key: str, parts: list[Json]) -> list[Json]:
 
 def _usage(reply: Json) -> Usage | None:
     try:
-        return msgspec.convert(reply.get("tokens"), Tokens).usage()
+        return msgspec.convert(reply.get("tokens"), Tokens, strict=False).usage()
     except ValueError:
         return None

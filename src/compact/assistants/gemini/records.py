@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from compact.assistants.jsonl import MAX_LINE_BYTES, decode_leniently
+from compact.assistants.jsonl import MAX_LINE_BYTES, decoded
 from compact.history.steps import Message
 from compact.history.usage import TokenCount, Usage
 
@@ -73,16 +73,7 @@ def project_of(path: Path) -> str:
 
 def read_document(path: Path, decoder: msgspec.json.Decoder[T]) -> T | None:
     """None while it is being rewritten, or if it is broken or too large."""
-    if path.stat().st_size > _MAX_DOCUMENT_BYTES:
-        return None
-    data = path.read_bytes()
-    try:
-        try:
-            return decoder.decode(data)
-        except ValueError:
-            return decode_leniently(data, decoder)
-    except (ValueError, RecursionError):
-        return None
+    return decoded(path.read_bytes(), decoder) if path.stat().st_size <= _MAX_DOCUMENT_BYTES else None
 
 
 def objects_in(value: object) -> list[Json]:

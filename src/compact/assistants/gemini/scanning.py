@@ -18,7 +18,7 @@ from compact.assistants.gemini.records import (
     read_document,
     request_in,
 )
-from compact.assistants.jsonl import Records, decode_leniently, unix_seconds
+from compact.assistants.jsonl import Records, decoded, unix_seconds
 from compact.history.sessions import Call, NativeCompaction, Session, call_key, title_from
 from compact.history.usage import Usage
 
@@ -28,7 +28,7 @@ class _Line(Struct, rename="camel", gc=False):
 
     session_id: str = ""
     summary: str | None = None
-    messages: "list[_Line] | None" = None
+    messages: list[msgspec.Raw] | None = None
     id: str = ""
     type: str = ""
     timestamp: Any = None
@@ -64,7 +64,8 @@ def scan_file(path: Path, cursor: Cursor) -> Scan:
     memory = msgspec.msgpack.decode(lines.state, type=_Memory) if lines.state else _Memory()
     scan = Scan(cursor, from_start=lines.from_start)
     _Scanner(path, memory, scan).run(lines)
-    scan.cursor, scan.skipped_lines = lines.cursor(msgspec.msgpack.encode(memory)), lines.skipped_lines
+    scan.cursor = lines.cursor(msgspec.msgpack.encode(memory))
+    scan.skipped_lines += lines.skipped_lines
     return scan
 
 
@@ -91,7 +92,10 @@ class _Scanner:
         memory = self.memory
         memory.session_id = memory.session_id or line.session_id
         for message in line.messages or ():
-            self._take(message)
+            if readable := decoded(message, _LINE):
+                self._take(readable)
+            else:
+                self.scan.skipped_lines += 1
         if line.summary:
             self.title, memory.has_title = title_from(line.summary), True
         if line.type not in ("user", "gemini"):
@@ -101,7 +105,7 @@ class _Scanner:
         if line.type == "user":
             memory.newest_user_checksum = zlib.crc32(line.content)
             if not memory.has_title:
-                self.title = title_from(request_in(decode_leniently(bytes(line.content), _ANY)))
+                self.title = title_from(request_in(decoded(line.content, _ANY)))
                 memory.has_title = bool(self.title)
         elif line.tokens and (usage := line.tokens.usage()):
             key, memory.prompt_tokens = call_key(line.id, usage), usage.prompt_tokens

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 from msgspec.structs import force_setattr
 
 from compact.history.sessions import known_time
@@ -108,8 +108,14 @@ class SessionInfo(Struct, gc=False):
     revert: Revert | None = None
 
 
-class Conversation(Struct, gc=False):
-    """What `opencode export` prints."""
+class Export(Struct, gc=False):
+    """What `opencode export` prints. Each message is decoded by itself, so that a damaged one costs no other."""
 
     info: SessionInfo
+    messages: list[Raw]
+
+
+class Conversation(Struct, gc=False):
+    info: SessionInfo
     messages: list[Entry]
+    skipped_messages: int = 0

@@ -49,6 +49,7 @@ def scan_export(path: Path, cursor: Cursor) -> Scan:
         scan.from_start = True
         if conversation := load_export(path):
             _take(scan, conversation, path)
+            scan.skipped_lines = conversation.skipped_messages
         else:
             scan.skipped_lines = 1
     return scan

@@ -9,13 +9,14 @@ from typing import TypeVar
 import msgspec
 
 from compact.assistants.databases import has_table, snapshot, text_in
-from compact.assistants.jsonl import decode_leniently
-from compact.assistants.opencode.records import Conversation, Entry, Info, Part, Revert, SessionInfo, Times
+from compact.assistants.jsonl import decoded
+from compact.assistants.opencode.records import Conversation, Entry, Export, Info, Part, Revert, SessionInfo, Times
 from compact.errors import CompactError
 
 MAX_EXPORT_BYTES = 2**30
 _TABLES = ("session", "message", "part")
-_CONVERSATION, _INFO = msgspec.json.Decoder(Conversation), msgspec.json.Decoder(Info)
+_EXPORT, _INFO = msgspec.json.Decoder(Export), msgspec.json.Decoder(Info)
+_ENTRY = msgspec.json.Decoder(Entry)
 _PART, _REVERT = msgspec.json.Decoder(Part), msgspec.json.Decoder(Revert)
 _SESSION_TEXTS = ("parent_id", "directory", "title", "version")
 
@@ -28,7 +29,10 @@ def load_export(path: Path) -> Conversation | None:
         raise CompactError(f"{path} is over the limit of {MAX_EXPORT_BYTES >> 20} MB for an export.")
     data = path.read_bytes()
     # Some versions print a line of progress before the JSON.
-    return _decode(data[data.find(b"{") :], _CONVERSATION)
+    if not (export := decoded(data[data.find(b"{") :], _EXPORT)):
+        return None
+    messages = [entry for message in export.messages if (entry := decoded(message, _ENTRY))]
+    return Conversation(export.info, messages, skipped_messages=len(export.messages) - len(messages))
 
 
 class Store:
@@ -54,7 +58,7 @@ class Store:
             return None
         row = dict(found)
         times = Times(row.get("time_created") or 0, row["time_updated"] or 0)
-        revert = _decode(str(row["revert"]).encode(), _REVERT) if row.get("revert") else None
+        revert = decoded(str(row["revert"]).encode(), _REVERT) if row.get("revert") else None
         parent_id, directory, title, version = (text_in(row.get(name)) for name in _SESSION_TEXTS)
         info = SessionInfo(session_id, parent_id, directory, title, version, times, revert)
         return Conversation(info, list(self._messages(session_id, since_milliseconds)))
@@ -73,7 +77,7 @@ class Store:
                 yield Entry(info, [part for part in parts if part])
 
     def _decode_row(self, data: bytes | None, decoder: msgspec.json.Decoder[T]) -> T | None:
-        value = _decode(data or b"", decoder)
+        value = decoded(data or b"", decoder)
         self.skipped_rows += value is None
         return value
 
@@ -82,13 +86,3 @@ class Store:
 def open_store(path: Path) -> Iterator[Store]:
     with snapshot(path, _TABLES) as database:
         yield Store(database)
-
-
-def _decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T | None:
-    try:
-        try:
-            return decoder.decode(data)
-        except ValueError:
-            return decode_leniently(data, decoder)
-    except (ValueError, RecursionError):
-        return None

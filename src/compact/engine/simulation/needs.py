@@ -14,6 +14,8 @@ from compact.policies.auto.accesses import Edit, accesses
 from compact.policies.auto.names import arguments_text, names_in
 
 _SHORTEST_LINE_CHARS = 20
+_MAX_TEXT_CHARS = 1_000_000
+"""No client sends a longer one whole."""
 _LINE_PREFIX = re.compile(r"^[ \t]*\d+[→\t:|]", re.MULTILINE)
 
 
@@ -38,7 +40,7 @@ def needs_of(history: History) -> Iterator[tuple[Need, ...]]:
         used = {name for call in step.calls for name in names_in(arguments_text(call))}
         used.update(*(_lines(edit.old) for edit in edits))
         yield tuple(Need(t, holders[t]) for t in sorted(used) if holders.get(t, -1) >= oldest and t not in request)
-        for text in _texts(step):
+        for text in (whole[:_MAX_TEXT_CHARS] for whole in _texts(step)):
             holders.update(dict.fromkeys((*names_in(text), *_lines(_LINE_PREFIX.sub("", text))), index))
         for edit in edits:
             holders.update(dict.fromkeys(_lines(edit.new), index))
