@@ -35,7 +35,9 @@ class _Warnings(logging.Handler):
         if message != self._last:
             self._last = message
             write_log(self.format(record))
-            self._show(f"{message} Details: {log_file()}" if record.exc_info else message)
+            # Standard error may be a file on the very disk that is full.
+            with suppress(OSError):
+                self._show(f"{message} Details: {log_file()}" if record.exc_info else message)
 
 
 def show_warnings(show: Callable[[str], None]) -> None:

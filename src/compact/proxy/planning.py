@@ -34,7 +34,8 @@ class Planner(ABC):
         try:
             self._understand(plan)
             if plan.conversation and plan.conversation.steps:
-                self._lay_out(plan, plan.conversation)
+                with self._recorder.minding_damage():
+                    self._lay_out(plan, plan.conversation)
         except Exception:
             plan.has_fault = True
             _log.exception("The proxy could not work on a request, and forwards it as the last one was.")
