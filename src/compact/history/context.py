@@ -26,6 +26,11 @@ class Context(Struct, frozen=True):
         """Changes whenever the prefix does, which makes a summary in preparation stale."""
         return self.cut.id if self.cut else f"native-{self.first_whole}"
 
+    @property
+    def can_append(self) -> bool:
+        """Not to a cut that a fork inherited: the user's words in that are in its opening too, and would be doubled."""
+        return self.cut is not None and self.first_whole > 0
+
     def is_legal(self, first_kept: int) -> bool:
         """Whether a tail may start at this step. It drops at least one step and keeps at least one."""
         steps = self.history.steps

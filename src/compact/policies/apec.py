@@ -21,7 +21,7 @@ class ApecSettings(SummarySettings, frozen=True, kw_only=True):
 
 def _request(summarising: Summarising, settings: ApecSettings) -> SummaryRequest | NoCut:
     situation, context = summarising.situation, summarising.situation.context
-    if not context.cut or not summaries_in_force(context) or situation.pressure:
+    if not (context.cut and context.can_append and summaries_in_force(context)) or situation.pressure:
         return summarising.request(append=False)
     blocks_tokens = sum(text_tokens(block, context.chars_per_token) for block in context.cut.blocks)
     hard = hard_threshold(situation, settings)

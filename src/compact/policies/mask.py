@@ -42,7 +42,7 @@ def decide(situation: Situation, settings: MaskSettings) -> Cut | NoCut:
     max_chars = (settings.record_tokens or limit) * context.chars_per_token
     batch = range(context.first_whole, first_kept)
     used_chars = sum(map(len, context.cut.blocks)) if context.cut else 0
-    may_append = context.cut is not None and context.cut.policy == "mask" and not situation.pressure
+    may_append = context.cut and context.can_append and context.cut.policy == "mask" and not situation.pressure
     shown = newest_that_fit(batch, masked, max_chars - used_chars) if may_append else []
     if append := len(shown) == len(batch):
         block = record(situation, batch.start, first_kept, shown, settings.request_tokens)

@@ -62,6 +62,22 @@ def test_a_cut_after_a_native_summary_brings_the_first_request_back(claude, prov
         assert [request.text.count(words) for words in ("Check the parts.", "Go on.", NATIVE_SUMMARY)] == [1, 1, 1]
 
 
+@pytest.mark.parametrize("policy", ["cliff", "apec"])
+def test_a_fork_of_a_cut_session_keeps_the_users_words_through_its_own_cuts(claude, provider, policy):
+    rule, variables = "Never touch vendor/.", CLIFF | {"COMPACT_POLICY": policy}
+    session = uncut_session(claude, 2)
+    provider.play(*work(claude, range(14)))
+    claude.ask(rule, resume=session, **variables)
+    wait_for_workers(claude.home)
+    provider.play(*work(claude, range(14)))
+    turn = claude.ask("Go on.", "--fork-session", resume=session, **variables)
+    first, *_, last = (request for request in turn.requests if request.thread == "main")
+
+    assert cut_id_in(first) not in (None, cut_id_in(last))
+    # The wiki's brief names the rule too, without the tag.
+    assert [last.text.count(words) for words in ("Check the parts.", f"{rule}\n</user-message>")] == [1, 1]
+
+
 def test_auto_compaction_runs_the_policy(claude, provider):
     provider.play(*work(claude, range(12), lines=400))
     turn = claude.ask("Check the parts.", "--autocompact", "100000", **LAZY_CLIFF)
