@@ -1,9 +1,11 @@
 """What each real client wrote, damaged. The named cases are those that fuzzing found."""
 
+import inspect
 import json
 import re
 import shutil
 import sqlite3
+import sys
 from contextlib import closing, suppress
 from pathlib import Path
 from random import Random
@@ -176,7 +178,23 @@ def test_deep_nesting_costs_at_most_its_own_line(depth):
     use_every_command(list(POLICIES))
 
 
-@pytest.mark.parametrize("fields", [{}, {"message": "text"}, {"message": {"content": [{"text": "no type"}]}}])
+def test_nesting_right_at_the_decoders_limit_gives_no_traceback():
+    transcript = long_session(2)
+    transcript.assistant(call := tool_use("Other", deep="NESTED"))
+    transcript.result(call, "ok")
+    transcript.work(5)
+    template = transcript.path.read_text()
+    room = sys.getrecursionlimit() - len(inspect.stack(0))
+    for depth in range(room - 60, room):
+        transcript.path.write_text(template.replace('"NESTED"', "[" * depth + "]" * depth))
+        result = CliRunner().invoke(program, ["apply", "last", "--force", "--dry-run"], catch_exceptions=False)
+        assert result.exit_code == 0 or "nested too deeply" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{}, {"message": "text"}, {"message": {"content": [{"text": "no type"}]}}, {"sourceToolAssistantUUID": {}}],
+)
 def test_a_record_of_an_odd_shape_is_cut_and_restored_with_the_rest(fields):
     transcript = Transcript()
     transcript.user([{"type": "text", "text": "Fix the parser."}, {"text": "no type"}])
@@ -193,7 +211,7 @@ def test_a_record_of_an_odd_shape_is_cut_and_restored_with_the_rest(fields):
 @pytest.mark.timeout(120)
 @pytest.mark.parametrize("piece", ["<", "<command-name>", "</command-name><command-args>", " ", "a.", "1"])
 def test_repeated_text_takes_no_quadratic_time(piece):
-    """Any of these would take hours."""
+    """On this much text, quadratic time runs into the timeout."""
     text = f"<command-name>{piece * (2_000_000 // len(piece))}!"
     transcript = long_session(1)
     transcript.user(text)

@@ -68,6 +68,9 @@ class _Program(click.Group):
             raise
         except CompactError as error:
             raise click.ClickException(harmless(str(error))) from error
+        except RecursionError as error:
+            # A record just within the decoder's limit can still be too deep for the code that uses it.
+            raise click.ClickException("A record is nested too deeply to work with. See docs/limits.md.") from error
         except UnicodeEncodeError as error:
             text = one_line(error.object[max(error.start - 200, 0) : error.end + 50])
             raise click.ClickException(f"This is not {error.encoding.upper()} text: {text}") from error

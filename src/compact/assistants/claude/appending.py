@@ -173,7 +173,7 @@ def _append_context(tree: Tree, leaf: Node, rows: list[_Json], ours: Ours, token
         renamed[row.get("uuid")] = fresh = str(uuid.uuid4())
         row.update(uuid=fresh, parentUuid=parent, compactCli=ours)
         if "sourceToolAssistantUUID" in row:
-            row["sourceToolAssistantUUID"] = renamed.get(row["sourceToolAssistantUUID"], parent)
+            row["sourceToolAssistantUUID"] = renamed.get(str(row["sourceToolAssistantUUID"]), parent)
         parent = fresh
     boundary["compactCli"] = msgspec.structs.replace(ours, last_uuid=parent)
     pointer = {"type": "last-prompt", "leafUuid": parent, "sessionId": boundary.get("sessionId", tree.session.id)}
