@@ -7,6 +7,7 @@ import pytest
 from genai_prices import Usage, calc_price
 
 from compact.history.usage import Usage as OurUsage
+from compact.ledger import sessions
 from compact.ledger.prices import PriceList
 from compact.locations import config_file
 from tests.rigs.program import compact, compact_json
@@ -117,6 +118,24 @@ def test_a_cut_saves_nothing_until_consumed_and_then_pays_back_its_rewrite():
 
     transcript.work(10, chars=0)
     assert session()["cut_saving_usd"] == pytest.approx(rewrite + 10 * 0.08 * 0.5)
+
+
+def test_an_account_does_not_depend_on_the_size_of_a_batch(monkeypatch):
+    transcript = cut_session()
+    transcript.work(5)
+    transcript.assistant("No usage.", used={})
+    transcript.compact_natively("So far.")
+    transcript.work(4)
+    transcript.compact_natively("Again.")
+    accounts = []
+    for calls in (1, 2, 7, 1_000):
+        monkeypatch.setattr(sessions, "BATCH_CALLS", calls)
+        configure(f"output_reserve_tokens = {calls}")  # Any change makes it work the account out anew.
+        found = compact_json("epochs", "last")
+        accounts.append((found["session"], [e | {"cost_usd": round(e["cost_usd"], 6)} for e in found["epochs"]]))
+
+    assert [epoch["calls"] for epoch in accounts[0][1]] == [32, 5, 4, 0]
+    assert all(account == accounts[0] for account in accounts)
 
 
 def test_a_cut_on_a_cold_cache_saves_the_larger_rewrite():

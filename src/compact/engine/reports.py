@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -14,8 +15,8 @@ from compact.assistants import adapter_named
 from compact.assistants.base import Cursor
 from compact.engine.state import Engine
 from compact.history.sessions import Call, NativeCompaction, Session
-from compact.ledger.accounts import Account, Facts, Line, Rebuild, account_of, day_of
-from compact.ledger.baseline import budget_of
+from compact.ledger.accounting import Facts, account_of
+from compact.ledger.accounts import Account, Line, Rebuild, day_of
 from compact.ledger.sessions import SessionRow
 from compact.ledger.totals import Totals, total_of
 from compact.locations import project_root
@@ -79,7 +80,7 @@ def file_report(engine: Engine, session: Session) -> list[SessionReport]:
         if row := engine.ledger.sessions.row(member):
             own_calls = [call for call in calls if call.session_id == member.id]
             natives = [native for native in scan.compactions if native.session_id == member.id]
-            account = _account(engine, row, own_calls, natives)
+            account = _account(engine, row, [own_calls].copy, natives)
             reports.append(SessionReport(member, row.decision, account, account.totals))
     return reports
 
@@ -147,15 +148,13 @@ def _status(account: Account) -> bytes:
 
 def _work_out(engine: Engine, row: SessionRow) -> Account:
     sessions = engine.ledger.sessions
-    return _account(engine, row, sessions.calls(row.session), sessions.compactions(row.session))
+    return _account(engine, row, partial(sessions.call_batches, row.session), sessions.compactions(row.session))
 
 
-def _account(engine: Engine, row: SessionRow, calls: list[Call], natives: list[NativeCompaction]) -> Account:
+def _account(
+    engine: Engine, row: SessionRow, call_batches: Callable[[], Iterable[list[Call]]], natives: list[NativeCompaction]
+) -> Account:
     sessions, session, config = engine.ledger.sessions, row.session, engine.config
-    listed = engine.prices.listing(calls[-1].model, calls[-1].provider, calls[-1].at).window_tokens if calls else None
-    peak = max((call.usage.prompt_tokens for call in calls), default=0)
-    stated = config.window_tokens or session.window_tokens
-    budget = budget_of(stated, listed, peak, natives, config.output_reserve_tokens)
     cuts, summariser_calls = engine.ledger.cuts.of(session), sessions.summariser_calls(session)
-    facts = Facts(row, calls, natives, cuts, summariser_calls, sessions.errands(session))
-    return account_of(facts, engine.prices, budget)
+    facts = Facts(row, call_batches, natives, cuts, summariser_calls, sessions.errands(session))
+    return account_of(facts, engine.prices, config.window_tokens, config.output_reserve_tokens)

@@ -8,7 +8,7 @@ from compact.history.usage import Usage
 
 FIVE_MINUTES, HALF_AN_HOUR, AN_HOUR = 300, 1_800, 3_600
 SMALLEST_CACHED_TOKENS = 1_024
-_RECENT_CALLS = 200
+RECENT_CALLS = 200
 
 Cause = Literal["cut", "native compaction", "model changed", "idle", "tools changed", "unknown"]
 
@@ -26,7 +26,7 @@ class Timed(Protocol):
 
 def lifetime_seconds(calls: Sequence[Timed]) -> float:
     """Anthropic's usage says which lifetime was written. Elsewhere: the usual one, or the longest pause survived."""
-    recent = [call for call in calls[-_RECENT_CALLS:] if call.usage is not None]
+    recent = [call for call in calls[-RECENT_CALLS:] if call.usage is not None]
     if not recent:
         return FIVE_MINUTES
     model = recent[-1].model.lower()

@@ -16,7 +16,7 @@ from compact.ledger.derived import Derived
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
-_DAY_SECONDS = 86_400
+DAY_SECONDS = 86_400
 
 
 class Listing(Struct, frozen=True):
@@ -53,7 +53,7 @@ class PriceList:
         return self.listing(model, provider).window_tokens
 
     def listing(self, model: str, provider: str = "", at: float = 0) -> Listing:
-        key = model, provider, int((at if at > 0 else time.time()) // _DAY_SECONDS)
+        key = model, provider, int((at if at > 0 else time.time()) // DAY_SECONDS)
         if key not in self._listings:
             self._listings[key] = self._overridden(*key) if model.lower() in self._overrides else self._listed(*key)
         return self._listings[key]
@@ -79,7 +79,7 @@ def _look_up(model: str, provider: str, day: int) -> Listing:
     info = _find_model(model, provider)
     if info is None:
         return Listing()
-    listed = info.get_prices(datetime.fromtimestamp(min(day, 100_000) * _DAY_SECONDS, UTC))
+    listed = info.get_prices(datetime.fromtimestamp(min(day, 100_000) * DAY_SECONDS, UTC))
     tiered = [price for price in vars(listed).values() if isinstance(price, TieredPrices)]
     starts = sorted({-1, *(tier.start for price in tiered for tier in price.tiers)}, reverse=True)
     tiers = tuple((start, prices) for start in starts if (prices := _prices_above(listed, start)))

@@ -1,8 +1,9 @@
 """Sessions, their calls and the assistants' own compactions. They stay when their transcripts go."""
 
+import math
 import time
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -13,6 +14,8 @@ from compact.history.sessions import PROXIED, Call, NativeCompaction, Session
 from compact.history.usage import Usage
 from compact.ledger.database import Database, from_json
 from compact.ledger.sightings import Seen, pair_twins
+
+BATCH_CALLS = 1_000
 
 _FIELDS = Session.__struct_fields__
 _COUNTERS = Usage.__struct_fields__
@@ -110,12 +113,21 @@ class Sessions:
         return self._select("parent_id = ? AND assistant = ?", parent.id, parent.assistant)
 
     def calls(self, session: Session) -> list[Call]:
-        rows = self._database.execute(
-            f"SELECT key, at, model, provider, changes_tools, aside, {', '.join(_COUNTERS)} FROM calls "
-            f"WHERE session = {NUMBER} AND seen != {Seen.AS_TWIN:d} ORDER BY at, rowid",
-            identity(session),
+        return [call for batch in self.call_batches(session) for call in batch]
+
+    def call_batches(self, session: Session) -> Iterator[list[Call]]:
+        """In the order made."""
+        # A query for each batch, since an open cursor would keep this connection from writing in between.
+        query = (
+            f"SELECT at, rowid, key, model, provider, changes_tools, aside, {', '.join(_COUNTERS)} FROM calls "
+            f"WHERE session = {NUMBER} AND (at, rowid) > (?, ?) AND seen != {Seen.AS_TWIN:d} ORDER BY at, rowid LIMIT ?"
         )
-        return [Call(r[0], session.id, r[1], r[2], Usage(*r[6:]), r[3], False, bool(r[4]), bool(r[5])) for r in rows]
+        after = (-math.inf, 0)
+        while rows := self._database.execute(query, (*identity(session), *after, BATCH_CALLS)).fetchall():
+            yield [Call(r[2], session.id, r[0], r[3], Usage(*r[7:]), r[4], False, r[5] > 0, r[6] > 0) for r in rows]
+            if len(rows) < BATCH_CALLS:
+                return
+            after = rows[-1][:2]
 
     def prompt_sizes(self, session: Session) -> tuple[Sequence[float], Sequence[int], Sequence[int]]:
         """Of the calls that epochs count: each one's time, its prompt, and how much of that was read from the cache."""

@@ -1,0 +1,118 @@
+"""Works a session's account out from its calls and cuts."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from msgspec import Struct
+
+from compact.history.sessions import Call, NativeCompaction
+from compact.history.usage import Prices
+from compact.ledger.accounts import Account, Rebuild
+from compact.ledger.baseline import Baseline, Change, budget_of
+from compact.ledger.cache import Cause, lifetime_seconds, rebuilt_tokens
+from compact.ledger.cuts import CutRecord
+from compact.ledger.prices import PriceList
+from compact.ledger.sessions import SessionRow
+from compact.ledger.tally import NO_USAGE, PrefixEvent, Tally, in_epochs
+from compact.ledger.totals import Totals
+
+
+class Facts(Struct, frozen=True):
+    """What the ledger holds on one session."""
+
+    row: SessionRow
+    call_batches: Callable[[], Iterable[Sequence[Call]]]
+    natives: list[NativeCompaction]
+    cuts: list[CutRecord]
+    summariser_calls: list[Call]
+    errands: dict[float, int]
+
+
+def account_of(facts: Facts, price_list: PriceList, window_tokens: int | None, reserve_tokens: int) -> Account:
+    """`window_tokens` is the user's setting."""
+    tally = Tally(_events(facts), price_list)
+    for batch in facts.call_batches():
+        tally.add(batch)
+    tally.finish()
+
+    last, ttl_seconds = tally.last, lifetime_seconds(tally.recent)
+    listed = price_list.listing(last.model, last.provider, last.at).window_tokens if last else None
+    peak = max((epoch.peak_tokens for epoch in tally.epochs), default=0)
+    budget = budget_of(window_tokens or facts.row.session.window_tokens, listed, peak, facts.natives, reserve_tokens)
+    for call in facts.summariser_calls:
+        price = None if call.usage == NO_USAGE else _price_of(call, price_list)
+        usd = price.cost_usd(call.usage) if price else 0
+        tally.charge(call, Totals(summariser_calls=1, summariser_usd=usd, unpriced_cut_effects=price is None))
+    if facts.row.overhead_tokens or any(change.by_us for change in tally.changes.values()):
+        baseline = Baseline(budget.usable_tokens, tally.smallest_tokens, ttl_seconds)
+        for call, totals in _cut_effects(facts, tally.changes, baseline, price_list):
+            tally.charge(call, totals)
+
+    return Account(
+        tally.lines,
+        tally.epochs,
+        list(_rebuilds(tally, ttl_seconds, price_list)) if tally.uses_cache else [],
+        facts.cuts,
+        budget,
+        ttl_seconds,
+        last.model if last else "",
+        tally.recent[-1].usage.prompt_tokens if tally.recent else 0,
+        tally.recent[-1].at if tally.recent else 0,
+    )
+
+
+def _events(facts: Facts) -> Iterator[PrefixEvent]:
+    for native in facts.natives:
+        yield PrefixEvent(native.at, "native compaction")
+    for cut in facts.cuts:
+        if consumed_at := cut.reached.get("consumed"):
+            yield PrefixEvent(consumed_at, "cut", cut.id, cut.removed_tokens, cut.opens_epoch)
+            if undone_at := cut.reached.get("undone"):
+                yield PrefixEvent(undone_at, "undo", cut.id, -cut.removed_tokens)
+
+
+def _cut_effects(
+    facts: Facts, changes: dict[int, Change], baseline: Baseline, price_list: PriceList
+) -> Iterator[tuple[Call, Totals]]:
+    for index, call in enumerate(call for batch in facts.call_batches() for call in in_epochs(batch)):
+        overhead = facts.row.overhead_tokens if call.at >= facts.row.overhead_since else 0
+        change = changes.get(index) or Change()
+        if index and call.at in facts.errands and not change.native:
+            instead = baseline.skip(change, facts.errands[call.at])
+        else:
+            instead = baseline.instead_of(call, change, overhead)
+        if instead == [call.usage]:
+            continue
+        totals = Totals(cut_saving_tokens=sum(usage.prompt_tokens for usage in instead) - call.usage.prompt_tokens)
+        if price := _price_of(call, price_list):
+            listing = price_list.listing(call.model, call.provider, call.at)
+            usd = sum((listing.prices(usage.prompt_tokens) or price).cost_usd(usage) for usage in instead)
+            totals.baseline_gap_usd = usd - price.cost_usd(call.usage)
+        else:
+            totals.unpriced_cut_effects = 1
+        yield call, totals
+
+
+def _rebuilds(tally: Tally, ttl_seconds: float, price_list: PriceList) -> Iterator[Rebuild]:
+    for index, previous, call in tally.rebuilding:
+        change = tally.changes.get(index)
+        tokens, usd = rebuilt_tokens(previous.usage, call.usage, change is not None), None
+        if price := _price_of(call, price_list):
+            written = price.cache_write_1h if call.usage.cache_write_1h_tokens else price.cache_write
+            usd = tokens * ((written if call.usage.cache_write_tokens else price.input) - price.cache_read) / 1e6
+        cause = _cause(previous, call, change, ttl_seconds)
+        yield Rebuild(call.at, index, cause, tokens, max(call.at - previous.at, 0), usd)
+
+
+def _price_of(call: Call, price_list: PriceList) -> Prices | None:
+    return price_list.prices(call.model, call.provider, call.usage.prompt_tokens, call.at)
+
+
+def _cause(previous: Call, call: Call, change: Change | None, ttl_seconds: float) -> Cause:
+    """A cache that had expired anyway was not broken by anything else."""
+    if call.at - previous.at > ttl_seconds:
+        return "idle"
+    if change:
+        return "native compaction" if change.native else "cut"
+    if call.model != previous.model:
+        return "model changed"
+    return "tools changed" if previous.changes_tools else "unknown"
