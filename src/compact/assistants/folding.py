@@ -59,3 +59,11 @@ def tool_input(arguments: Any) -> dict[str, Any]:
 def provider_named(name: str | None) -> str:
     """A client's name for a provider, as the price list has it."""
     return _PROVIDERS.get(name or "", name or "")
+
+
+def without_questions(answers: str, questions: Any) -> str:
+    """The questions are the model's words, so each is named by its number."""
+    for number, question in enumerate(questions if isinstance(questions, list) else (), 1):
+        if isinstance(question, dict):
+            answers = answers.replace(f'"{question.get("question")}"=', f"Answer to question {number}: ", 1)
+    return answers

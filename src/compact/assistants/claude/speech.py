@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from compact.assistants.claude.records import Record
+from compact.assistants.folding import without_questions
 from compact.history.steps import Message, Origin, ToolCall
 
 _HARNESS_TAGS = (
@@ -13,7 +14,7 @@ _HARNESS_TAGS = (
 )
 _LEADING_TAG = re.compile(rf"\s*<({_HARNESS_TAGS})(?: [^>]*)?>")
 _BEFORE_TYPED_TEXT = ("system-reminder", "ide_", "local-command-caveat")
-_TRAILING_REMINDER = re.compile(r"\n<system-reminder>")
+_TRAILING_REMINDER = re.compile(r"\n?(?=<system-reminder>)")
 _NOTICES = (
     "Caveat: The messages below were generated",
     "This session is being continued from a previous conversation",
@@ -53,7 +54,7 @@ def split_speech(text: str) -> Iterator[tuple[Origin, str]]:
         yield ("harness" if is_clients else "user"), typed
     elif text.rstrip().endswith("</system-reminder>") and (reminder := _TRAILING_REMINDER.search(text)):
         yield "user", text[: reminder.start()]
-        yield "harness", text[reminder.start() + 1 :]
+        yield "harness", text[reminder.end() :]
     elif text.strip():
         yield "user", text
 
@@ -92,7 +93,7 @@ def words_in_result(call: ToolCall) -> str:
     if call.result is None:
         return ""
     if call.name == "AskUserQuestion" and (answers := _ANSWERS.match(call.result.text)):
-        return answers[1]
+        return without_questions(answers[1], call.input.get("questions"))
     # A failed command's output follows its exit code, but an MCP server writes the whole of its errors.
     can_be_trusted = call.result.is_error and not call.name.startswith("mcp__")
     refusal = _REFUSAL.match(call.result.text) if can_be_trusted else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from compact.assistants.folding import Fold, provider_named, tool_input
+from compact.assistants.folding import Fold, provider_named, tool_input, without_questions
 from compact.assistants.opencode.records import Conversation, Entry, Part, ToolState
 from compact.history.sessions import Session
 from compact.history.steps import Compaction, History, Message, Origin, Step, ToolCall, ToolResult
@@ -74,7 +74,8 @@ def _words_in_result(part: Part) -> str:
     """What the user typed to answer a question or to refuse a call. OpenCode sends it as the result."""
     state = part.state or ToolState()
     if part.tool == "question" and state.output and state.output.startswith(_ANSWERS):
-        return state.output.removeprefix(_ANSWERS).rpartition(". You can")[0]
+        answers = state.output.removeprefix(_ANSWERS).rpartition(". You can")[0]
+        return without_questions(answers, tool_input(state.input).get("questions"))
     # An MCP server writes the whole of its errors, so only OpenCode's own tools count.
     refusal = (state.error or "").removeprefix("Error: ") if part.tool in _ASKING_TOOLS else ""
     return refusal.removeprefix(_REFUSAL) if refusal.startswith(_REFUSAL) else ""
