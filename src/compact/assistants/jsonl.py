@@ -20,7 +20,7 @@ from compact.errors import CannotCut
 from compact.history.sessions import known_time
 
 MAX_LINE_BYTES = 64 * 2**20
-_CHUNK_BYTES = 2**19
+_CHUNK_BYTES = 2**17
 _SEAL_BYTES = 256
 _SPARE_BYTES = 2**20
 _HALF_A_PAIR = re.compile("[\ud800-\udfff]")

@@ -142,13 +142,21 @@ def _scan_all(batches: list[list[_Job]], total_bytes: int) -> Iterator[list[byte
         yield from map(_scan_batch, batches)
         return
     import multiprocessing
-    import signal
 
     # Forking starts at once, but is safe only with one thread, and not on macOS.
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     context = multiprocessing.get_context("fork" if can_fork else "spawn")
-    with context.Pool(processes, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+    with context.Pool(processes, _start_worker) as pool:
         yield from pool.imap(_scan_batch, batches)
+
+
+def _start_worker() -> None:
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform != "win32":
+        # Storing cannot be shared out, so the process that stores goes first.
+        os.nice(4)
 
 
 def _scan_batch(batch: list[_Job]) -> list[bytes]:

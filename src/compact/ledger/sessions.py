@@ -205,7 +205,8 @@ NUMBER = "(SELECT number FROM sessions WHERE id = ? AND assistant = ?)"
 
 
 def _call_row(c: Call, session: int, seen: int) -> tuple[Any, ...]:
-    return c.key, session, c.at, c.model, c.provider, c.copied, c.changes_tools, *astuple(c.usage), c.aside, seen
+    # sqlite3 binds an int several times faster than a bool.
+    return c.key, session, c.at, c.model, c.provider, +c.copied, +c.changes_tools, *astuple(c.usage), +c.aside, seen
 
 
 def identity(session: Session) -> tuple[str, str]:

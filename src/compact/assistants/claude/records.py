@@ -27,13 +27,13 @@ class ApiUsage(Struct, gc=False):
 
     def usage(self) -> Usage:
         written = self.cache_creation_input_tokens or 0
-        for_an_hour = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else 0
+        for_an_hour = (self.cache_creation and self.cache_creation.ephemeral_1h_input_tokens) or 0
         return Usage(
             self.input_tokens or 0,
             self.output_tokens or 0,
             self.cache_read_input_tokens or 0,
             written,
-            min(for_an_hour or 0, written),
+            for_an_hour if for_an_hour < written else written,
         )
 
 

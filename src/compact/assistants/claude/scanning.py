@@ -118,11 +118,16 @@ class _Scanner:
         self.titles: dict[str, str] = {}
 
     def run(self) -> Scan:
+        is_titled = False
         for line in self.lines.in_bulk():
             kind = line.type
-            if kind in ("assistant", "user"):
+            if kind == "user" and is_titled and not (line.is_sidechain or line.is_compact_summary or line.compact_cli):
+                # Most lines are results, which only show that the session is active.
+                self.last_lines[self.stem] = line
+            elif kind in ("assistant", "user"):
                 if line.compact_cli is None:
                     self._take_turn(line)
+                    is_titled = is_titled or self.stem in self.memory.title_ranks
             elif kind == "progress":
                 self._take_progress(line)
             elif line.compact_metadata:
