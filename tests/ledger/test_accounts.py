@@ -138,6 +138,21 @@ def test_an_account_does_not_depend_on_the_size_of_a_batch(monkeypatch):
     assert all(account == accounts[0] for account in accounts)
 
 
+def test_a_rewind_to_before_a_cut_ends_its_saving():
+    transcript = long_session()
+    before_cut = transcript.leaf, transcript.prompt_tokens
+    compact("apply", "last", "--policy", "cliff", "--force")
+    transcript.resume(20_000)
+    transcript.work(2)
+    assert session()["cuts"][0]["state"] == "consumed"
+    transcript.leaf, transcript.prompt_tokens = before_cut
+    transcript.work(1)
+    saved_tokens = session()["cut_saving_tokens"]
+    transcript.work(5)
+
+    assert (session()["cuts"][0]["state"], session()["cut_saving_tokens"]) == ("undone", saved_tokens)
+
+
 def test_a_cut_on_a_cold_cache_saves_the_larger_rewrite():
     transcript = cut_session()
     transcript.at = time.time() + 1_000

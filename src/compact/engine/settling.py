@@ -26,6 +26,8 @@ def settle(engine: Engine, history: History) -> None:
                 _settle_recorded(engine, history, record, cut)
             else:
                 _settle_replayed(engine, history, record, cut)
+        elif record.state == "consumed" and record.route != "proxy":
+            _notice_rewind(engine, history, record)
 
 
 def consume(engine: Engine, history: History, cut: Cut, index: int) -> None:
@@ -60,6 +62,15 @@ def _settle_recorded(engine: Engine, history: History, record: CutRecord, cut: C
         cuts.move(cut.id, "abandoned", note="another compaction took its place before any call")
     else:
         consume(engine, history, cut, first)
+
+
+def _notice_rewind(engine: Engine, history: History, record: CutRecord) -> None:
+    """A rewind to before a cut takes it back, so it earns nothing on the calls that follow."""
+    is_shown = any(compaction.cut_id == record.id for compaction in history.compactions)
+    if not is_shown and adapter_named(history.session.assistant).cuts_at_boundaries:
+        since = (step.at for step in history.steps if step.at > record.reached["consumed"])
+        if record.first_call not in history.positions and (at := next(since, None)):
+            engine.ledger.cuts.move(record.id, "undone", at, note="the session was rewound to before it")
 
 
 def _settle_replayed(engine: Engine, history: History, record: CutRecord, cut: Cut) -> None:

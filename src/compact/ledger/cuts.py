@@ -42,7 +42,7 @@ class CutRecord(Struct, frozen=True):
     summariser: str = ""
     blocked_seconds: float = 0
     note: str = ""
-    """Why it was abandoned or failed."""
+    """Why it failed, was abandoned, or was undone by something other than `undo`."""
 
     @property
     def is_active(self) -> bool:
