@@ -80,3 +80,15 @@ def test_search_does_not_need_the_ledger():
 def test_bad_input_gets_a_plain_message(arguments, status, message):
     compact("wiki", "add", "The walrus job.")
     assert message in compact(*arguments, status=status).stderr
+
+
+@pytest.mark.parametrize("settings", ["", '[wiki]\ndir = "notes"\n'])
+def test_a_projects_name_steers_a_search_of_all(tmp_path, monkeypatch, settings):
+    pages = {"tide-tables": "Deploy on Mondays.", "api": "Deploy by hand.", "shop": "Deploy the tide tables api first."}
+    for name, statement in pages.items():
+        (tmp_path / name / ".git").mkdir(parents=True)
+        monkeypatch.chdir(tmp_path / name)
+        Path(".compact.toml").write_text(settings)
+        compact("wiki", "add", statement)
+    for query, project in (("deploy Tide Tables?", "tide-tables"), ("deploy in api", "api"), ("deploy api", "shop")):
+        assert compact_json("search", query, "--all")[0]["title"] == pages[project]

@@ -251,13 +251,10 @@ def test_a_plan_counts_once_it_is_approved_and_worked_on():
     assert found("decision", approved) == found("decision", refused, work) == []
 
 
-def test_a_review_that_ends_a_session_leaves_its_defects_open():
+def test_a_reviews_defects_are_left_out_since_another_session_mends_them_unseen():
     review = "1. High: `refresh` swallows errors. A revoked login then looks like a missing one, "
     review += "and the whole sync runs anonymously."
-    assert [finding.title for finding in found("question", step(1, text=review))] == [
-        "Open defect: `refresh` swallows errors"
-    ]
-    assert found("question", step(1, text=review), step(2, text="Mended.")) == []
+    assert extract(history(step(1, text=review))) == []
 
 
 def test_a_native_summary_is_read_and_one_of_our_cuts_is_not():

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.argument("query", nargs=-1, required=True)
 @label_option
 @click.option("--limit", type=click.IntRange(min=1), default=10, show_default=True, metavar="N", help="Most results.")
-@click.option("--all", "everywhere", is_flag=True, help="Search the wikis of all projects.")
+@click.option("--all", "everywhere", is_flag=True, help="Search all wikis; a project named in QUERY comes first.")
 @folder_option
 @json_option
 def search(
@@ -36,7 +36,7 @@ def search(
       compact search parseConfig --all --json
       compact search deploy --wiki ~/notes
     """
-    from compact.wiki.places import all_wikis
+    from compact.wiki.places import all_wikis, without_project
     from compact.wiki.store import Wiki
 
     if query == ("-h",):
@@ -52,10 +52,16 @@ def search(
             Wiki(place) for place in {place.resolve(): place for place in (wikis[0].folder, *all_wikis())}.values()
         ]
     text = " ".join(query)
-    found = [(wiki.folder, hit) for wiki in wikis for hit in wiki.search(text, label or "", limit)]
+    # A project's name says where to look. Its own pages seldom hold it, so there the rest of the query is searched.
+    rests = {wiki.folder: without_project(text, wiki.folder) if everywhere else text for wiki in wikis}
+    found = [
+        (wiki.folder, hit)
+        for wiki in wikis
+        for hit in wiki.search(rests[wiki.folder].strip() or text, label or "", limit)
+    ]
     if everywhere:
         # Scores depend on how rare a word is in each wiki, so how much of the query matched counts too.
-        found.sort(key=lambda pair: (pair[1].page.tier, -pair[1].matched_words * pair[1].score))
+        found.sort(key=lambda pair: (pair[1].page.tier, rests[pair[0]] == text, -pair[1].matched_words * pair[1].score))
     for wiki in wikis:
         if broken := wiki.broken_pages():
             more = f" {len(broken) - 1} more: compact wiki lint" * (len(broken) > 1)

@@ -48,6 +48,10 @@ class Claim(Struct, frozen=True):
     """The X of "use X for Y"."""
 
     @property
+    def words(self) -> frozenset[str]:
+        return self.affirmed | self.denied
+
+    @property
     def marks(self) -> frozenset[str]:
         return self.affirmed | {f"!{word}" for word in self.denied}
 

@@ -65,6 +65,15 @@ def all_wikis() -> list[Path]:
     )
 
 
+def without_project(query: str, folder: Path) -> str:
+    """The query, less the name of the project whose wiki that is."""
+    name = folder.name.rpartition("-")[0] if is_ours(folder) else project_root(folder).name
+    # A short plain name, such as "cli" or "skills", is as often just a word. It needs "in" or "for" before it.
+    lead = r"(?:\b(?:in|for|of) )" + ("" if name.isalpha() and len(name) < 8 else "?")
+    spelling = "[-_ ]".join(map(re.escape, re.split("[-_]", name)))
+    return re.sub(rf"(?ai){lead}(?<![\w/-]){spelling}(?![\w/-])", " ", query) if name else query
+
+
 def _parts_below(project: Path, folder: Path) -> list[str]:
     return [part.lower() for part in folder.relative_to(project).parts]
 

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 from compact.history.steps import History
 from compact.wiki.claims import claim_of
-from compact.wiki.extraction import commands, commits, explanations, fixes, notes, rules, summaries
+from compact.wiki.extraction import commands, commits, explanations, fixes, notes, rules, stances, summaries
 from compact.wiki.extraction.reading import Reading
 from compact.wiki.extraction.runs import runs_of
 from compact.wiki.findings import Finding
 
-_LONG_SESSION_STEPS = 50
 _RETOLD_SHARE = 0.55
 
 
@@ -22,17 +21,14 @@ def extract(history: History, lessons: Iterable[summaries.Lesson] = ()) -> list[
         # A subagent has no user, and what it reports comes up again in its parent.
         return _each_once(told)
     told += [*summaries.from_native(reading), *notes.findings(reading), *explanations.findings(reading)]
-    if not told and len(history.steps) >= _LONG_SESSION_STEPS:
-        told += explanations.behaviours(reading)
-    return [*rules.findings(reading), *_each_once(told), *commands.findings(reading, runs)]
+    return [*rules.findings(reading), *stances.findings(reading), *_each_once(told), *commands.findings(reading, runs)]
 
 
 def _each_once(findings: Iterable[Finding]) -> list[Finding]:
     """A session tells one lesson several times: while working, in the commit, at the end. The first given stays."""
     kept: list[tuple[Finding, frozenset[str]]] = []
     for finding in findings:
-        claim = claim_of(finding.gist or f"{finding.title} {finding.statement}")
-        words = claim.affirmed | claim.denied
+        words = claim_of(finding.gist or f"{finding.title} {finding.statement}").words
         if all(len(words & other) < _RETOLD_SHARE * max(min(len(words), len(other)), 12) for _, other in kept):
             kept.append((finding, words))
     return [finding for finding, _ in kept]

@@ -1,22 +1,41 @@
-"""The commands that test, check and build the whole project, as they were seen to work."""
+"""The commands that set up, test, check, build and release the whole project, as they were seen to work."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from compact.wiki.extraction.cues import cue
 from compact.wiki.extraction.reading import Reading
-from compact.wiki.extraction.runs import Run, bare
+from compact.wiki.extraction.runs import RUNNER, Run, bare, pasted_runs
 from compact.wiki.findings import Finding
 from compact.wiki.markup import code
 
-_DOES = {"test": "Run the tests", "lint": "Run the static checks", "types": "Check types", "build": "Build"}
+# What a command does, and the other words by which people ask for it.
+_DOES = {
+    "test": ("Run the tests", ()),
+    "lint": ("Run the static checks", ("lint", "linter")),
+    "types": ("Check types", ("typecheck",)),
+    "build": ("Build", ("compile",)),
+    "format": ("Format the code", ("formatter",)),
+    "migrate": ("Migrate the database", ()),
+    "generate": ("Regenerate code", ("codegen",)),
+    "release": ("Make a release", ("publish",)),
+    "version": ("Raise the version", ("release", "bump")),
+    "setup": ("Install the dependencies", ("setup",)),
+}
+_SUITE = re.compile(r"""(?<=\btest):[\w:-]+|(?<=pytest) -m (?:\w+|"[^"]+"|'[^']+')""")
+_QUOTES = ":\"'"
+_WORKTREE = re.compile(r"^\.(?:claude/)?worktrees/[^/]+/?|^\./?$|^\./")
+_ADDS_A_PACKAGE = re.compile(r"\b(?:add|get|install) (?:-\S+ )*[\w@]")
 _MAX_COMMAND_CHARS = 100
 _NARROW = re.compile(
     r"\.\w{1,4}(?:\s|$|:)|::| -(?:run|k|t|m(?! pytest| unittest)|bench|o)\b|[\"'$*~]|\s/|\./\w|REDACTED|"
     r"--(?:help|version|collect-only|markers|list|grep|test-name|watch|fix|write|dry-run|no-config|seed)"
 )
-_TOOLCHAIN_DEFAULT = re.compile(r"go (?:build|vet) \./\.\.\.|(?:cargo|swift|zig|dotnet) (?:build|check)|mix compile")
+_TOOLCHAIN_DEFAULT = re.compile(
+    r"go (?:build|vet) \./\.\.\.|go mod .*|"
+    r"(?:cargo|swift|zig|dotnet) (?:build|check)|mix (?:compile|deps\.get)|npm install"
+)
 _NOISE = re.compile(
     r"^(?:env |time |timeout \d+\w? |\w+=/\S*tmp\S* )+"
     r"| (?:-v+|-q+|-x|-s|--verbose|--quiet|--silent|-count=1|--tb=\w+|--no-header|-timeout[ =]\w+)(?=\s|$)"
@@ -26,15 +45,23 @@ _RESULT = cue(r"\d+ pass\w* | \d+ tests | ^ok | 0 issues | 0 errors | checks pas
 
 
 def findings(reading: Reading, runs: list[Run]) -> Iterator[Finding]:
-    """For each purpose, the command that the session came back to most often."""
-    for purpose, does in _DOES.items():
-        passed = [(run, _NOISE.sub("", run.command)) for run in runs if run.purpose == purpose and run.passed]
-        general = [(run, command) for run, command in passed if _is_general(command, run.folder)]
-        if not general:
-            continue
-        chosen = Counter(command for _, command in general).most_common(1)[0][0]
+    """For each purpose and each named suite, the command that the session came back to most, else the shortest."""
+    groups: dict[tuple[str, str], list[tuple[Run, str]]] = defaultdict(list)
+    for run in (*runs, *pasted_runs(reading)):
+        command = _NOISE.sub("", run.command)
+        suite = _SUITE.search(command) if run.purpose == "test" else None
+        if (
+            run.passed
+            and run.purpose in _DOES
+            and _is_general(_SUITE.sub("", command) if suite else command, run.folder)
+        ):
+            groups[run.purpose, suite[0] if suite else ""].append((run, command))
+    for (purpose, suite_name), general in groups.items():
+        does, terms = _DOES[purpose]
+        does = f"Run the {code(suite_name.removeprefix(' -m ').strip(_QUOTES))} tests" if suite_name else does
+        chosen = Counter(sorted((command for _, command in general), key=len)).most_common(1)[0][0]
         run = next(run for run, command in general if command == chosen)
-        folder = "" if run.folder.startswith(("/", "~", ".")) else run.folder
+        folder = _WORKTREE.sub("", run.folder)
         title = f"{does} with {code(chosen)}" + (f" in {code(folder)}" if folder else "")
         output = reading.text(run.output) if run.is_alone else ""
         script = _SCRIPT.search(output[:500]) if re.match("npm|pnpm|yarn|bun", chosen) else None
@@ -43,14 +70,16 @@ def findings(reading: Reading, runs: list[Run]) -> Iterator[Finding]:
             label="command",
             title=title,
             statement=f"{title}. It runs {code(script[1])}." if script else title,
+            terms=terms,
             source=reading.source(run.index, "observed", f"{code(run.command)} {result}".strip()),
-            gist=f"{purpose} {re.sub(r'[^a-z0-9]', '', chosen + folder)}",
+            gist=f"{purpose} {re.sub(f'^{RUNNER}|[^a-z0-9]', '', bare(chosen) + folder)}",
         )
 
 
 def _is_general(command: str, folder: str) -> bool:
     """Not for one test or one machine, and not what anyone who knows the language would type."""
     arguments = bare(command).partition(" ")[2]
-    if _TOOLCHAIN_DEFAULT.fullmatch(command):
+    is_elsewhere = folder.startswith(("/", "~", "..", "$"))
+    if is_elsewhere or _TOOLCHAIN_DEFAULT.fullmatch(command) or _ADDS_A_PACKAGE.search(command):
         return False
     return len(command) <= _MAX_COMMAND_CHARS and not _NARROW.search(f" {arguments}") and "tmp" not in folder + command

@@ -4,8 +4,10 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator
+from itertools import takewhile
 
 from compact.history.tools import command_of
+from compact.wiki.claims import claim_of
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
 from compact.wiki.extraction.reading import Reading
@@ -15,7 +17,7 @@ from compact.wiki.words import fold
 
 _MAX_MESSAGES = 10
 _MAX_PER_SCOPE = 2
-_MAX_BODY_CHARS = 1_000
+_MAX_BODY_CHARS = 2_000
 _PUBLISHING = re.compile(r"\bgit (?:-[Cc] \S+ )*commit\b|\bgh pr create\b")
 _HEREDOC = re.compile(r"""(?s)(?:"\$\(cat )?<<-?\s*['"]?(\w+)['"]?[^\n]*\n(.*?)\n\s*\1\b""")
 _TEXT_OPTION = re.compile(r"""(?s)\s(?:-a?m|--message|--title|--body)[ =]("(?:[^"\\]|\\.)*"|'[^']*')""")
@@ -23,13 +25,18 @@ _PREFIX = re.compile(r"(?i)(?:fix|feat|refactor|perf|build|ci)(?:\(([^)]*)\))?!?
 _CHORE = cue(r"""
     ^(?:docs?|tests?|chore|style|wip|bump|release|merge|revert|cover|pin remaining|simplify|milestone) | nits? | typos?
     comments? | lint | gofmt | (?:add|update|fix|repair)\b.*\btests? | clean ?up | tidy | polish
+    (?:drop|remove)\b.*\b(?:unused|dead|deleted|stale|leftover)
 """)
 # Such a subject says why the commit was made, not what it is about.
 _ANSWER_TO_REVIEW = cue("review | feedback | follow-?ups? | findings")
-_DEFECT = cue(r"""
-    fail(?:ed|s|ing) | broke\w* | crash\w* | bug | race | leak\w* | regress\w* | silently | wrong\w* | incorrect\w*
-    reject(?:ed|s) | dropped | missed | never | hang\w* | caus(?:ed|ing) | 失败 | 错误 | 导致
-""")
+_AGAINST_WHAT = cue(
+    r"instead of | rather than | no longer | previously | used to | replac\w+ .{3,60} with | 而不是 | 原本"
+)
+_CORRECTS = cue("fix | correct | revert | 修")
+_TAKES_BACK = cue("revert | remove | drop")
+_ADDS = cue(r"(?:feat\S* )?(?:add|introduce)")
+_UNRELIABLE = cue(r"flak\w+ | leak\w* | race | intermittent\w*")
+_PROVISIONAL = cue("first (?:cut|pass|step) | follow-?up commits? | for now | temporar\\w+ | 暂时")
 _ASIDE = cue(r"""
     co-authored-by | signed-off-by | generated with | refs?:? # | closes | fixes # | [\w-]+: \S+$ | \[[ x]\]
     tests? | test plan | testing | verif\w+ | validation | (?:adds?|new) (?:a )?(?:\w+ )?tests?
@@ -39,18 +46,44 @@ _WHO_NOTICED = cue(r"[\w ]{0,20}(?:review|bugbot)[\w ]{0,24}?(?:flagged (?:that|
 
 def findings(reading: Reading) -> Iterator[Finding]:
     found: dict[str, Finding] = {}
+    subjects: list[str] = []
     for index, call in reading.calls:
         command = command_of(call)
         if call.result and not call.result.is_error and (publishing := _PUBLISHING.search(command)):
             subject, _, body = reading.text(_message(command[publishing.end() :])).strip().partition("\n")
-            if finding := _finding(reading, index, subject, body):
+            if _CORRECTS.match(subject):
+                found = {title: one for title, one in found.items() if not _is_revised(one, f"{subject} {body}")}
+            if tried := next((one for one in reversed(subjects) if _takes_back(subject, one)), ""):
+                found = {title: one for title, one in found.items() if not one.source.quote.startswith(tried)}
+                yield from _dead_end(reading, index, tried, subject, body)
+            elif finding := _finding(reading, index, subject, body):
                 found[finding.title] = finding
+            subjects.append(subject)
     # A long row of commits to one part is that part being polished.
     seen = Counter[str]()
     for title, finding in list(found.items())[:_MAX_MESSAGES]:
         seen[scope := title.partition(": ")[0]] += 1
         if seen[scope] <= _MAX_PER_SCOPE:
             yield finding
+
+
+def _takes_back(subject: str, earlier: str) -> bool:
+    if not (_TAKES_BACK.match(subject) and _ADDS.match(earlier)):
+        return False
+    return len(claim_of(subject).words & claim_of(earlier).words) > 2
+
+
+def _dead_end(reading: Reading, index: int, tried: str, subject: str, body: str) -> Iterator[Finding]:
+    if why := prose.joined(list(_substance(body))):
+        source = reading.source(index, "agent-claimed", subject)
+        statement = f"“{tried}” was committed, and taken back in the same session.\n\n{why}"
+        yield Finding(label="dead-end", title=subject, statement=statement, source=source, gist=tried)
+
+
+def _is_revised(earlier: Finding, correction: str) -> bool:
+    """A design is in doubt once a later commit corrects several of the things that it names."""
+    names = prose.anchors(earlier.statement)
+    return earlier.label == "decision" and sum(name in correction for name in names) > max(len(names) / 4, 1)
 
 
 def _message(arguments: str) -> str:
@@ -64,28 +97,47 @@ def _message(arguments: str) -> str:
 
 def _finding(reading: Reading, index: int, subject: str, body: str) -> Finding | None:
     kept = list(_substance(body))
+    # The opening tells the problem, which stays true. The details may hold values that were changed afterwards.
+    kept[2:] = takewhile(lambda detail: not _has_old_value(reading, index, detail.text), kept[2:])
     text = fold(" ".join(passage.text for passage in kept))
-    if not kept or _CHORE.search(subject) or prose.length(text) < 60:
+    # A flaky or leaking test is a trap for the next person, although its cure is a chore.
+    is_chore = _CHORE.search(subject) and not _UNRELIABLE.search(f"{subject} {text[:300]}")
+    if not kept or is_chore or prose.length(text) < 60:
         return None
-    is_fix = re.match(r"(?i)fix|修", subject) or (not kept[0].depth and _DEFECT.search(fold(kept[0].text)))
+    is_fix = re.match(r"(?i)(?:\S+: )?(?:fix|修)", subject) or (
+        not kept[0].depth and prose.DEFECT.search(fold(kept[0].text))
+    )
     is_change_log = all(passage.depth for passage in kept) and len(kept) > 4
-    says_why = prose.REASON.search(text) or (is_fix and _DEFECT.search(text))
-    says_what = not kept[0].depth and prose.length(kept[0].text) >= 150 and prose.anchors(text)
-    if is_change_log or not (says_why or says_what):
+    says_why = prose.REASON.search(text) or _AGAINST_WHAT.search(text) or (is_fix and prose.DEFECT.search(text))
+    goes_on = prose.dangles(text) and not text.startswith("This")
+    if is_change_log or goes_on or not says_why or _PROVISIONAL.search(text):
         return None
     title = one_line(re.sub(r" \([^)]*[\d-][^)]*\)$", "", subject))
     if prefix := _PREFIX.match(title):
         title = f"{prefix[1]}: {title[prefix.end() :]}" if prefix[1] else prose.capitalised(title[prefix.end() :])
     if _ANSWER_TO_REVIEW.search(subject):
-        if not (prose.REASON.search(kept[0].text) or _DEFECT.search(kept[0].text)) or kept[0].text.endswith(":"):
+        if not any(hint.search(kept[0].text) for hint in (prose.REASON, prose.DEFECT, _AGAINST_WHAT)) or kept[
+            0
+        ].text.endswith(":"):
             return None
         title, kept = prose.headline(kept[0].text), kept[:1]
     return Finding(
-        label="fix" if is_fix and not re.match(r"(?i)feat|add\b", subject) else "decision" if says_why else "fact",
+        label="fix" if is_fix and not re.match(r"(?i)feat|add\b", subject) else "decision",
         title=title,
         statement=prose.joined(kept),
         source=reading.source(index, "agent-claimed", f"{subject} … {prose.sentences(kept[0].text)[0]}"),
     )
+
+
+def _has_old_value(reading: Reading, index: int, text: str) -> bool:
+    """Whether a later edit took out a line that holds one of its names and one of its numbers."""
+    names, numbers = prose.anchors(text), _numbers(text)
+    lines = (line for change in reading.changes if change.index > index for line in change.removed.splitlines())
+    return any(any(name in line for name in names) and numbers & _numbers(line) for line in lines)
+
+
+def _numbers(text: str) -> set[str]:
+    return {re.sub("[,_]", "", number) for number in re.findall(r"\b\d[\d,_]*\d\b", text)}
 
 
 def _substance(body: str) -> Iterator[prose.Passage]:
@@ -96,6 +148,7 @@ def _substance(body: str) -> Iterator[prose.Passage]:
             continue
         text = passage.text[noticed.end() :] if (noticed := _WHO_NOTICED.match(passage.text)) else passage.text
         if (room := room - len(text)) < 0:
+            yield prose.Passage("The message goes on.")
             return
         if text:
             yield prose.Passage(prose.capitalised(text), depth=passage.depth)

@@ -2,28 +2,27 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice, pairwise, takewhile
+from itertools import takewhile
 
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
 from compact.wiki.extraction.prose import Passage
-from compact.wiki.extraction.reading import Change, Reading
+from compact.wiki.extraction.reading import Change, Reading, touch
 from compact.wiki.findings import Finding, Label
 from compact.wiki.markup import clip, code
 from compact.wiki.words import fold
 
 _MAX_DIAGNOSES = 5
 _MAX_FACTS = 4
-_MAX_DEFECTS = 2
-_MAX_BEHAVIOURS = 2
 _MAX_PART_CHARS = 650
 _MAX_FILES = 4
-_MAX_STEPS_TO_ANSWER = 10
+_SUBJECT_CHARS = 100
 
 _ERROR = re.compile(r"\b(?:\w*(?:[Ee]rror|Exception)|fatal|panic|failed): [^\n]{8,}")
 _CAUSE_HEADING = cue(
     r"root cause | what (?:was|went) (?:actually )?wrong | ^(?:the )?(?:cause|bug|problem|issue):?$ | 根因"
 )
+_ROOT_CAUSE = cue("root cause | 根因 | 根本原因")
 _CAUSE = cue(r"""
     root cause(?::| is| was) | ^the (?:real |actual )?(?:issue|problem|bug|cause|culprit)(?: is| was|:) | caused by
     (?:fail|crash|broke|break|hang)\w*\b.{0,80}\bbecause | 根因 | 根本原因 | 原因是
@@ -32,10 +31,6 @@ _CURE_HEADING = cue(r"^(?:the )?(?:fix|solution|workaround) | what (?:I )?change
 _CURE = cue(
     r"(?:the )?(?:fix|solution|workaround)(?: is| was|:) | fixed (?:it )?by | I (?:fixed|changed|replaced|switched)"
 )
-_COMPLAINT = cue(r"""
-    still | again | same (?:error|issue|problem) | (?:doesn't|does not|didn't|did not|not) (?:work|help|fix)\w*
-    ^no | ^nope | wrong | revert | undo | broke\w* | 还是 | 仍然 | 不对 | 不行
-""")
 _CHOICE = cue("""
     chose | decided | opted | went with | deliberately | intentionally | on purpose
     刻意 | 故意 | (?:决定|选择)(?:[使采改]?用|不)
@@ -49,12 +44,6 @@ _DEAD_END = cue(r"""
 """)
 _MAP = cue(r"lives? in | entry ?point | (?:is|are) (?:defined|stored|configured|implemented|generated) (?:in|by|from)")
 _NEW_BEHAVIOUR = cue(r"now (?!pass)(?:\w+s|\w+ed)\b.*\b(?:instead of|rather than|so|only|no longer)")
-_PRESENT_TENSE = cue(r"""
-    (?!removed|added|updated|changed|fixed|moved|replaced|created).*\bnow (?!pass)\w+s(?! (?:that|this|it)\b)
-    [^-—:]*\b(?:emits?|resolves?|rejects?|returns?|defaults? to|requires?|accepts?)
-""")
-_SEVERITY = cue(r"\[?(?:critical|high|medium|P[0-2])(?:\]|:| —)\s*")
-_REVIEW_COMMENT = re.compile(r'''::code-comment\{title="([^"]+)" body="([^"]+)" file="([^"]+)"''')
 _OPEN = cue(r"""
     open questions? | unresolved | (?:remains?|still) (?:unknown|unclear|unexplained) | known (?:issue|limitation)s?
     未解决 | 待确认
@@ -74,44 +63,20 @@ _WORK_REPORT = cue(r"""
 def findings(reading: Reading) -> Iterator[Finding]:
     diagnoses: list[Finding] = []
     facts: list[tuple[float, Finding]] = []
-    answers = _answers(reading)
+    answers = reading.answers
     for before, answer, following in zip([-1, *answers], answers, [*answers[1:], len(reading.steps) - 1], strict=False):
-        if not _is_disputed(reading, answer):
+        if not reading.is_disputed(answer):
             diagnoses += filter(
                 None, [_diagnosis(reading, before + 1, answer) or _acted_on(reading, answer, following)]
             )
             asides = [index for index in range(before + 1, answer) if "★ Insight" in reading.steps[index].text]
-            facts += (fact for index in (*asides, answer) for fact in _facts(reading, index))
+            has_changed_files = any(before < change.index <= answer for change in reading.changes)
+            facts += (fact for index in (*asides, answer) for fact in _facts(reading, index, has_changed_files))
     yield from diagnoses[-_MAX_DIAGNOSES:]
     yield from (fact for _, fact in sorted(facts, key=lambda pair: -pair[0])[:_MAX_FACTS])
     if answers and answers[-1] == len(reading.steps) - 1:
+        yield from () if diagnoses else _verdict(reading, answers[-1])
         yield from _questions(reading, answers[-1])
-        yield from islice(_defects(reading, answers[-1]), _MAX_DEFECTS)
-
-
-def behaviours(reading: Reading) -> Iterator[Finding]:
-    """How the code behaves since the session changed it. These say least: they are for when nothing else was found."""
-    found = []
-    for before, answer in pairwise([-1, *_answers(reading)]):
-        if any(before < change.index < answer for change in reading.changes) and not _is_disputed(reading, answer):
-            for passage in reading.passages(answer):
-                text = prose.settled_start(passage.text, _MAX_PART_CHARS)
-                names = prose.anchors(text)
-                is_clear = passage.depth and names and prose.length(text) >= 90 and not prose.dangles(text)
-                if is_clear and _PRESENT_TENSE.match(text) and not _was_changed_since(reading, answer, names):
-                    source = reading.source(answer, "agent-claimed", text)
-                    found.append(Finding(label="fact", title=prose.headline(text), statement=text, source=source))
-    yield from found[-_MAX_BEHAVIOURS:]
-
-
-def _answers(reading: Reading) -> list[int]:
-    """The steps that end a turn."""
-    return [index for index, step in enumerate(reading.steps) if not step.calls and step.text]
-
-
-def _is_disputed(reading: Reading, answer: int) -> bool:
-    replies = (message.text for message in reading.steps[answer].after if message.origin == "user")
-    return any(_COMPLAINT.search(fold(reply[:120])) for reply in replies)
 
 
 def _diagnosis(reading: Reading, first: int, answer: int) -> Finding | None:
@@ -121,9 +86,6 @@ def _diagnosis(reading: Reading, first: int, answer: int) -> Finding | None:
         passages = reading.passages(index)
         if (start := next((n for n, passage in enumerate(passages) if _names_cause(passage)), None)) is not None:
             cure = _cure(passages[start + 1 :] if index == answer else reading.passages(answer))
-            # Without a word on the cure, a cause from early in a long turn cannot be tied to an edit.
-            if not cure and answer - index > _MAX_STEPS_TO_ANSWER:
-                return None
             edits = [change for change in changes if index == answer or change.index >= index]
             return _fix(reading, index, _part(passages, start), cure, edits)
     return None
@@ -134,18 +96,39 @@ def _acted_on(reading: Reading, answer: int, following: int) -> Finding | None:
     passages = reading.passages(answer)
     causes = [number for number, passage in enumerate(passages) if _names_cause(passage)]
     edits = [change for change in reading.changes if answer < change.index <= following]
-    if not causes or not edits or _is_disputed(reading, following) or _diagnosis(reading, answer + 1, following):
+    if not causes or not edits or reading.is_disputed(following) or _diagnosis(reading, answer + 1, following):
         return None
     cause = _part(passages, causes[0])
     in_code = [edit for edit in edits if not edit.paths[0].endswith(".md")]
-    return _fix(reading, answer, cause, "", edits) if _touch(in_code, prose.anchors(cause)) else None
+    return (
+        _fix(reading, answer, cause, _cure(reading.passages(following)), edits)
+        if touch(in_code, prose.anchors(cause))
+        else None
+    )
+
+
+def _verdict(reading: Reading, answer: int) -> Iterator[Finding]:
+    """The root cause on which a session ended. Nothing came after it that could refute it."""
+    passages = reading.passages(answer)
+    for number, passage in enumerate(passages):
+        if _ROOT_CAUSE.search(fold(f"{passage.heading} {passage.text[:30]}")):
+            cause = _part(passages, number)
+            if prose.length(cause) >= 100 and prose.anchors(cause) and not prose.dangles(cause):
+                yield Finding(
+                    label="fact",
+                    title=prose.headline(cause.partition("\n")[0]),
+                    statement=f"Root cause: {cause}\n\n{_cure(passages[number + 1 :])}".strip(),
+                    terms=tuple(_reported_errors(reading, answer)),
+                    source=reading.source(answer, "agent-claimed", prose.sentences(cause)[0]),
+                )
+                return
 
 
 def _fix(reading: Reading, index: int, cause: str, cure: str, edits: list[Change]) -> Finding | None:
     files = list(dict.fromkeys(path for edit in edits for path in edit.paths))
     changed = f"It was mended in {', '.join(map(code, files))}." if len(files) <= _MAX_FILES else ""
     is_clear = prose.length(cause) >= 60 and prose.anchors(cause) and not prose.dangles(cause)
-    if not is_clear or _WORK_REPORT.match(cause) or all(map(prose.is_test_file, files)) or not (cure or changed):
+    if not is_clear or _WORK_REPORT.match(cause) or all(map(prose.is_test_file, files)) or not cure:
         return None
     return Finding(
         label="fix",
@@ -195,7 +178,7 @@ def _part(passages: list[Passage], start: int) -> str:
     return prose.joined(kept)
 
 
-def _facts(reading: Reading, index: int) -> Iterator[tuple[float, Finding]]:
+def _facts(reading: Reading, index: int, has_changed_files: bool) -> Iterator[tuple[float, Finding]]:
     """Each with a score. What is said late has outlived more corrections."""
     for passage in reading.passages(index):
         text, is_own_act = _OWN_ACT.subn("", prose.without_preface(passage.text))
@@ -207,31 +190,23 @@ def _facts(reading: Reading, index: int) -> Iterator[tuple[float, Finding]]:
         label: Label = "dead-end" if _DEAD_END.search(words) else "decision" if _CHOICE.search(words) else "fact"
         if label == "fact":
             is_whole = prose.length(statement) >= (120 if passage.depth else 100) and statement.endswith((".", "。"))
-            is_named = prose.anchors(prose.sentences(statement)[0]) or len(names) > 1
+            is_named = prose.anchors(statement[:_SUBJECT_CHARS])
             is_worth = (
                 is_whole
                 and is_named
                 and (is_map or (has_reason and has_trap) or (len(names) > 1 and _NEW_BEHAVIOUR.search(words)))
                 and not _WORK_REPORT.match(statement)
+                # What is said of a defect while it is being hunted is a hypothesis. The diagnosis is taken elsewhere.
+                and (has_changed_files or not prose.DEFECT.search(words))
             )
         else:
             is_worth = (
                 prose.length(statement) >= 50 and bool(is_own_act or names) and (has_reason or label == "dead-end")
             )
-        if is_worth and not (label == "fact" and _was_changed_since(reading, index, names)):
+        if is_worth and not (label == "fact" and reading.has_overtaken(index, names)):
             score = 2 * (label != "fact") + is_map + min(len(names), 3) / 2 + index / len(reading.steps)
             source = reading.source(index, "agent-claimed", prose.sentences(text)[0])
             yield score, Finding(label=label, title=prose.headline(statement), statement=statement, source=source)
-
-
-def _was_changed_since(reading: Reading, index: int, names: set[str]) -> bool:
-    """A description of code that the session went on to edit may no longer be true."""
-    return _touch([change for change in reading.changes if change.index > index], names)
-
-
-def _touch(changes: list[Change], names: set[str]) -> bool:
-    telling = [name.partition("(")[0] for name in names if len(name.partition("(")[0]) > 5]
-    return any(name in f"{change.paths} {change.removed}" for change in changes for name in telling)
 
 
 def _questions(reading: Reading, index: int) -> Iterator[Finding]:
@@ -249,20 +224,3 @@ def _questions(reading: Reading, index: int) -> Iterator[Finding]:
         ):
             source = reading.source(index, "agent-claimed", passage.text)
             yield Finding(label="question", title=prose.headline(text), statement=text, source=source)
-
-
-def _defects(reading: Reading, index: int) -> Iterator[Finding]:
-    """What a review that ended the session found, and nobody in it mended."""
-    comments = _REVIEW_COMMENT.findall(reading.text(reading.steps[index].text))
-    texts = [f"{title}. {body} In {code(file)}." for title, body, file in comments]
-    for text in texts or [passage.text for passage in reading.passages(index)]:
-        if severity := _SEVERITY.match(text):
-            said = prose.capitalised(clip(text[severity.end() :], _MAX_PART_CHARS))
-            if prose.length(said) >= 100 and prose.anchors(said):
-                yield Finding(
-                    label="question",
-                    title=f"Open defect: {prose.headline(said, 95)}",
-                    statement=f"A review found this, and the session ended before it was mended: {said}",
-                    source=reading.source(index, "agent-claimed", prose.sentences(said)[0]),
-                    gist=said,
-                )

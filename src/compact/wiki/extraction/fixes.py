@@ -13,6 +13,7 @@ from compact.wiki.extraction.reading import Change, Reading
 from compact.wiki.extraction.runs import RUNNER, Run, bare, error_line
 from compact.wiki.findings import Finding
 from compact.wiki.markup import clip, code, one_line
+from compact.wiki.terms import SYMBOL
 
 _MAX_FIXES = 4
 _MAX_STEPS_APART = 20
@@ -27,7 +28,9 @@ _SLIP = cue(r"""
     TS\d{4} | redeclared | (?:not enough|too many) arguments | : #
 """)
 # A failure of the agent's sandbox, not of the project.
-_NO_NETWORK = cue("no such host | could not resolve | network is unreachable | ENOTFOUND | EAI_AGAIN")
+_SANDBOX = cue("""
+    no such host | could not resolve | network is unreachable | ENOTFOUND | EAI_AGAIN | operation not permitted
+""")
 _EXPLAINS = cue(r"""
     (?:issue|problem|cause|bug) (?:is|was) | because | (?:doesn't|does not) (?:support|accept|exist|have) | requires
     expects | missing | instead of | 原因 | 因为
@@ -64,13 +67,15 @@ def _fix(reading: Reading, runs: list[Run], recovery: _Recovery) -> Iterator[Fin
     edits = [edit for edit in _changes_between(reading, failed, passed) if not any(_undoes(edit, one) for one in tried)]
     setup = [run for run in runs if run.purpose == "setup" and run.passed and failed.place < run.place < passed.place]
     error, files, cure = error_line(reading, failed), _files(edits), _cure(reading, failed, passed, edits, setup)
-    if not cure or _NO_NETWORK.search(error):
+    if not cure or _SANDBOX.search(error):
         return
     cause = _cause(reading, failed.index + 1, edits[-1].index if edits else passed.index)
-    # In a long session most failures are the agent's own slips, in files that it has just written.
-    is_own = set(files) & set(_files([change for change in reading.changes if change.place < failed.place]))
+    # In a long session most failures are the agent's own slips, in files or tests that it has just written.
+    earlier = [change for change in reading.changes if change.place < failed.place]
+    selected = SYMBOL.findall(failed.command)
+    is_own = set(files) & set(_files(earlier)) or any(name in change.added for name in selected for change in earlier)
     is_beside_the_code = files and all(prose.is_test_file(file) or file.endswith(".md") for file in files)
-    is_telling = error and not _SLIP.search(error) and not is_beside_the_code and (cause or not is_own)
+    is_telling = error and not _SLIP.search(error) and not is_beside_the_code and not is_own
     if len(reading.steps) <= _SHORT_SESSION_STEPS:
         cause = cause or _cause(reading, passed.index + 1, passed.index + 1)
     elif not is_telling or len(files) > _MAX_FILES:

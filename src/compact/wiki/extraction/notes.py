@@ -1,4 +1,4 @@
-"""What the agent wrote down for whoever comes next: notes for agents, comments that say why, and approved plans."""
+"""What the agent wrote down for whoever comes next: manuals, comments that say why, and approved plans."""
 
 import re
 from collections.abc import Iterator
@@ -12,15 +12,22 @@ from compact.wiki.markup import code, one_line
 from compact.wiki.words import fold
 
 _MAX_NOTES = 3
-_MAX_COMMENTS = 2
+_MAX_COMMENTS = 4
 _MAX_CHARS = 700
-_NOTES_FILE = re.compile(
-    r"(?i)(?:^|/)(?:CLAUDE|AGENTS|GEMINI|KNOWN[\w-]*|TROUBLESHOOTING)\.md$|/memory/(?!MEMORY)[^/]+\.md$"
+_MANUAL = re.compile(
+    r"(?i)(?:^|/)(?:CLAUDE|AGENTS|GEMINI|README|CONTRIBUTING|DEVELOPMENT|KNOWN[\w-]*|TROUBLESHOOTING)\.md$"
+    r"|(?:^|/)docs/(?!.*(?:plan|todo|issue|review|memo|refactor|research)).+\.md$"
 )
+_FOR_AGENTS = re.compile(r"(?:CLAUDE|AGENTS|GEMINI)\.md$")
 _COMMENT = re.compile(r"(?m)(?:^[ \t]*(?://+|#) \S.*\n){2,}")
 _COMMENT_MARK = re.compile(r"(?m)^[ \t]*(?://+|#) ")
+_WHAT_ELSE = cue("because | would | otherwise | deliberately | intentionally | to (?:avoid|prevent) | 否则 | 因为")
+# A comment that describes the declaration under it is of no use without that.
+_DESCRIBES_CODE = re.compile(r"[A-Z][a-z]+ed by |[a-z]+[A-Z]\w* [a-z]+s ")
+_TROUBLE = cue("issues? | troubleshooting | limitations? | gotchas? | pitfalls?")
 _APPROVED_PLAN = "Implement the following plan:"
-_WHY_HEADING = cue("^(?:context|problem|motivation|background|overview|goal|solution|approach|背景|目标)$")
+_PROBLEM = cue("^(?:context|problem|motivation|background|背景)$")
+_WHY_HEADING = cue(f"{_PROBLEM.pattern} | ^(?:overview|goal|solution|approach|目标)$")
 
 
 def findings(reading: Reading) -> Iterator[Finding]:
@@ -32,29 +39,37 @@ def findings(reading: Reading) -> Iterator[Finding]:
 
 def _notes(reading: Reading, change: Change) -> Iterator[Finding]:
     """Facts, even where they read like rules: the agent wrote them."""
-    if len(change.paths) == 1 and _NOTES_FILE.search(change.paths[0]):
-        added = re.sub(r"(?s)\A---\n.*?\n---\n", "", change.added)
-        for passage in prose.passages(reading.text(added)):
-            text = prose.capitalised(prose.settled_start(prose.without_preface(passage.text), _MAX_CHARS))
-            is_telling = prose.anchors(text) and (prose.TRAP.search(fold(text)) or prose.REASON.search(fold(text)))
-            if is_telling and prose.length(text) >= 110 and not prose.dangles(text) and _lasted(reading, change, text):
-                title = passage.lead if prose.length(passage.lead) > 30 else prose.headline(text)
-                source = reading.source(change.index, "agent-claimed", prose.sentences(text)[0])
-                yield Finding(label="fact", title=title, statement=text, source=source)
+    if len(change.paths) > 1 or not _MANUAL.search(path := change.paths[0]):
+        return
+    for passage in prose.passages(reading.text(re.sub(r"(?s)\A---\n.*?\n---\n", "", change.written))):
+        text = prose.written_start(prose.without_preface(passage.text), _MAX_CHARS)
+        hints = (prose.TRAP, prose.REASON, prose.DEFECT)
+        is_telling = _FOR_AGENTS.search(path) or any(hint.search(prose.words_only(text)) for hint in hints)
+        has_subject = prose.anchors(text) or prose.DEFECT.search(text) or _TROUBLE.search(passage.heading)
+        if is_telling and has_subject and prose.length(text) >= 120 and _lasted(reading, change, passage.text):
+            # A heading of one word, such as "Notes", does not name a subject.
+            heading = passage.heading.rstrip(":.")
+            under = f"\n\nWritten in {code(PurePosixPath(path).name)}, under “{heading}”." if " " in heading else ""
+            yield Finding(
+                label="fact",
+                title=passage.lead if prose.length(passage.lead) > 30 else prose.headline(text),
+                statement=text + under,
+                terms=(PurePosixPath(path).name,),
+                source=reading.source(change.index, "agent-claimed", prose.sentences(text)[0]),
+                gist=text,
+            )
 
 
 def _comments(reading: Reading, change: Change) -> Iterator[Finding]:
     path = change.paths[0]
     if len(change.paths) > 1 or path.endswith(".md") or prose.is_test_file(path):
         return
-    for block in _COMMENT.finditer(reading.text(change.added) + "\n"):
+    for block in _COMMENT.finditer(reading.text(change.written) + "\n"):
         text = one_line(_COMMENT_MARK.sub("", block[0]))
         words = prose.words_only(text)
-        is_telling = prose.REASON.search(words) and prose.TRAP.search(words) and prose.anchors(text)
-        is_whole = (
-            prose.length(text) >= 150 and text == prose.settled_start(text, _MAX_CHARS) and text.endswith((".", "。"))
-        )
-        if is_telling and is_whole and not prose.dangles(text) and _lasted(reading, change, text):
+        is_telling = _WHAT_ELSE.search(words) or (prose.REASON.search(words) and prose.TRAP.search(words))
+        is_whole = prose.length(text) >= 140 and text == prose.written_start(text, _MAX_CHARS)
+        if is_telling and is_whole and not _DESCRIBES_CODE.match(text) and _lasted(reading, change, text):
             yield Finding(
                 label="fact",
                 title=f"{code(name := PurePosixPath(path).name)}: {prose.headline(text, 105 - len(name))}",
@@ -64,11 +79,15 @@ def _comments(reading: Reading, change: Change) -> Iterator[Finding]:
 
 
 def _lasted(reading: Reading, change: Change, text: str) -> bool:
-    """Whether no later edit took it out again."""
-    whole = one_line(text.replace("`", ""))
+    """Whether this change wrote it, and no later edit took it out again."""
     later = (other.removed for other in reading.changes if other.index > change.index and other.paths == change.paths)
-    lines = (one_line(re.sub(r"^\W+|[`*]", "", line)) for removed in later for line in removed.splitlines())
-    return not any(len(line) > 30 and line[:60] in whole for line in lines)
+    return _shares_a_line(reading.text(change.added), text) and not _shares_a_line("\n".join(later), text)
+
+
+def _shares_a_line(lines: str, text: str) -> bool:
+    whole = one_line(re.sub("[`*]", "", text))
+    plain = (one_line(re.sub(r"^\W+|[`*]", "", line)) for line in lines.splitlines())
+    return any(len(line) > 30 and line[:60] in whole for line in plain)
 
 
 def _worth(finding: Finding) -> int:
@@ -94,7 +113,9 @@ def _plans(reading: Reading) -> Iterator[Finding]:
         title = re.search(r"(?m)^#{1,2} (?:Plan: )?(.+)", text)
         why = [passage for passage in prose.passages(text) if _WHY_HEADING.search(fold(passage.heading))][:3]
         statement = prose.joined([passage for passage in why if len(passage.text) <= _MAX_CHARS and not passage.depth])
-        if title and prose.length(statement) >= 110 and any(change.index > index for change in reading.changes):
+        says_why = prose.REASON.search(fold(statement)) or any(_PROBLEM.search(fold(part.heading)) for part in why)
+        is_whole = prose.length(statement) >= 110 and statement.startswith(why[0].text)
+        if title and says_why and is_whole and any(change.index > index for change in reading.changes):
             source = reading.source(index, "agent-claimed", title[0].lstrip("# "))
             yield Finding(
                 label="decision", title=title[1], statement=f"From the approved plan: {statement}", source=source

@@ -60,6 +60,12 @@ REASON = cue(r"""
     prevents | which (?:means|meant|made|makes|breaks|broke|left)
     因为 | 由于 | 导致 | 所以 | 否则 | 避免 | 造成 | 以免
 """)
+DEFECT = cue(r"""
+    fail\w* | broke\w* | break(?:s|ing) | crash\w* | bugs? | race | leak\w* | regress\w* | silently | wrong\w*
+    incorrect\w* | reject(?:ed|s) | dropped | miss(?:ed|ing) | hang\w* | caus(?:ed|ing) | corrupt\w* | misleading
+    unsupported | unstable | flaky | overwr[io]t\w* | clobber\w* | too (?:slow|short|large|many)
+    失败 | 错误 | 导致
+""")
 TRAP = cue(r"""
     only | never | always | must | cannot | can't | require[sd]? | silently | unless | (?:does|do|is|are)(?: not|n't)
     by default | defaults? to | falls? back | ignores? | instead of | rather than | no longer
@@ -141,6 +147,19 @@ def is_settled(sentence: str) -> bool:
     return not (
         _TALK.search(prose) or _DOUBT.search(prose) or _OF_THE_MOMENT.search(prose) or sentence.endswith((":", "："))
     )
+
+
+def written_start(text: str, max_chars: int) -> str:
+    """As `settled_start`, for what was put in a file. There "you" is the reader, and "would" and "should" last."""
+    kept = ""
+    for sentence in sentences(text):
+        prose = words_only(sentence)
+        is_passing = _OF_THE_MOMENT.search(prose) or re.search(r"\bI\b|TODO", prose)
+        if is_passing or not sentence.endswith((".", "。")) or len(kept) + len(sentence) > max_chars:
+            break
+        kept = f"{kept} {sentence}".strip()
+    goes_on = dangles(kept) or re.match(r"[a-z]+\b|[^.:]*\balso\b", kept)
+    return "" if goes_on else kept
 
 
 def is_talk(sentence: str) -> bool:

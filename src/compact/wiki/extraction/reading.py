@@ -9,8 +9,10 @@ from msgspec import Struct
 from compact.history.steps import History, Message, ToolCall
 from compact.history.tools import command_of, kind_of, paths_of
 from compact.wiki.extraction import prose
+from compact.wiki.extraction.cues import cue
 from compact.wiki.findings import Evidence, Source, iso_date
 from compact.wiki.markup import safe
+from compact.wiki.words import fold
 
 OPENING = -1
 """The index that stands for what came before the first step."""
@@ -21,6 +23,11 @@ _SHELL_EDIT = re.compile(
     rf"\b(?:(?:sed|perl) -\w*i\S* {_ARGUMENTS} |(?:cat|echo|printf)\b{_ARGUMENTS}(?<!2)>>? ?"
     r"""|tee (?:-a )?|touch |(?:chmod|cp|mv) \S+ )['"]?(?!/dev/)([\w./-]+)['"]?(?= *(?:$|[;&|<\n]))"""
 )
+_REMOVAL = re.compile(r"\b(?:rm|mv) [^;&|\n]+")
+_COMPLAINT = cue(r"""
+    still | again | same (?:error|issue|problem) | (?:doesn't|does not|didn't|did not|not) (?:work|help|fix)\w*
+    ^no | ^nope | wrong | revert | undo | broke\w* | 还是 | 仍然 | 不对 | 不行
+""")
 
 
 class Change(Struct, frozen=True):
@@ -33,6 +40,8 @@ class Change(Struct, frozen=True):
     removed: str
     added: str
     """Lines that came and went, where the call shows them."""
+    written: str
+    """The added lines among those that stayed, so that a paragraph or a comment is whole."""
 
 
 class Reading:
@@ -90,6 +99,23 @@ class Reading:
             paths = tuple(_SHELL_EDIT.findall(re.sub(r"(?s)(<<[^\n]*)\n.*", r"\1", command_of(call)[:1_000])))
         return tuple(path for path in map(self.text, paths) if not path.startswith(("/tmp/", "~/.claude/plans/")))
 
+    @cached_property
+    def answers(self) -> list[int]:
+        """The steps that end a turn."""
+        return [index for index, step in enumerate(self.steps) if not step.calls and step.text]
+
+    def is_disputed(self, answer: int) -> bool:
+        replies = (message.text for message in self.steps[answer].after if message.origin == "user")
+        return any(_COMPLAINT.search(fold(reply[:120])) for reply in replies)
+
+    def has_overtaken(self, index: int, names: set[str]) -> bool:
+        """Whether the session went on to edit, move or delete what was named in that step."""
+        later = [change for change in self.changes if change.index > index]
+        removals = (_REMOVAL.findall(command_of(call)[:1_000]) for step, call in self.calls if step > index)
+        return touch(later, names) or any(
+            name in gone for found in removals for gone in found for name in _telling(names)
+        )
+
     def user_messages(self) -> Iterator[tuple[int, Message]]:
         """What a person typed, with the index of the step that it follows."""
         if not self.history.session.parent_id:
@@ -97,12 +123,20 @@ class Reading:
                 yield from ((index, message) for message in messages if message.origin == "user")
 
 
-def _difference(call: ToolCall) -> tuple[str, str]:
+def touch(changes: list[Change], names: set[str]) -> bool:
+    return any(name in f"{change.paths} {change.removed}" for change in changes for name in _telling(names))
+
+
+def _telling(names: set[str]) -> list[str]:
+    return [bare for name in names if len(bare := name.partition("(")[0]) > 5]
+
+
+def _difference(call: ToolCall) -> tuple[str, str, str]:
     texts = {key: value[:_MAX_TEXT_CHARS] for key, value in call.input.items() if isinstance(value, str)}
     old, new = (next((v for k, v in texts.items() if k.startswith(side)), "") for side in ("old", ("new", "content")))
     if patch := next((text for text in texts.values() if "*** Begin Patch" in text and not new), ""):
-        old, new = ("\n".join(re.findall(rf"(?m)^[{sign}](.*)", patch)) for sign in "-+")
-    return _lines_not_in(old, new), _lines_not_in(new, old)
+        old, new = ("\n".join(re.findall(rf"(?m)^[{sign}](.*)", patch)) for sign in ("- ", "+ "))
+    return _lines_not_in(old, new), _lines_not_in(new, old), new
 
 
 def _lines_not_in(text: str, other: str) -> str:

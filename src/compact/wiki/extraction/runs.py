@@ -10,7 +10,9 @@ from compact.wiki.extraction.cues import cue
 from compact.wiki.extraction.reading import Reading
 from compact.wiki.markup import one_line, printable
 
-Purpose = Literal["test", "lint", "types", "build", "setup", "run"]
+Purpose = Literal[
+    "test", "lint", "types", "build", "format", "migrate", "generate", "release", "version", "setup", "run"
+]
 
 _MAX_COMMAND_CHARS = 4_000
 _OUTPUT_CHARS = 6_000
@@ -25,6 +27,7 @@ _LOOKING_AROUND = cue(r"""
     cd | export | set | source | true | false | exit | for | while | do | done | if | then | else | fi
     \[+ | \. | #.* | [{}].* | \w+=.*
 """)
+_SHELL_PROMPT = re.compile(r"(?m)^(?:[❯$%]|➜ .*?[✗)]) (.+)$")
 _ASSERTION = re.compile(r"grep -\w*q|test |\[ |diff |cmp ")
 RUNNER = r"(?:(?:uv|poetry|pipenv|pdm|hatch) run |python[\d.]* -m |npx |bunx |(?:pnpm|bundle) exec |\S*bin/)?"
 _TASK = (
@@ -43,6 +46,11 @@ _PURPOSES: dict[Purpose, re.Pattern[str]] = {
         {_TASK}(?:lint|check|vet|clippy|credo|precommit|verify)
     """),
     "build": cue(rf"{_TASK}(?:build|compile|package) | make$ | cmake --build | docker build | xcodebuild"),
+    "format": cue(rf"{RUNNER}(?:ruff format|black|prettier|biome format) | {_TASK}(?:fmt|format|lint:fix)"),
+    "migrate": cue(rf"{_TASK}(?:\w+[.:])?migrate | {RUNNER}(?:alembic upgrade|prisma migrate|rails db:migrate)"),
+    "generate": cue(rf"(?:{_TASK}|{RUNNER})(?:\S*[/_:])?(?:codegen|generate)"),
+    "release": cue(rf"{_TASK}(?:publish|release|deploy)"),
+    "version": cue(rf"{_TASK}version:\w+"),
 }
 _FAILURE = re.compile(
     r"(?m)^\s*(?:--- FAIL|FAIL(?:ED)?\b|\(fail\)|Traceback \(most|panic:|npm (?:ERR!|error)|\*\* \(\w+|\w+Error:)"
@@ -95,12 +103,27 @@ def runs_of(reading: Reading) -> list[Run]:
     for place, (index, call) in enumerate(reading.calls):
         line = command_of(call)
         if call.result and 0 < len(line) <= _MAX_COMMAND_CHARS and (programs := _programs(reading.text(line))):
+            workdir = reading.text(str(call.input.get("workdir") or ""))
             output, is_alone = _both_ends(call.result.text), len(programs) == 1
             runs += [
-                Run(index, place, command, folder, _purpose(command), passed, output, is_alone)
+                Run(index, place, command, folder or workdir, _purpose(command), passed, output, is_alone)
                 for command, folder, decides_exit in programs
                 if (passed := _passed(call.result.is_error, output, decides_exit)) is not None
             ]
+    return runs
+
+
+def pasted_runs(reading: Reading) -> list[Run]:
+    """What the user ran in their own shell, and pasted with an output that shows it to have passed."""
+    runs = []
+    for index, message in reading.user_messages():
+        pieces = _SHELL_PROMPT.split(reading.text(message.text))
+        for line, output in zip(pieces[1::2], pieces[2::2], strict=True):
+            if _passed(False, output, decides_exit=False):
+                runs += [
+                    Run(index, -1, command, folder, _purpose(command), True, output, False)
+                    for command, folder, _ in _programs(line[:_MAX_COMMAND_CHARS])[-1:]
+                ]
     return runs
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
@@ -13,7 +14,7 @@ from compact.wiki.words import fold
 Lesson = tuple[int, dict[str, str]]
 """The index of the step that closed a span, and its goal, tried, learned and outcome."""
 
-_MAX_PER_SUMMARY = 8
+_MAX_PER_SUMMARY = 10
 _MAX_STATEMENT_CHARS = 700
 _SECTIONS: dict[Label, re.Pattern[str]] = {
     "fix": cue("errors?(?: and| &) fix(?:es)? | bugs? fixed | 错误与?修复"),
@@ -24,14 +25,24 @@ _SECTIONS: dict[Label, re.Pattern[str]] = {
     ),
     "question": cue("open questions? | unresolved | 未解决"),
 }
-_CURE = cue("fix(?:ed)? | resolved | solved | solution | workaround | changed | switched | replaced | 修复 | 解决 | 改")
+_CURE = cue("""
+    fix(?:ed)? | resolved | solved | solution | workaround | changed | switched | replaced | rewrote | 修复 | 解决 | 改
+""")
+_REFUTED = cue(r"misdiagnos\w+ | red herring | ruled out | (?:initially|wrongly) (?:thought|assumed|blamed) | 误判")
+_ROOT_CAUSE = cue(r"(?:\w+ )?root cause | 根因 | 根本原因")
 _TRIVIAL = cue(r"""
     unused | dead code | format\w* | lint\w* | typo | comments? | wrong directory | merge conflicts? | rebase
-    not (?:been )?read | edit tool | string to replace | old_string | permission | denied | agents? | user | stale build
+    not (?:been )?read | edit tool | string to replace | old_string | permission | denied | agents? | stale build
     not yet | pre-existing | expected during | tests? (?:assert|expect)\w* | before (?:defining|creating)
+    ^user | fix: (?:confirmed|(?:re)?tested|told|waited|ran)
 """)
-_PROGRESS = cue("^(?:verified|ensured|solved|unsolved) | in progress | confirm(?:s|ed) that | root cause identified")
+_ABSENCE = cue("not found | no such | (?:does|did)(?: not|n't) (?:exist|have)")
+_SYMPTOM = cue(r"errors? | fatal | can(?:no|')t | could(?: not|n't) | undefined | (?-i:E[A-Z]{5,}|\w+Error)")
+_NO_CONCLUSION = cue("""
+    ^(?:verified|ensured|solved|unsolved) | in progress | confirm(?:s|ed) that | vs | versus
+""")
 _CREDIT = cue("(?:caught|flagged|noticed|discovered) (?:this|it|independently|by|only|during|in review)")
+_CONVERSATION = cue("user (?:initially )?(?:asked|decided)")
 _GAVE_UP = cue(r"""
     fail\w* | abandon\w* | dead.end | gave up | reverted | (?:did|does)(?: not|n't) (?:work|help) | no (?:luck|effect)
     失败 | 放弃 | 无效
@@ -74,7 +85,7 @@ def from_native(reading: Reading) -> Iterator[Finding]:
                 source=reading.source(index, "model-summarised", quote, compaction.at),
             )
             for label, item, quote in _items(summary)
-            if _is_worth_keeping(label, item.text)
+            if _is_worth_keeping(label, item.text) and not _is_overtaken(reading, index, label, item.text)
         ]
         yield from sorted(found, key=lambda finding: finding.label == "fact")[:_MAX_PER_SUMMARY]
 
@@ -92,20 +103,47 @@ def _items(summary: str) -> Iterator[tuple[Label, prose.Passage, str]]:
     for first, *rest in groups:
         label = next((label for label, section in _SECTIONS.items() if section.search(fold(first.heading))), None)
         if label:
-            said = (sentence for part in (first, *rest) for sentence in prose.sentences(part.text))
+            said: Iterable[str] = (sentence for part in (first, *rest) for sentence in prose.sentences(part.text))
+            said = takewhile(lambda sentence: not _CONVERSATION.match(sentence), said)
             text = " ".join(s + "." * (s[-1].isalnum() or s[-1] in "`)") for s in said if not _CREDIT.search(s))
             lead = re.sub(r" \([^)]*\)$", "", first.lead)
+            label = "dead-end" if _REFUTED.search(fold(text)) and prose.anchors(text) else label
             yield label, prose.Passage(re.sub(r" \((?:PR|[Ii]ssue) #\d+\)", "", text), lead=lead), first.text
+
+
+def _is_overtaken(reading: Reading, index: int, label: Label, text: str) -> bool:
+    """A summary is written in the middle of the work. A cure outlasts later edits, unless they add what was missing."""
+    if label == "dead-end" or _ROOT_CAUSE.match(fold(text)):
+        return False
+    if label != "fix":
+        return reading.has_overtaken(index, prose.anchors(text))
+    missing = prose.anchors(text[: absence.start()]) if (absence := _ABSENCE.search(text)) else set()
+    return any(name in change.added for change in reading.changes if change.index > index for name in missing)
 
 
 def _is_worth_keeping(label: Label, text: str) -> bool:
     words = prose.words_only(text)
-    if not 50 <= prose.length(text) <= _MAX_STATEMENT_CHARS or _TRIVIAL.search(words):
+    if not 50 <= prose.length(text) <= _MAX_STATEMENT_CHARS:
+        return False
+    if label == "dead-end" or _ROOT_CAUSE.match(words):
+        return label == "dead-end" or bool(prose.anchors(text))
+    if _TRIVIAL.search(words):
         return False
     if label == "fix":
-        return bool(prose.anchors(text) and _CURE.search(words))
+        return bool(
+            (prose.anchors(text) or prose.length(text) >= 150)
+            and _CURE.search(words)
+            and (prose.DEFECT.search(fold(text)) or _SYMPTOM.search(text))
+        )
     if label == "fact":
-        is_telling = prose.REASON.search(words) or prose.TRAP.search(words)
-        is_settled = all(map(prose.is_settled, prose.sentences(text))) and not _PROGRESS.search(words)
-        return bool(is_telling and is_settled and prose.anchors(text) and prose.length(text) >= 100)
-    return label != "decision" or bool(prose.anchors(text) or prose.REASON.search(words))
+        is_cured = prose.DEFECT.search(words) and _CURE.search(words)
+        is_telling = prose.REASON.search(words) or prose.TRAP.search(words) or is_cured
+        is_settled = (
+            not prose.is_talk(text)
+            and text == prose.written_start(text, len(text))
+            and not _NO_CONCLUSION.search(words)
+        )
+        return bool(
+            is_telling and is_settled and not all(map(str.isupper, prose.anchors(text))) and prose.length(text) >= 100
+        )
+    return label != "decision" or bool(prose.REASON.search(words))
