@@ -8,7 +8,7 @@ import click
 
 from compact.assistants import ASSISTANTS
 from compact.cli.options import complete_session, json_option, show_progress
-from compact.cli.output import print_json, warn
+from compact.cli.output import print_json, say, warn
 from compact.wording import counted
 
 
@@ -70,6 +70,7 @@ def report(
             contents = inspect(engine, found).contents
             chosen = (reports.file_report if names_outside_file(session) else reports.family_report)(engine, found)
         skipped = engine.ledger.transcripts.skipped_lines(assistant)
+    has_calls = bool(chosen)
     if project:
         chosen = [each for each in chosen if reports.is_inside(each.session, project.expanduser().absolute())]
     if since:
@@ -81,6 +82,9 @@ def report(
         warn(f"Skipped {lines} in {counted(len(skipped), 'transcript')}, such as {min(skipped)}")
     if as_json:
         print_json(report_json(chosen, contents, skipped))
+    elif has_calls and not chosen:
+        filters = f" in {project}" * bool(project) + f" since {since}" * bool(since)
+        say(f"No calls were made{filters}. `compact report` shows all of them.")
     else:
         from compact.cli.report_text import print_report
 
