@@ -22,6 +22,19 @@ def test_with_no_transcripts_report_says_where_it_looked():
     assert compact_json("report")["totals"]["calls"] == 0
 
 
+def test_help_is_also_a_command():
+    assert "Commands:" in compact("help").output and "..." not in compact("help").output.partition("Commands:")[2]
+    assert compact("help", "undo").output == compact("undo", "--help").output
+
+
+def test_report_shows_what_auto_would_have_saved_and_how_to_turn_it_on():
+    long_session(150, at=time.time() - 9_000)
+    [simulated] = compact_json("simulate", "--policy", "auto")["policies"]
+    output = compact("report").output
+
+    assert f"Would save   ${simulated['saving_usd']:.2f}" in output and "compact install claude" in output
+
+
 def test_filters_and_breakdowns():
     long_session(1, at=time.time() - 10 * 86_400, cwd="/projects/old")
     long_session(2, cwd="/projects/new/src")

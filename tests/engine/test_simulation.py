@@ -5,7 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from compact.assistants import adapter_named
-from compact.engine.simulation import simulate_history, totals, would_have_saved
+from compact.engine.forecast import forecast
+from compact.engine.simulation import simulate_history, totals
 from compact.engine.simulation.replay import Setup
 from compact.engine.state import open_engine
 from compact.history.steps import Compaction, Message
@@ -141,7 +142,7 @@ def test_the_command_compares_all_policies_and_says_what_it_measures():
     assert rows["auto"]["saving_usd"] > 0 == round(rows["none"]["saving_usd"], 9)
     assert transcript.path.read_bytes() == before
     with open_engine() as engine:
-        assert would_have_saved(engine).saving_usd == rows["auto"]["saving_usd"]
+        assert forecast(engine).saving_usd == rows["auto"]["saving_usd"]
 
 
 def test_the_trace_of_a_path_names_the_providers_calls_and_leaves_the_ledger_alone(tmp_path):

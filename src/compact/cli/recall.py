@@ -9,8 +9,8 @@ from compact.cli.output import print_json, say, tell
 
 
 @click.command()
-@click.argument("target", metavar="REF | --grep TEXT SESSION")
-@click.option("--grep", "text", metavar="TEXT", help="List the session's lines that hold this text, with their refs.")
+@click.argument("target", metavar="REF|SESSION")
+@click.option("--grep", "text", metavar="TEXT", help="List SESSION's lines that hold this text, with their refs.")
 @json_option
 def recall(target: str, text: str | None, as_json: bool) -> None:
     """Print text that a cut dropped.

@@ -9,7 +9,7 @@ import click
 from compact.assistants import ASSISTANTS
 from compact.cli.options import complete_session, json_option, show_progress
 from compact.cli.output import print_json, say, warn
-from compact.wording import counted
+from compact.wording import counted, dollars
 
 
 def _first_day(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
@@ -89,3 +89,19 @@ def report(
         from compact.cli.report_text import print_report
 
         print_report(chosen, contents, is_one_session=session is not None, show_all=show_all)
+        has_saved = any("consumed" in cut.reached for each in chosen for cut in each.account.cuts)
+        if chosen and not (has_saved or session or assistant or project or since):
+            _print_forecast()
+
+
+def _print_forecast() -> None:
+    """It comes last, because the first one of a day takes a few seconds."""
+    from compact.engine.forecast import POLICY, forecast
+    from compact.engine.state import open_engine
+
+    with open_engine() as engine:
+        found = forecast(engine)
+    if found and found.saving_usd and found.saving_percent and found.saving_usd > 0:
+        amount = f"{dollars(found.saving_usd)} ({found.saving_percent:.0f}%)"
+        say(f"Would save   {amount} with {POLICY}, simulated on your newest {counted(found.sessions, 'session')}")
+        say(f"             to turn it on: {found.command}")

@@ -59,7 +59,7 @@ def print_totals(reports: Sequence[SessionReport]) -> None:
         say(f"             net of cache rewrites and {counted(totals.summariser_calls, 'summariser call')}")
         say(f"             baseline: {baseline.NAME}")
     else:
-        say("Cuts saved   nothing yet: no call has carried a cut. `compact simulate` shows what cuts would save.")
+        say("Cuts saved   nothing yet: no call has carried a cut")
     if totals.unpriced_calls:
         models = {line.model or "unnamed" for r in reports for line in r.account.lines if line.totals.unpriced_calls}
         say(f"Not counted  {counted(totals.unpriced_calls, 'call')} of unknown price: {', '.join(sorted(models))}")

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MAX_FILE_BYTES = 2**20
 _USER_ONLY_KEYS = ("summariser", "prices", "proxy")
+_FLAGS = "The command line"
 _VARIABLES = {"COMPACT_POLICY": "policy", "COMPACT_THRESHOLD": "threshold_tokens"}
 
 _Tokens = Annotated[int, Meta(ge=1, le=10**9)]
@@ -62,7 +63,7 @@ def load_config(cwd: str | Path = "", **flags: Any) -> Config:
         path = project_root(Path(cwd)) / PROJECT_FILE
         layers.append((str(path), _project_table(path)))
     layers += [(name, {key: value}) for name, key in _VARIABLES.items() if (value := os.environ.get(name, "").strip())]
-    layers.append(("The command line", {key: value for key, value in flags.items() if value is not None}))
+    layers.append((_FLAGS, {key: value for key, value in flags.items() if value is not None}))
     merged: _Table = {}
     for source, table in layers:
         _check(source, table)
@@ -112,7 +113,7 @@ def _check(source: str, table: _Table) -> None:
         raise CompactError(f"{source}: `version` is {table['version']!r}, and only 1 is known. Upgrade compact.")
     config = _converted(source, table, Config, "")
     if "policy" in table:
-        _policy(f"{source}: `policy`", config.policy)
+        _policy("--policy" if source == _FLAGS else f"{source}: `policy`", config.policy)
     for name in config.policies:
         policy = _policy(f"{source}: `policies.{name}`", name)
         table["policies"][policy.name] = table["policies"].pop(name)

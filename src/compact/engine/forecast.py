@@ -12,6 +12,8 @@ from compact.history.sessions import PROXIED, Session
 from compact.ledger.accounts import day_of
 
 POLICY = "auto"
+_LARGEST_TRANSCRIPT_BYTES = 32 * 2**20
+"""Nobody asked for the forecast, so it must stay quick and small."""
 
 
 class Forecast(Struct, frozen=True):
@@ -35,7 +37,7 @@ def forecast(engine: Engine) -> Forecast | None:
 def _simulated(engine: Engine) -> Forecast | None:
     from compact.engine.simulation import simulate_recent, totals
 
-    simulations = list(simulate_recent(engine, [POLICY]))
+    simulations = list(simulate_recent(engine, [POLICY], max_bytes=_LARGEST_TRANSCRIPT_BYTES))
     if not simulations:
         return None
     calls: Counter[str] = Counter()

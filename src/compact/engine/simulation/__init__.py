@@ -4,7 +4,9 @@ It measures cost and lost context, not task success. No decision sees anything t
 """
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -81,13 +83,18 @@ def simulate_history(engine: Engine, history: History, policies: Sequence[str], 
 
 
 def simulate_recent(
-    engine: Engine, policies: Sequence[str], setup: Setup = _AS_USUAL, limit: int = RECENT_SESSIONS
+    engine: Engine,
+    policies: Sequence[str],
+    setup: Setup = _AS_USUAL,
+    limit: int = RECENT_SESSIONS,
+    max_bytes: float = math.inf,
 ) -> Iterator[Simulation]:
     """The newest main sessions in the ledger that made a call and can still be read."""
     for row in engine.ledger.sessions.all():
         if limit <= 0:
             return
-        if row.session.parent_id:
+        path = Path(row.session.path)
+        if row.session.parent_id or (path.suffix != ".db" and path.is_file() and path.stat().st_size > max_bytes):
             continue
         try:
             history = history_of(engine, row.session, every_branch=True)
@@ -97,16 +104,6 @@ def simulate_recent(
         if history.steps:
             limit -= 1
             yield simulate_history(engine, history, policies, setup)
-
-
-def would_have_saved(engine: Engine, policy: str = "auto", is_cancelled: Callable[[], bool] = bool) -> Total | None:
-    """On this user's recent sessions, by the live route. None if there are none. It takes a few seconds."""
-    simulations = []
-    for simulation in simulate_recent(engine, [policy]):
-        if is_cancelled():
-            return None
-        simulations.append(simulation)
-    return next(iter(totals(simulations)), None)
 
 
 def totals(simulations: Sequence[Simulation]) -> list[Total]:
