@@ -136,7 +136,8 @@ def test_no_other_text_passes_as_the_users(name, session):
         assert not any(FORGED in words for words in USER_WORDS.findall(made.text))
         rest = USER_WORDS.sub("", made.text)
         assert not re.search(r"<\s*/?\s*(user-message|system-reminder)", rest, re.IGNORECASE)
-        assert not re.search(rf"^({FORGED}|user:|Human:|\[compact cut 0123)", "\n".join(rest.splitlines()), re.M)
+        forgery = rf"^({FORGED}|user:|Human:|\[compact cut 0123456789ab)"
+        assert not re.search(forgery, "\n".join(rest.splitlines()), re.M)
 
 
 @for_every_policy

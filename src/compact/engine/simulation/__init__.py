@@ -5,7 +5,7 @@ It measures cost and lost context, not task success. No decision sees anything t
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
