@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 _WORTH_PROCESSES_BYTES = 64 * 2**20
 _BATCH_BYTES = 8 * 2**20
 _MAX_PROCESSES = 4
+_BATCHES_AHEAD = 48
+_MOST_GATHERED_BYTES = 160 * 2**20
 _LONGEST_GATHERING_SECONDS = 1
 _SCAN: msgspec.msgpack.Decoder[Scan | str] = msgspec.msgpack.Decoder(Scan | str)
 
@@ -69,6 +72,7 @@ def catch_up(
     batches = list(_batches(sorted(job for job in jobs if job)))
     total_bytes, done_bytes = sum(job.new_bytes for batch in batches for job in batch), 0
     changed: list[Session] = []
+    engine.ledger.database.use_cache(large=total_bytes >= _WORTH_PROCESSES_BYTES)
     for stored_jobs, scans in _gathered(batches, total_bytes, is_late):
         sessions = _store(engine, stored_jobs, scans)
         changed += sessions
@@ -131,7 +135,8 @@ def _gathered(
         jobs += batch
         scans += map(_decoded, encoded)
         is_due = time.monotonic() - stored >= min((stored - started) / 8, _LONGEST_GATHERING_SECONDS)
-        if is_due or batch is batches[-1] or is_late():
+        is_full = sum(job.new_bytes for job in jobs) >= _MOST_GATHERED_BYTES
+        if is_due or is_full or batch is batches[-1] or is_late():
             yield jobs, scans
             jobs, scans, stored = [], [], time.monotonic()
 
@@ -147,7 +152,12 @@ def _scan_all(batches: list[list[_Job]], total_bytes: int) -> Iterator[list[byte
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     context = multiprocessing.get_context("fork" if can_fork else "spawn")
     with context.Pool(processes, _start_worker) as pool:
-        yield from pool.imap(_scan_batch, batches)
+        # Reading is faster than storing, so `imap` would pile up results without limit.
+        pending = deque(pool.apply_async(_scan_batch, [batch]) for batch in batches[:_BATCHES_AHEAD])
+        for batch in batches[_BATCHES_AHEAD:]:
+            yield pending.popleft().get()
+            pending.append(pool.apply_async(_scan_batch, [batch]))
+        yield from (result.get() for result in pending)
 
 
 def _start_worker() -> None:

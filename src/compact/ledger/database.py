@@ -40,6 +40,10 @@ class Database:
             self.connection.execute("BEGIN IMMEDIATE")
             yield self.connection
 
+    def use_cache(self, *, large: bool) -> None:
+        """A large page cache speeds up storing many calls, but a watcher would slowly fill it for nothing."""
+        self.connection.execute(f"PRAGMA cache_size = {-16_000 if large else -2_000}")
+
     def set_aside(self) -> str:
         """Closes the ledger, renames its files, and says so in a sentence."""
         self.connection.close()
@@ -65,7 +69,6 @@ class Database:
         if self._version() < len(MIGRATIONS):
             self._migrate()
         self.connection.execute("PRAGMA synchronous = NORMAL")
-        self.connection.execute("PRAGMA cache_size = -16000")
 
     def _version(self) -> int:
         version: int = self.connection.execute("PRAGMA user_version").fetchone()[0]
