@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from compact.history.steps import Step, ToolCall
 from compact.history.tools import command_of, kind_of
+from compact.wording import harmless
 
 # Roughly the odds that a name comes up in a later call, by how the agent met it.
 _USED, _WRITTEN, _SAID, _READ, _REPORTED, _PRINTED = 1.0, 0.6, 0.3, 0.2, 0.2, 0.12
@@ -46,6 +47,8 @@ class Mention(Struct, frozen=True):
 def names_in(text: str) -> tuple[str, ...]:
     """Compound words: a model can guess a plain one, but not `parse_args`, `RefScope` or `src/app.py`."""
     text = _CLOSING_TAG.sub(" ", text[:_MAX_SCANNED_CHARS])
+    if "\x1b" in text:
+        text = harmless(text)
     for markup in _MARKUP:
         text = text.replace(markup, " ")
     return tuple(dict.fromkeys(filter(None, map(_name, _WORD.findall(text)))))
