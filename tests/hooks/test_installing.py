@@ -1,6 +1,7 @@
 import json
 import shutil
 import stat
+import tomllib
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,7 @@ from compact.hooks.changes import ListItem, OwnFile, Setting
 from compact.hooks.installer import Installer
 from compact.hooks.installing import install, uninstall
 from compact.locations import state_dir
+from tests.rigs.program import compact
 
 OUR_HOOK = {"command": "ours"}
 AS_SAVED = {
@@ -152,3 +154,49 @@ def test_settings_that_cannot_be_edited_safely_stop_everything(home, text):
 def test_a_dry_run_writes_nothing(home):
     assert len(put(made(home, "s.json"), dry_run=True)) == 3
     assert snapshot(home) == {}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'servers.other.command = "x"\nmodel = "gpt"\n[features]\nhooks = true',
+        'hooks.Start = []\nservers.other.command = "x"  # why\nmodel = "gpt"\n',
+        'servers = { other = { command = "x" } }\nmodel = "gpt"\n',
+        '[servers.other]\ncommand = "x"\n[features]\nhooks = true\n[servers.last]\ncommand = "y"\n',
+    ],
+    ids=["dotted", "dotted twice", "inline", "scattered"],
+)
+def test_every_way_to_write_a_toml_table_keeps_its_meaning(home, text):
+    installer, own = made(home, "s.toml", text), tomllib.loads(text)
+    put(installer)
+    installed = tomllib.loads(installer.settings.read_text())
+    assert installed.pop("servers") == own["servers"] | {"compact": {"args": ["mcp"]}}
+    assert installed.pop("hooks") == own.get("hooks", {}) | {"End": [OUR_HOOK]}
+    assert installed == {key: value for key, value in own.items() if key not in ("servers", "hooks")}
+
+    installer.settings.write_text("# added since\n" + installer.settings.read_text())
+    uninstall(installer)
+    assert tomllib.loads(installer.settings.read_text()) == own
+
+
+def test_a_table_of_ours_that_the_client_added_to_is_still_ours(home):
+    installer = made(home, "s.toml", 'model = "gpt"\n')
+    put(installer)
+    approved = installer.settings.read_text() + '\n[servers.compact.tools.recall]\napproval_mode = "approve"\n'
+    installer.settings.write_text(approved)
+
+    assert put(installer) == [] and installer.settings.read_text() == approved
+    assert len(uninstall(installer)) == 3
+    assert tomllib.loads(installer.settings.read_text()) == {"model": "gpt"}
+
+
+def test_the_claude_plugin_needs_no_readable_settings(home):
+    settings, text = home / ".claude/settings.json", '{\n  // mine\n  "model": "opus",\n}\n'
+    settings.parent.mkdir()
+    settings.write_text(text)
+
+    assert "settings.json is not plain JSON" in compact("install", "claude", "--statusline", status=1).output
+    assert "Installed" in compact("install", "claude").output
+    assert (settings.parent / "skills/compact/hooks/register.js").is_file()
+    compact("uninstall", "claude")
+    assert list(settings.parent.iterdir()) == [settings] and settings.read_text() == text

@@ -9,6 +9,7 @@ import click
 
 from compact.cli.options import json_option
 from compact.cli.output import print_json, say, warn
+from compact.errors import CompactError
 from compact.hooks import INSTALLERS
 
 if TYPE_CHECKING:
@@ -112,7 +113,14 @@ def _status_line(installer: "Installer", is_wanted: bool | None, *, may_ask: boo
     """The change to make, if any, and what to say about it. An earlier yes holds."""
     from compact.hooks import installing
 
-    if (line := installer.status_line()) is None:
+    try:
+        line = installer.status_line()
+    except CompactError as error:
+        # The plugin itself needs none of the settings.
+        if is_wanted:
+            raise
+        return [], f"No status line was offered. {error}"
+    if line is None:
         return [], "No status line was added: you have your own, or this assistant has none." * bool(is_wanted)
     if is_wanted is None and any(change.path == line.path for change in installing.installed_changes(installer)):
         is_wanted = True

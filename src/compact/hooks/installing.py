@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import MutableMapping, MutableSequence, Sequence
+from collections.abc import Callable, MutableMapping, MutableSequence, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -109,16 +109,25 @@ def _without(receipt: Receipt) -> Texts:
 
 
 def _edited(path: Path, text: str | None, edits: Sequence[Edit]) -> str:
-    document = settings_files.parse(path, text)
+    # Among dotted keys, a TOML table with a header would take in the keys that follow it.
+    for as_value in (msgspec.to_builtins, settings_files.inline_toml):
+        document = settings_files.parse(path, text)
+        _apply(path, document, edits, as_value)
+        edited = settings_files.render(path, document, text)
+        if path.suffix != ".toml" or settings_files.keeps_meaning(edited, document):
+            return edited
+    raise CompactError(f"{path} cannot be added to safely. Write its dotted keys as [tables] and try again.")
+
+
+def _apply(path: Path, document: Document, edits: Sequence[Edit], as_value: Callable[[Any], Any]) -> None:
     for edit in edits:
         place: Any = document
         for key in edit.keys[:-1]:
             place = _child(path, place, key, {})
         if isinstance(edit, Setting):
-            place[edit.keys[-1]] = msgspec.to_builtins(edit.value)
+            place[edit.keys[-1]] = as_value(edit.value)
         elif edit.value not in (items := _child(path, place, edit.keys[-1], [])):
-            items.append(msgspec.to_builtins(edit.value))
-    return settings_files.render(path, document, text)
+            items.append(as_value(edit.value))
 
 
 def _child(path: Path, table: Document, key: str, empty: Any) -> Any:
@@ -138,6 +147,9 @@ def _at(document: Any, keys: Sequence[str]) -> Any:
 
 def _holds(document: Document, edit: Edit) -> bool:
     found = _at(document, edit.keys)
+    if isinstance(edit, Setting) and isinstance(edit.value, dict) and isinstance(found, MutableMapping):
+        # The client adds to our table, such as each tool that the user has approved.
+        return all(found.get(key) == value for key, value in edit.value.items())
     if isinstance(edit, Setting):
         return bool(found == edit.value)
     return isinstance(found, MutableSequence) and edit.value in found

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import tomllib
 from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,21 @@ def render(path: Path, document: Document, like: str | None) -> str:
     if like and "\r\n" in like:
         text = text.replace("\n", "\r\n")
     return _BOM + text if like and like.startswith(_BOM) else text
+
+
+def inline_toml(value: Any) -> Any:
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: inline_toml(inner) for key, inner in value.items()})
+        return table
+    return [inline_toml(inner) for inner in value] if isinstance(value, list) else value
+
+
+def keeps_meaning(toml: str, document: Document) -> bool:
+    try:
+        return tomllib.loads(_plain(toml)) == tomlkit.item(document).unwrap()
+    except tomllib.TOMLDecodeError:
+        return False
 
 
 def _plain(text: str | None) -> str:
