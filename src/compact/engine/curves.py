@@ -4,12 +4,15 @@ import logging
 from bisect import bisect_left
 from collections.abc import Sequence
 
+import msgspec
 from msgspec import Struct
 
+from compact.engine.config import Config
 from compact.engine.reports import SessionReport
 from compact.engine.state import Engine
 from compact.errors import CompactError
 from compact.history.context import Context
+from compact.history.sessions import Session
 from compact.history.situation import Situation
 from compact.history.steps import History
 from compact.ledger.accounts import Account, Epoch
@@ -26,6 +29,8 @@ class Curve(Struct, frozen=True):
     """The first call to carry each cut that opened no epoch."""
     policy: str
     threshold_tokens: int | None
+    is_proxied: bool = False
+    """If so, the policy and the threshold are the proxy's."""
 
 
 class Stage(Struct, frozen=True):
@@ -41,17 +46,34 @@ def curve_of(engine: Engine, report: SessionReport) -> Curve:
     times, prompts, cached = engine.ledger.sessions.prompt_sizes(session)
     appended = [cut.reached["consumed"] for cut in account.cuts if "consumed" in cut.reached and not cut.opens_epoch]
     sizes = prompts, cached, [bisect_left(times, at) for at in appended]
+    row = engine.ledger.sessions.row(session)
+    is_proxied = row is not None and row.proxied_at > (times[-2] if len(times) > 1 else 0)
+    proxys = engine.ledger.derived.decoded(*_proxy_choice(session), Config) if is_proxied else None
     try:
-        policy, settings = engine.config_for(session.cwd).chosen()
+        policy, settings = (proxys or engine.config_for(session.cwd)).chosen()
     except CompactError as error:
         # A project's broken config must not hide its sessions.
         log.warning("%s", error)
         return Curve(report, *sizes, engine.config.policy, None)
-    if (row := engine.ledger.sessions.row(session)) and row.proxied_at:
-        # The proxy has a policy and a threshold of its own.
+    if is_proxied and not proxys:
         return Curve(report, *sizes, policy.name, None)
     context = Context(History(session), account.context_tokens, min(prompts, default=0))
-    return Curve(report, *sizes, policy.name, policy.threshold(Situation(context, account.budget), settings))
+    return Curve(
+        report, *sizes, policy.name, policy.threshold(Situation(context, account.budget), settings), is_proxied
+    )
+
+
+def note_proxied(engine: Engine, session: Session, at: float) -> None:
+    """With the policy that the proxy goes by, since its flags are known to no other process."""
+    config, (kind, key, basis) = engine.config_for(session.cwd), _proxy_choice(session)
+    choice = Config(policy=config.policy, threshold_tokens=config.threshold_tokens, policies=config.policies)
+    with engine.ledger.database.writing():
+        engine.ledger.derived.put(kind, [(key, basis, msgspec.msgpack.encode(choice))])
+        engine.ledger.sessions.note_proxied(session, at)
+
+
+def _proxy_choice(session: Session) -> tuple[str, str, str]:
+    return "proxy's policy", f"{session.assistant}/{session.id}", "1"
 
 
 def epoch_at(account: Account, at: float) -> Epoch | None:

@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from msgspec.structs import replace
 
 from compact.assistants.proxied import Exchange
+from compact.engine.curves import note_proxied
 from compact.engine.deciding import unnoted_decision
 from compact.engine.state import Engine, open_engine
 from compact.engine.summaries import write_summary
@@ -157,7 +158,7 @@ class Cutter(Planner):
         self._calls += 1
         session, cut = plan.session, plan.layout.cut
         if session and not plan.is_aside:
-            self._recorder.in_ledger(lambda engine: engine.ledger.sessions.note_proxied(session, plan.ask.at))
+            self._recorder.in_ledger(partial(note_proxied, session=session, at=plan.ask.at))
         if session and cut and plan.context:
             self._recorder.in_ledger(partial(settle, context=plan.context, cut=cut, exchange=exchange))
             if cut != plan.found.cut:

@@ -33,7 +33,9 @@ def legend(curve: Curve, *, has_colour: bool) -> Content:
     cached, fresh = "■■" if has_colour else "█░"
     keys = [(cached, CACHED, f"{curve.report.totals.cached_share:.0%} cached"), (fresh, FRESH, "fresh")]
     if curve.threshold_tokens:
-        keys.append(("╌", THRESHOLD, f"{curve.policy} from {tokens(curve.threshold_tokens)}"))
+        keys.append(
+            ("╌", THRESHOLD, f"{'proxy: ' * curve.is_proxied}{curve.policy} from {tokens(curve.threshold_tokens)}")
+        )
     keys.append((MARKS["cut"], CUT, "cut"))
     if any(epoch.opened_by == "native compaction" for epoch in curve.report.account.epochs):
         keys.append((MARKS["native compaction"], MUTED, "native"))
