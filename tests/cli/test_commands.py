@@ -45,7 +45,7 @@ def test_filters_and_breakdowns():
     assert (calls(), calls("--since", "3d"), calls("--since", "2w"), calls("--assistant", "Codex")) == (5, 3, 5, 0)
     assert (calls("--project", "/projects/new"), calls("--project", "/projects/ne")) == (3, 0)
     assert [day["calls"] for day in compact_json("report")["by_day"]] == [2, 3]
-    assert "give a day" in compact("report", "--since", "01/02/2026", status=2).output
+    assert "Give the year first" in compact("report", "--since", "01/02/2026", status=2).output
 
 
 def test_the_parts_of_a_context_add_up():

@@ -1,7 +1,6 @@
 """`compact report`."""
 
-import re
-from datetime import date, timedelta
+from datetime import datetime
 from pathlib import Path
 
 import click
@@ -9,31 +8,30 @@ import click
 from compact.assistants import ASSISTANTS
 from compact.cli.options import complete_session, json_option, show_progress
 from compact.cli.output import print_json, say, warn
-from compact.wording import counted, dollars
+from compact.cli.since import EXAMPLES, moment_named
+from compact.wording import counted, dollars, moment
 
 
-def _first_day(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
+def _since(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
-    text = text.strip().lower()
-    text = {"today": "0d", "yesterday": "1d"}.get(text, text)
     try:
-        if span := re.fullmatch(r"(\d+) ?([dw])", text):
-            return str(date.today() - timedelta(days=int(span[1]) * (7 if span[2] == "w" else 1)))
-        return str(date.fromisoformat(text))
-    except (ValueError, OverflowError):
-        raise click.BadParameter("give a day such as 2026-03-31, today, yesterday, 7d or 2w.") from None
+        start = moment_named(text, datetime.now())
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    # A call whose time is unknown has the time 0, and is never "since" anything.
+    return max(start.timestamp(), 1) if start.year >= 1970 else 1
 
 
 @click.command()
 @click.argument("session", required=False, shell_complete=complete_session)
 @click.option("--assistant", type=click.Choice(ASSISTANTS, case_sensitive=False), help="Only this assistant.")
-@click.option("--since", metavar="D", callback=_first_day, help="From this day on: 2026-03-31, today, 7d or 2w.")
+@click.option("--since", metavar="D", callback=_since, help=f"Only calls from then on: {EXAMPLES}.")
 @click.option("--project", type=click.Path(path_type=Path), metavar="DIR", help="Only sessions in or below it.")
 @click.option("--all", "show_all", is_flag=True, help="List every row, not only the first few of each table.")
 @json_option
 def report(
-    session: str | None, assistant: str | None, since: str | None, project: Path | None, show_all: bool, as_json: bool
+    session: str | None, assistant: str | None, since: float | None, project: Path | None, show_all: bool, as_json: bool
 ) -> None:
     """Show usage, its cost, and what the cache and our cuts saved.
 
@@ -62,19 +60,18 @@ def report(
 
             catch_up(engine, find_sources([assistant]) if assistant else None, on_batch)
             rows = [row for row in engine.ledger.sessions.all() if assistant in (None, row.session.assistant)]
-            chosen = [each for each in reports.report_on(engine, rows) if each.account.lines]
+            known = reports.report_on(engine, rows, since)
         else:
             from compact.engine.epochs import inspect
 
             found = find_session(engine, session, assistant)
             contents = inspect(engine, found).contents
-            chosen = (reports.file_report if names_outside_file(session) else reports.family_report)(engine, found)
+            report_of = reports.file_report if names_outside_file(session) else reports.family_report
+            known = report_of(engine, found, since)
         skipped = engine.ledger.transcripts.skipped_lines(assistant)
-    has_calls = bool(chosen)
+    chosen = [each for each in known if each.account.lines or (session and not since)]
     if project:
         chosen = [each for each in chosen if reports.is_inside(each.session, project.expanduser().absolute())]
-    if since:
-        chosen = reports.since(chosen, since)
     if session or project or since:
         skipped = {path: skipped[path] for path in skipped.keys() & {each.session.path for each in chosen}}
     if skipped:
@@ -82,16 +79,19 @@ def report(
         warn(f"Skipped {lines} in {counted(len(skipped), 'transcript')}, such as {min(skipped)}")
     if as_json:
         print_json(report_json(chosen, contents, skipped))
-    elif has_calls and not chosen:
-        filters = f" in {project}" * bool(project) + f" since {since}" * bool(since)
+        return
+    from compact.cli.report_text import print_places, print_report
+
+    filters = f" in {project}" * bool(project) + (f" since {moment(since).removesuffix(' 00:00')}" if since else "")
+    if chosen:
+        print_report(chosen, contents, filters, is_one_session=session is not None, show_all=show_all)
+        has_saved = any("consumed" in cut.reached for each in chosen for cut in each.account.cuts)
+        if not (has_saved or session or assistant or filters):
+            _print_forecast()
+    elif known and filters:
         say(f"No calls were made{filters}. `compact report` shows all of them.")
     else:
-        from compact.cli.report_text import print_report
-
-        print_report(chosen, contents, is_one_session=session is not None, show_all=show_all)
-        has_saved = any("consumed" in cut.reached for each in chosen for cut in each.account.cuts)
-        if chosen and not (has_saved or session or assistant or project or since):
-            _print_forecast()
+        print_places(assistant)
 
 
 def _print_forecast() -> None:

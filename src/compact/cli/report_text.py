@@ -6,6 +6,7 @@ from pathlib import PurePath
 from compact.assistants import adapters
 from compact.cli.output import print_table, say
 from compact.engine.contents import Contents
+from compact.engine.listing import project_of
 from compact.engine.reports import SessionReport, breakdowns, rebuilds_by_cause
 from compact.ledger import baseline
 from compact.ledger.totals import Totals, total_of
@@ -14,14 +15,17 @@ from compact.wording import counted, dollars, duration, moment, short_id, tokens
 _FIRST_ROWS = 10
 
 
-def print_report(
-    reports: Sequence[SessionReport], contents: Contents | None, *, is_one_session: bool, show_all: bool
-) -> None:
-    if not reports:
-        say("No calls were found. Looked in:")
-        for adapter in adapters():
+def print_places(assistant: str | None) -> None:
+    say("No calls were found. Looked in:")
+    for adapter in adapters():
+        if assistant in (None, adapter.name):
             say(f"  {adapter.title}: {', '.join(map(str, adapter.roots()))}")
-        return
+    say("To see made-up sessions instead: compact demo")
+
+
+def print_report(
+    reports: Sequence[SessionReport], contents: Contents | None, filters: str, *, is_one_session: bool, show_all: bool
+) -> None:
     limit = None if show_all else _FIRST_ROWS
     _print_sessions(reports, limit)
     for kind, groups in breakdowns(reports).items():
@@ -37,17 +41,19 @@ def print_report(
         print_table(("Likely cause", "Times", "Tokens", "Extra cost"), rows)
     if contents:
         say("\nWhat fills the context (estimated)", bold=True)
-        print_shares("Kind", contents.tokens_by_kind, sum(contents.tokens_by_kind.values()))
-        say()
-        print_shares("Tool", dict(list(contents.tokens_by_tool.items())[:limit]), sum(contents.tokens_by_kind.values()))
-    print_totals(reports)
+        whole = sum(contents.tokens_by_kind.values())
+        _print_shares("Kind", contents.tokens_by_kind, whole)
+        if contents.tokens_by_tool:
+            say()
+            _print_shares("Tool", dict(list(contents.tokens_by_tool.items())[:limit]), whole)
+    print_totals(reports, filters)
 
 
-def print_totals(reports: Sequence[SessionReport]) -> None:
+def print_totals(reports: Sequence[SessionReport], filters: str = "") -> None:
     totals = total_of(report.totals for report in reports)
     cuts = [cut for report in reports for cut in report.account.cuts]
     consumed = sum("consumed" in cut.reached for cut in cuts)
-    say(f"\n{counted(totals.calls, 'call')} in {counted(len(reports), 'session')}", bold=True)
+    say(f"\n{counted(totals.calls, 'call')} in {counted(len(reports), 'session')}{filters}", bold=True)
     say(
         f"Tokens       {totals.input_tokens:,} input, {totals.output_tokens:,} output, "
         f"{totals.cache_read_tokens:,} cache read, {totals.cache_write_tokens:,} cache write"
@@ -68,7 +74,7 @@ def print_totals(reports: Sequence[SessionReport]) -> None:
         say(f"Not counted  {counted(totals.calls_without_usage, 'call')} whose usage the transcript does not give")
 
 
-def print_shares(name: str, sizes: dict[str, int], whole: int) -> None:
+def _print_shares(name: str, sizes: dict[str, int], whole: int) -> None:
     rows = [(key, tokens(size), f"{size / (whole or 1):.0%}") for key, size in sizes.items()]
     print_table((name, "Tokens", "Share"), rows)
 
@@ -80,7 +86,7 @@ def _print_sessions(reports: Sequence[SessionReport], limit: int | None) -> None
         (
             short_id(report.session.id),
             moment(report.session.active_at)[:10],
-            f"{PurePath(report.session.cwd).name}: {report.session.title}",
+            ": ".join(filter(None, (project_of(report.session), report.session.title))),
             f"{report.totals.calls:,}",
             tokens(report.account.context_tokens),
             _cost(report.totals),

@@ -40,8 +40,8 @@ class RebuildTotals(Struct, frozen=True):
     is_partial: bool
 
 
-def report_on(engine: Engine, rows: Iterable[SessionRow]) -> list[SessionReport]:
-    """An account is worked out again only if its session, the prices or the time zone changed."""
+def report_on(engine: Engine, rows: Iterable[SessionRow], since: float | None = None) -> list[SessionReport]:
+    """An account is worked out again only if its session, the prices or the time zone changed, or `since` splits it."""
     config, reports, fresh, statuses = engine.config, [], [], []
     common = f"{__version__} {engine.prices.basis} {time.tzname} {config.window_tokens} {config.output_reserve_tokens}"
     for row in rows:
@@ -50,6 +50,8 @@ def report_on(engine: Engine, rows: Iterable[SessionRow]) -> list[SessionReport]
             account = _work_out(engine, row)
             fresh.append((key, basis, msgspec.msgpack.encode(account)))
             statuses.append((f"{row.session.assistant}/{row.session.id}", "1", _status(account)))
+        if since is not None:
+            account = _from_then_on(engine, row, account, since)
         reports.append(SessionReport(row.session, row.decision, account, account.totals))
     if fresh:
         engine.ledger.derived.put("account", fresh)
@@ -62,15 +64,15 @@ def prepare_accounts(engine: Engine, sessions: Iterable[Session]) -> None:
     report_on(engine, filter(None, map(engine.ledger.sessions.row, sessions)))
 
 
-def family_report(engine: Engine, session: Session) -> list[SessionReport]:
+def family_report(engine: Engine, session: Session, since: float | None = None) -> list[SessionReport]:
     """The session, then its subagents and theirs."""
     rows = [row] if (row := engine.ledger.sessions.row(session)) else []
     for parent in rows:
         rows += [child for child in engine.ledger.sessions.children(parent.session) if child not in rows]
-    return report_on(engine, rows)
+    return report_on(engine, rows, since)
 
 
-def file_report(engine: Engine, session: Session) -> list[SessionReport]:
+def file_report(engine: Engine, session: Session, since: float | None = None) -> list[SessionReport]:
     """Like `family_report`, but of every call in the session's file, whichever session the ledger credits it to."""
     scan = adapter_named(session.assistant).scan(Path(session.path), Cursor())
     fullest = {call.key: call for call in sorted(scan.calls, key=lambda call: call.usage.total_tokens)}
@@ -80,21 +82,9 @@ def file_report(engine: Engine, session: Session) -> list[SessionReport]:
         if row := engine.ledger.sessions.row(member):
             own_calls = [call for call in calls if call.session_id == member.id]
             natives = [native for native in scan.compactions if native.session_id == member.id]
-            account = _account(engine, row, [own_calls].copy, natives)
+            account = _account(engine, row, [own_calls].copy, natives, since)
             reports.append(SessionReport(member, row.decision, account, account.totals))
     return reports
-
-
-def since(reports: Iterable[SessionReport], day: str) -> list[SessionReport]:
-    """Only what happened on that local day or later."""
-    kept = []
-    for report in reports:
-        lines = [line for line in report.account.lines if day <= line.day != "unknown"]
-        rebuilds = [rebuild for rebuild in report.account.rebuilds if day_of(rebuild.at) >= day]
-        if lines:
-            account = replace(report.account, lines=lines, rebuilds=rebuilds)
-            kept.append(replace(report, account=account, totals=account.totals))
-    return kept
 
 
 def is_inside(session: Session, folder: Path) -> bool:
@@ -146,15 +136,28 @@ def _status(account: Account) -> bytes:
     )
 
 
-def _work_out(engine: Engine, row: SessionRow) -> Account:
-    sessions = engine.ledger.sessions
-    return _account(engine, row, partial(sessions.call_batches, row.session), sessions.compactions(row.session))
+def _from_then_on(engine: Engine, row: SessionRow, whole: Account, since: float) -> Account:
+    days, first_day = {line.day for line in whole.lines}, day_of(since)
+    if "unknown" not in days and min(days, default="") > first_day:
+        return whole
+    if max(days - {"unknown"}, default="") < first_day:
+        return replace(whole, lines=[], rebuilds=[])
+    return _work_out(engine, row, since)
+
+
+def _work_out(engine: Engine, row: SessionRow, since: float | None = None) -> Account:
+    sessions, session = engine.ledger.sessions, row.session
+    return _account(engine, row, partial(sessions.call_batches, session), sessions.compactions(session), since)
 
 
 def _account(
-    engine: Engine, row: SessionRow, call_batches: Callable[[], Iterable[list[Call]]], natives: list[NativeCompaction]
+    engine: Engine,
+    row: SessionRow,
+    call_batches: Callable[[], Iterable[list[Call]]],
+    natives: list[NativeCompaction],
+    since: float | None,
 ) -> Account:
     sessions, session, config = engine.ledger.sessions, row.session, engine.config
     cuts, summariser_calls = engine.ledger.cuts.of(session), sessions.summariser_calls(session)
     facts = Facts(row, call_batches, natives, cuts, summariser_calls, sessions.errands(session))
-    return account_of(facts, engine.prices, config.window_tokens, config.output_reserve_tokens)
+    return account_of(facts, engine.prices, config.window_tokens, config.output_reserve_tokens, since)

@@ -1,5 +1,6 @@
 """Works a session's account out from its calls and cuts."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
@@ -27,9 +28,12 @@ class Facts(Struct, frozen=True):
     errands: dict[float, int]
 
 
-def account_of(facts: Facts, price_list: PriceList, window_tokens: int | None, reserve_tokens: int) -> Account:
-    """`window_tokens` is the user's setting."""
-    tally = Tally(_events(facts), price_list)
+def account_of(
+    facts: Facts, price_list: PriceList, window_tokens: int | None, reserve_tokens: int, since: float | None = None
+) -> Account:
+    """`window_tokens` is the user's setting. Lines and rebuilds from before `since` are left out."""
+    since = -math.inf if since is None else since
+    tally = Tally(_events(facts), price_list, since)
     for batch in facts.call_batches():
         tally.add(batch)
     tally.finish()
@@ -50,7 +54,7 @@ def account_of(facts: Facts, price_list: PriceList, window_tokens: int | None, r
     return Account(
         tally.lines,
         tally.epochs,
-        list(_rebuilds(tally, ttl_seconds, price_list)) if tally.uses_cache else [],
+        [each for each in _rebuilds(tally, ttl_seconds, price_list) if each.at >= since] if tally.uses_cache else [],
         facts.cuts,
         budget,
         ttl_seconds,

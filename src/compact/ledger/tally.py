@@ -1,5 +1,6 @@
 """One pass over a session's calls, a batch at a time, so that memory does not grow with the session."""
 
+import math
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,9 +33,10 @@ def in_epochs(calls: Iterable[Call]) -> list[Call]:
 
 
 class Tally:
-    """Indices count the calls that are `in_epochs`."""
+    """Indices count the calls that are `in_epochs`. `lines` leave out the calls before `since`."""
 
-    def __init__(self, events: Iterable[PrefixEvent], price_list: PriceList) -> None:
+    def __init__(self, events: Iterable[PrefixEvent], price_list: PriceList, since: float = -math.inf) -> None:
+        self._since = since
         self._events, self._price_list = deque(sorted(events, key=lambda event: event.at)), price_list
         self._totals: dict[tuple[str, str], Totals] = {}
         self._epoch_totals = Totals()
@@ -54,6 +56,8 @@ class Tally:
         return [Line(day, model, totals) for (day, model), totals in sorted(self._totals.items())]
 
     def charge(self, call: Call, totals: Totals) -> None:
+        if call.at < self._since:
+            return
         key = day_of(call.at), call.model
         self._totals[key] = total_of((self._totals[key], totals)) if key in self._totals else totals
 
@@ -134,7 +138,9 @@ class Tally:
 
     def _priced_runs(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Totals]]:
         """The totals of each run of calls on one day, model and price, with its first call."""
-        for _, same_listing in groupby(calls, lambda c: (c.at // DAY_SECONDS, day_of(c.at), c.model, c.provider)):
+        since = self._since
+        runs = groupby(calls, lambda c: (c.at // DAY_SECONDS, day_of(c.at), c.at < since, c.model, c.provider))
+        for _, same_listing in runs:
             run = list(same_listing)
             listing = self._price_list.listing(run[0].model, run[0].provider, run[0].at)
             usages = [call.usage for call in run]
