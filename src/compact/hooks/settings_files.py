@@ -81,7 +81,7 @@ def inline_toml(value: Any) -> Any:
 
 def keeps_meaning(toml: str, document: Document) -> bool:
     try:
-        return tomllib.loads(_plain(toml)) == tomlkit.item(document).unwrap()
+        return bool(tomllib.loads(_plain(toml)) == tomlkit.item(document).unwrap())
     except tomllib.TOMLDecodeError:
         return False
 
