@@ -2,10 +2,7 @@
 
 import logging
 import os
-import sys
-import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -27,7 +24,6 @@ log = logging.getLogger(__name__)
 _WORTH_PROCESSES_BYTES = 64 * 2**20
 _BATCH_BYTES = 8 * 2**20
 _MAX_PROCESSES = 4
-_BATCHES_AHEAD = 48
 _MOST_GATHERED_BYTES = 160 * 2**20
 _LONGEST_GATHERING_SECONDS = 1
 _SCAN: msgspec.msgpack.Decoder[Scan | str] = msgspec.msgpack.Decoder(Scan | str)
@@ -131,12 +127,15 @@ def _gathered(
     started = stored = time.monotonic()
     jobs: list[_Job] = []
     scans: list[Scan | str] = []
+    unread_bytes = total_bytes
     for batch, encoded in zip(batches, _scan_all(batches, total_bytes), strict=True):
         jobs += batch
         scans += map(_decoded, encoded)
         is_due = time.monotonic() - stored >= min((stored - started) / 8, _LONGEST_GATHERING_SECONDS)
-        is_full = sum(job.new_bytes for job in jobs) >= _MOST_GATHERED_BYTES
-        if is_due or is_full or batch is batches[-1] or is_late():
+        unread_bytes -= sum(job.new_bytes for job in batch)
+        # Smaller towards the end, since nothing is read while the last one is stored.
+        is_full = sum(job.new_bytes for job in jobs) >= min(_MOST_GATHERED_BYTES, unread_bytes)
+        if is_due or is_full or is_late():
             yield jobs, scans
             jobs, scans, stored = [], [], time.monotonic()
 
@@ -144,29 +143,10 @@ def _gathered(
 def _scan_all(batches: list[list[_Job]], total_bytes: int) -> Iterator[list[bytes]]:
     processes = min(os.cpu_count() or 1, _MAX_PROCESSES, len(batches))
     if total_bytes < _WORTH_PROCESSES_BYTES or processes < 2:
-        yield from map(_scan_batch, batches)
-        return
-    import multiprocessing
+        return map(_scan_batch, batches)
+    from compact.engine.workers import shared_out
 
-    # Forking starts at once, but is safe only with one thread, and not on macOS.
-    can_fork = sys.platform == "linux" and threading.active_count() == 1
-    context = multiprocessing.get_context("fork" if can_fork else "spawn")
-    with context.Pool(processes, _start_worker) as pool:
-        # Reading is faster than storing, so `imap` would pile up results without limit.
-        pending = deque(pool.apply_async(_scan_batch, [batch]) for batch in batches[:_BATCHES_AHEAD])
-        for batch in batches[_BATCHES_AHEAD:]:
-            yield pending.popleft().get()
-            pending.append(pool.apply_async(_scan_batch, [batch]))
-        yield from (result.get() for result in pending)
-
-
-def _start_worker() -> None:
-    import signal
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if sys.platform != "win32":
-        # Storing cannot be shared out, so the process that stores goes first.
-        os.nice(4)
+    return shared_out(_scan_batch, batches, processes)
 
 
 def _scan_batch(batch: list[_Job]) -> list[bytes]:

@@ -4,6 +4,7 @@ import math
 import time
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from sqlite3 import Connection
 from typing import Any
 
 import msgspec
@@ -34,8 +35,11 @@ _SAVE_SESSION = f"""
 """
 _TOTAL = "{0}.input_tokens + {0}.output_tokens + {0}.cache_read_tokens + {0}.cache_write_tokens"
 _IS_FULLER = f"{_TOTAL.format('excluded')} >= {_TOTAL.format('calls')}"
+_CALL_VALUES = "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_CALLS_AT_ONCE = 8
+_ADD_CALLS = f"INSERT OR IGNORE INTO calls VALUES {', '.join([_CALL_VALUES] * _CALLS_AT_ONCE)}"
 _SAVE_CALL = f"""
-    INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    INSERT INTO calls VALUES {_CALL_VALUES}
     ON CONFLICT (key) DO UPDATE SET
         session = iif(copied > excluded.copied, excluded.session, session),
         at = iif(copied > excluded.copied, excluded.at, at),
@@ -81,7 +85,7 @@ class Sessions:
             owners = {session.id: session.assistant for session in sessions}
             numbers = {id: touch(self._database, Session(owners.get(id, assistant), id, "")) for id in ids}
             seen = int(Seen.BY_PROXY if assistant == PROXIED else Seen.IN_TRANSCRIPT)
-            connection.executemany(_SAVE_CALL, [_call_row(call, numbers[call.session_id], seen) for call in calls])
+            _save_calls(connection, [_call_row(call, numbers[call.session_id], seen) for call in calls])
             pair_twins(connection, calls)
             connection.executemany(
                 "INSERT OR IGNORE INTO native_compactions VALUES (?, ?, ?, ?)",
@@ -207,6 +211,14 @@ NUMBER = "(SELECT number FROM sessions WHERE id = ? AND assistant = ?)"
 def _call_row(c: Call, session: int, seen: int) -> tuple[Any, ...]:
     # sqlite3 binds an int several times faster than a bool.
     return c.key, session, c.at, c.model, c.provider, +c.copied, +c.changes_tools, *astuple(c.usage), +c.aside, seen
+
+
+def _save_calls(connection: Connection, rows: list[tuple[Any, ...]]) -> None:
+    """Most are new. Adding those several at a time takes half as long as merging each."""
+    whole = len(rows) - len(rows) % _CALLS_AT_ONCE
+    groups = (sum(rows[start : start + _CALLS_AT_ONCE], ()) for start in range(0, whole, _CALLS_AT_ONCE))
+    added = connection.executemany(_ADD_CALLS, groups).rowcount
+    connection.executemany(_SAVE_CALL, rows[whole:] if added == whole else rows)
 
 
 def identity(session: Session) -> tuple[str, str]:

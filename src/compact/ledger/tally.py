@@ -1,10 +1,11 @@
 """One pass over a session's calls, a batch at a time, so that memory does not grow with the session."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -138,9 +139,8 @@ class Tally:
 
     def _priced_runs(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Totals]]:
         """The totals of each run of calls on one day, model and price, with its first call."""
-        since = self._since
-        runs = groupby(calls, lambda c: (c.at // DAY_SECONDS, day_of(c.at), c.at < since, c.model, c.provider))
-        for _, same_listing in runs:
+        runs = (run for day in self._days(calls) for _, run in groupby(day, attrgetter("model", "provider")))
+        for same_listing in runs:
             run = list(same_listing)
             listing = self._price_list.listing(run[0].model, run[0].provider, run[0].at)
             usages = [call.usage for call in run]
@@ -150,6 +150,17 @@ class Tally:
                 tiers = [listing.prices(usage.prompt_tokens) for usage in usages]
                 for price in dict.fromkeys(tiers):
                     yield run[0], _priced([u for u, tier in zip(usages, tiers, strict=True) if tier == price], price)
+
+    def _days(self, calls: Sequence[Call]) -> Iterator[Sequence[Call]]:
+        """Prices change with the day in UTC, and lines with the local one."""
+
+        def day(call: Call) -> tuple[float, bool, str, bool]:
+            return call.at // DAY_SECONDS, call.at > 0, day_of(call.at), call.at >= self._since
+
+        while calls:
+            end = bisect_right(calls, day(calls[0]), lo=1, key=day)
+            yield calls[:end]
+            calls = calls[end:]
 
 
 def _priced(usages: Sequence[Usage], price: Prices | None) -> Totals:

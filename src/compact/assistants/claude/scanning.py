@@ -17,7 +17,7 @@ from compact.assistants.claude.records import (
     subagent_id,
 )
 from compact.assistants.claude.speech import messages_of
-from compact.assistants.jsonl import Records, decode_leniently, unix_seconds
+from compact.assistants.jsonl import Records, decoded, unix_seconds
 from compact.history.cuts import marked_cut_id
 from compact.history.sessions import Call, NativeCompaction, Session, title_from
 from compact.history.usage import Usage
@@ -94,15 +94,15 @@ def scan_file(path: Path, cursor: Cursor) -> Scan:
 
 
 def _total(usage: ApiUsage | None) -> int:
-    return usage.usage().total_tokens if usage else 0
+    if usage is None:
+        return 0
+    cached = (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)
+    return cached + (usage.input_tokens or 0) + (usage.output_tokens or 0)
 
 
 def _with_content(line: _Line) -> Record:
-    try:
-        content = decode_leniently(bytes(line.message.content), _CONTENT) if isinstance(line.message, _Message) else ""
-    except (ValueError, RecursionError):
-        content = ""
-    return Record(is_meta=line.is_meta, origin=line.origin, message=ApiMessage(content=content))
+    content = decoded(line.message.content, _CONTENT) if isinstance(line.message, _Message) else None
+    return Record(is_meta=line.is_meta, origin=line.origin, message=ApiMessage(content=content or ""))
 
 
 class _Scanner:
