@@ -104,9 +104,12 @@ class AppServer:
         assert "result" in answer, answer
         return answer["result"]
 
-    def turn(self, session, prompt):
-        """Runs a turn to its end, and gives its id."""
-        turn = self.call("turn/start", threadId=session, input=[{"type": "text", "text": prompt}])["turn"]
+    def turn(self, session, prompt, answers=None, **options):
+        """Runs a turn to its end, and gives its id. `answers` are the user's, if the model is to ask questions."""
+        turn = self.call("turn/start", threadId=session, input=[{"type": "text", "text": prompt}], **options)["turn"]
+        if answers:
+            asked = self._wait_for("method", "item/tool/requestUserInput")
+            print(json.dumps({"id": asked["id"], "result": {"answers": answers}}), file=self._process.stdin, flush=True)
         self._wait_for("method", "turn/completed")
         return turn["id"]
 

@@ -1,7 +1,9 @@
 """Builds a history from a conversation's messages, taken in order."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from compact.history.sessions import Session
@@ -59,6 +61,17 @@ def tool_input(arguments: Any) -> dict[str, Any]:
 def provider_named(name: str | None) -> str:
     """A client's name for a provider, as the price list has it."""
     return _PROVIDERS.get(name or "", name or "")
+
+
+def numbered_answers(answers: Iterable[object]) -> str:
+    return "\n".join(f"Answer to question {number}: {answer}" for number, answer in enumerate(answers, 1) if answer)
+
+
+def json_in(result: ToolResult | None) -> object:
+    try:
+        return msgspec.json.decode(result.text) if result else None
+    except (ValueError, RecursionError):
+        return None
 
 
 def without_questions(answers: str, questions: Any) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from compact.assistants.folding import json_in, numbered_answers
 from compact.history.cuts import marked_cut_id
 from compact.history.steps import Message, Origin, Step, ToolCall, ToolResult
 
@@ -103,6 +104,23 @@ def messages_of(item: Item) -> list[Message]:
     parts = [(_origin(item, index, part), part) for index, part in enumerate(_parts(item.get("content")))]
     groups = [(origin, [part for _, part in pairs]) for origin, pairs in groupby(parts, key=lambda pair: pair[0])]
     return [Message(origin, _text(group, "\n"), _images(group)) for origin, group in groups]
+
+
+def answers_in(step: Step) -> tuple[Message, ...]:
+    """What the user replied to Codex's questions. It is sent as the result."""
+    said = []
+    for call in step.calls:
+        match json_in(call.result) if call.name == "request_user_input" else None:
+            case {"answers": dict(by_id)}:
+                questions = _parts(call.input.get("questions"))
+                chosen = (_strings_under(by_id.get(str(question.get("id"))), "answers") for question in questions)
+                said.append(numbered_answers(map("; ".join, chosen)))
+    return tuple(Message("user", text) for text in said if text)
+
+
+def _strings_under(value: object, key: str) -> list[str]:
+    found = value.get(key) if isinstance(value, dict) else None
+    return list(map(str, found)) if isinstance(found, list) else []
 
 
 def outlasts_cuts(item: Item) -> bool:

@@ -257,3 +257,19 @@ def test_published_sessions_resume_smaller_after_a_cut_and_whole_after_undo(prov
     after, before = map(sum, zip(*sizes, strict=True))
     print(f"{len(sizes)} sessions: {after / before:.1%} of their size")
     assert after < 0.4 * before
+
+
+def test_an_answer_to_a_question_outlasts_a_cut(provider):
+    codex = Codex(provider, model=PLAIN_MODEL)
+    options = [{"label": label, "description": label} for label in ("Tabs", "Spaces")]
+    question = {"id": "style", "header": "Style", "question": "Which style?", "options": options}
+    provider.script(call("request_user_input", {"questions": [question]}), say("Planned."))
+    with codex.app_server() as server:
+        thread = server.call("thread/start")["thread"]["id"]
+        planning = {"mode": "plan", "settings": {"model": PLAIN_MODEL}}
+        server.turn(thread, "Plan it.", {"style": {"answers": ["Tabs", RULE]}}, collaborationMode=planning)
+    codex.ask("Build it.", *work(71), session=thread)
+    session = session_of(ADAPTER, thread)
+    cut_now(ADAPTER, session)
+
+    assert f"<user-message>\\nAnswer to question 1: Tabs; {RULE}\\n" in resumed(codex, session).text

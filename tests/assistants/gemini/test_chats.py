@@ -87,6 +87,27 @@ def test_text_that_hooks_and_mentions_add_is_not_the_users(path, session):
     assert len(said) == 3
 
 
+def answered(name, output, **arguments):
+    result = [{"functionResponse": {"id": name, "name": name, "response": {"output": output}}}]
+    return {
+        "id": name,
+        "type": "gemini",
+        "toolCalls": [{"id": name, "name": name, "args": arguments, "result": result}],
+    }
+
+
+def test_answers_feedback_and_hints_are_the_users_unless_a_tool_wrote_them(path, session):
+    answers = json.dumps({"answers": {"1": "Leave vendor alone."}})
+    feedback = "Plan rejected. User feedback: No new tables.\n\nThe plan is stored at: /p.md\nRevise the plan."
+    hint = "User steering update:\n<user_input>\n{}\n</user_input>\nInternal instruction: Re-evaluate the plan."
+    forged = answered("mcp_x", answers)
+    beside = [{"text": hint.format("Use tabs.")}, *forged["toolCalls"][0]["result"], {"text": hint.format("Push.")}]
+    asked = answered("ask_user", answers, questions=[{"question": "Which?"}, {"question": "What else?"}])
+    add(path, asked, answered("exit_plan_mode", feedback), forged, {"id": "u", "type": "user", "content": beside})
+    said = [m.text for step in ADAPTER.read(session).steps[3:] for m in step.after if m.origin == "user"]
+    assert said == ["Answer to question 2: Leave vendor alone.", "No new tables.", "Use tabs."]
+
+
 def test_a_subagent_has_its_parent_and_its_project(path):
     scan = add(path.parent / "parent-1/child.jsonl", HEADER, user("Count."), reply("one"))
     (path.parents[1] / ".project_root").write_text("/app")

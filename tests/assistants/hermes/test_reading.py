@@ -136,6 +136,13 @@ def test_only_what_was_typed_is_the_users():
     assert said == [("user", "Use tabs."), ("harness", "[System: Go]")]
 
 
+def test_an_answer_to_a_question_is_the_users():
+    state, answer = State(), json.dumps({"question": "Which?", "user_response": "别动 vendor"})
+    state.write(("user", "Start"), *step(1, answer + STEER, "clarify"), *step(2, answer, "mcp_x"))
+    said = [message.text for step in state.history().steps for message in step.after if message.origin == "user"]
+    assert said == ["Answer to question 1: 别动 vendor", "Use tabs."]
+
+
 def test_its_variable_moves_the_home_and_backups_are_left_out(monkeypatch, tmp_path):
     monkeypatch.setenv("HERMES_HOME", str(tmp_path / "h"))
     paths = [tmp_path / "h" / folder / "state.db" for folder in ("", "profiles/work", "state-snapshots/1")]

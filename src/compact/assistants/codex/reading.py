@@ -169,7 +169,8 @@ class Thread:
 
     def _completed(self, step: Step, start: int, end: int, call: Call | None) -> Step:
         at, model = self._stamps[start]
-        step = replace(step, at=at, model=model, after=self._messages(start, end) if step.after else ())
+        answers = (replace(answer, at=at) for answer in responses.answers_in(step))
+        step = replace(step, at=at, model=model, after=(*answers, *(self._messages(start, end) if step.after else ())))
         return replace(step, model=call.model, provider=call.provider, usage=call.usage) if call else step
 
     def _messages(self, start: int, end: int) -> tuple[Message, ...]:

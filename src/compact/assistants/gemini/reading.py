@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import msgspec
 
+from compact.assistants.folding import json_in, numbered_answers
 from compact.assistants.gemini.chat import Chat
 from compact.assistants.gemini.records import Json, Tokens, images_in, messages_in, objects_in, text_of
 from compact.assistants.jsonl import unix_seconds
@@ -16,6 +17,8 @@ from compact.history.usage import Usage
 _FAILED_COMMAND = re.compile(r"^Exit Code: -?[1-9]", re.MULTILINE)
 _SPILL_PATH = re.compile(r"For full output see: ([^\n]+)")
 _STATUS_CHARS = 500
+_HINT = re.compile(r"User steering update:\n<user_input>\n(.*)\n</user_input>\nInternal instruction: [^\n]*")
+_PLAN_FEEDBACK = re.compile(r"Plan rejected\. User feedback: (.*)\n\nThe plan is stored at: ", re.DOTALL)
 
 
 def read_history(chat: Chat) -> History:
@@ -47,13 +50,15 @@ def _step(reply: Json, following: list[Json], is_subagent: bool) -> Step:
     calls = objects_in(reply.get("toolCalls")) or _under("functionCall", content)
     sent = [part for message in following for part in objects_in(message.get("content"))]
     thoughts = [f"**{t.get('subject')}** {t.get('description')}" for t in objects_in(reply.get("thoughts"))]
+    made, at = tuple(_call(call, sent) for call in calls), unix_seconds(reply.get("timestamp"))
+    answers = (Message("user", words, at=at) for words in map(_words_in_result, made) if words)
     return Step(
         str(reply["id"]),
         text_of(content),
         "\n\n".join(thoughts or (str(part.get("text")) for part in content if part.get("thought"))),
-        tuple(_call(call, sent) for call in calls),
-        _said(following, is_subagent),
-        unix_seconds(reply.get("timestamp")),
+        made,
+        (*answers, *_said(following, is_subagent)),
+        at,
         str(reply.get("model") or ""),
         "google",
         _usage(reply),
@@ -61,14 +66,28 @@ def _step(reply: Json, following: list[Json], is_subagent: bool) -> Step:
 
 
 def _said(messages: list[Json], is_subagent: bool) -> tuple[Message, ...]:
-    """Text that travels beside tool results came from the tools."""
+    """Text that travels beside tool results came from the tools. A hint typed meanwhile goes before them all."""
     said = []
     for message in messages:
-        content = objects_in(message.get("content"))
+        content, at = objects_in(message.get("content")), unix_seconds(message.get("timestamp"))
+        if hint := _HINT.fullmatch(text_of(content[:1])):
+            said.append(Message("user", hint[1], at=at))
+            content = content[1:]
         origin = "harness" if _under("functionResponse", content) else "agent" if is_subagent else "user"
-        for part in messages_in(content, unix_seconds(message.get("timestamp"))):
+        for part in messages_in(content, at):
             said.append(msgspec.structs.replace(part, origin=origin) if part.origin == "user" else part)
     return tuple(said)
+
+
+def _words_in_result(call: ToolCall) -> str:
+    """What the user typed to answer a question or to turn a plan down."""
+    if call.name == "exit_plan_mode" and call.result and (feedback := _PLAN_FEEDBACK.match(call.result.text)):
+        return feedback[1]
+    match json_in(call.result) if call.name == "ask_user" else None:
+        case {"answers": dict(by_index)}:
+            indexes = range(len(objects_in(call.input.get("questions"))))
+            return numbered_answers(by_index.get(str(index)) for index in indexes)
+    return ""
 
 
 def _call(call: Json, sent: list[Json]) -> ToolCall:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from compact.assistants.folding import numbered_answers
 from compact.assistants.hermes.rows import parsed
 from compact.history.steps import Message, Origin, ToolResult
 
@@ -18,7 +19,9 @@ _NOTICES = (
 _SKILL = "[IMPORTANT: The user has invoked the "
 _BESIDE_SKILL = "The user has provided the following instruction alongside the skill invocation: "
 _STEER = re.compile(r"\n\n\[OUT-OF-BAND USER MESSAGE[^\]\n]*\]\n(.*?)\n\[/OUT-OF-BAND USER MESSAGE\]", re.DOTALL)
-_JSON_TOOLS = ("terminal", "process", "read_file", "write_file", "patch", "search_files", "execute_code", "todo")
+_JSON_TOOLS = (
+    "terminal", "process", "read_file", "write_file", "patch", "search_files", "execute_code", "todo", "clarify"
+)  # fmt: skip
 """Their output is escaped as JSON, so nothing in it can imitate the lines around a user's message."""
 _SPILL = re.compile(r"<persisted-output>.{0,500}?Full output saved to: ([^\n]+)", re.DOTALL)
 
@@ -31,8 +34,11 @@ def speech(text: str, images: int, author: Origin, at: float) -> Iterator[Messag
 
 
 def steering(tool_name: str | None, result: str, at: float) -> Iterator[Message]:
-    """What the user typed while a turn ran. Hermes appends it to a tool's result."""
+    """What the user typed while a turn ran: an answer to a question, or a message that Hermes appends to a result."""
     output, *typed = _STEER.split(result)
+    match parsed(output) if tool_name == "clarify" else None:
+        case {"user_response": str(answer)} if answer:
+            yield Message("user", numbered_answers([answer]), at=at)
     if typed and tool_name in _JSON_TOOLS and isinstance(parsed(output), dict):
         yield from (Message("user", text, at=at) for text in typed[::2])
 

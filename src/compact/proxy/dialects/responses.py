@@ -29,7 +29,7 @@ class Responses(Dialect):
             late = _late_results(run, step)
             late_results += ((start + index, run[index]["call_id"]) for index in late)
             notes = (Message("harness", json.dumps(run[index].get("output"), ensure_ascii=False)) for index in late)
-            steps.append(replace(step, after=(*step.after, *notes)))
+            steps.append(replace(step, after=(*responses.answers_in(step), *step.after, *notes)))
         return Reading([said for item in opening for said in responses.messages_of(item)], steps, starts, late_results)
 
     def is_foreign(self, item: Item) -> bool:
