@@ -42,6 +42,42 @@ def test_a_pasted_log_becomes_a_stub_and_the_prose_around_it_stays(log):
     assert [resolve(past, stub) for stub in passage.stubs] == [text]
 
 
+@pytest.mark.parametrize(
+    "gap", ["{log}{words}\n{log}", "{code}\n{words}\n\n{code}", "```\n{code}```\n{words}\n```\n{code}"]
+)
+@pytest.mark.parametrize(
+    "words",
+    [
+        "tabs only",
+        "Keep the API stable;",
+        "use `pnpm` in `packages/web/*`, `uv` in `svc/**`",
+        "ERROR messages go to stderr, in English",
+        "btw port=8081, db=pg15, py>=3.11 from here on",
+        "测试放在 tests/unit/2026/test_*.py",
+        "हमेशा हिंदी में जवाब दें",
+        "ตอบเป็นภาษาไทยเสมอ",
+        "한국어로 답해",
+    ],
+)
+def test_a_few_words_between_two_pastes_stay(gap, words):
+    code = "".join(f"{name}_{other} = f({name}[0], {other}[1]);\n" for name in "ghijklmnopqr" for other in "stuvwxyz")
+    text = shown(asked(gap.format(log=LOGS["timestamps"], code=code, words=words), "Go on.")).text
+    assert words in text and len(text) < 2_000
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        "- `get_user_{0}` -> `fetch_user_{0}`",
+        "{0}. Endpoint /v{0} should return 404 for a deleted item",
+        "{0}. 接口 /v{0} 要返回分页结果，每页 {0}0 条",
+    ],
+)
+def test_a_list_of_like_instructions_is_not_bulk(item):
+    items = "\n".join(map(item.format, range(150)))
+    assert items in shown(asked(items, "Go on.")).text
+
+
 def test_the_newest_request_keeps_its_bulk_until_the_last_resort():
     past = asked("Go on.", LOGS["timestamps"])
     assert LOGS["timestamps"] in shown(past).text
@@ -68,6 +104,24 @@ def test_a_short_instruction_without_a_telltale_word_outlasts_long_chatter():
     chatter = [f"What happened in build {n}? " + "It looked odd to me. " * 30 for n in range(200)]
     text = shown(asked("Indent with tabs.", *chatter)).text
     assert "Indent with tabs." in text and chatter[0] not in text
+
+
+@pytest.mark.parametrize("chatter", ["Why did build {} not pass? " * 9, "What happened in build {}?", "Go on."])
+def test_plain_instructions_stay_when_other_requests_have_used_up_the_budget(chatter):
+    plain = [
+        "Indent with tabs.",
+        "Call me Sam.",
+        "把测试放在 tests 目录下",
+        "British spelling, please.",
+        "Put docs in man/.",
+    ]
+    text = shown(asked(*plain, *(chatter.replace("{}", str(n)) for n in range(1_500)))).text
+    assert [words for words in plain if words not in text] == []
+
+
+def test_short_statements_have_a_budget_too():
+    text = shown(asked("Nunca toques vendor.", *(f"Fix bug {n}." for n in range(900))), budget_tokens=1_000).text
+    assert len(text) < 4_000 and "Nunca toques vendor." in text and "Fix bug 898." in text
 
 
 @pytest.mark.parametrize(

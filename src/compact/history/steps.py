@@ -19,6 +19,10 @@ class Message(Struct, frozen=True):
     at: float = 0
 
 
+class CommandText(Message, frozen=True):
+    """What the slash command just before it stands for. It is the task, though a file holds it and nobody typed it."""
+
+
 class ToolResult(Struct, frozen=True):
     text: str
     """As the model saw it."""

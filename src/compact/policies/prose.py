@@ -25,7 +25,10 @@ _RULE = re.compile(
     + r"|\b(?:should(?:n['’]?t)?|shall|only|no|not|none|nothing|avoid|prefer\w*|instead|rather|keep|leave|stop|stick"
     r"|use|using|ensure|every\w*|each|all|any\w*|whenever|before|after|unless|until|without|except|require\w*|needs?\s+to"
     r"|ha(?:ve|s)\s+to|can['’]?t|cannot|won['’]?t|allowed|conventions?|policy|style|limits?|at\s+(?:most|least)|future"
-    r"|henceforth|hereafter|default|note|careful|refrain|follow|i\s+(?:want|like|hate)|(?:answer|reply|respond|write)\s+in)\b"
+    r"|henceforth|hereafter|default|note|careful|refrain|follow|i\s+(?:want|like|hate)|(?:answer|reply|respond|write)\s+in"
+    r"|here\s+on|as[- ]is|hands\s+off|skip|ignore|ask\s+me|we\s+are\s+on|next\s+time|the\s+rest\s+of"
+    # The plainest words of languages whose letters do not tell them from English.
+    r"|nunca|siempre|sempre|jamais|toujours|immer|nie|niemals|nicht|kein\w*|non|mai|nooit|altijd|niet|jangan|selalu)\b"
     "|[不别別勿只仅僅每都应應需须須用]|避免|保持|保留|优先|優先|统一|統一|所有|任何|全部|确保|確保|注意|之前|之后|之後"
     "|规范|規範|约定|約定|要求|一定|总是|總是|尽量|盡量|默认|預設|遵守|遵循|开始|開始",
     re.IGNORECASE,
@@ -37,8 +40,12 @@ _LOG_LINE = re.compile(
 )
 _PIECE = re.compile(r"[^\n]{0,500}(?:\n|\Z)|[^\n]{1,500}?(?:[.!?] |[。！？])|[^\n]{1,500}")
 _LEADING_TAG = re.compile(r"\[[^\]\n]{3,40}\] ")
+_LIST_ITEM = re.compile(r"\s{0,8}(?:[-*•] |\d{1,3}(?:[.)] |、))")
+_CODE_SPAN = re.compile(r"`[^`\n]+`")
+_MARK_OR_LETTER = re.compile(r"[\u0370-\u1fff\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]+")
+"""Of scripts in which code is not written. Some have no spaces, and vowels that do not count as letters."""
 _NUMBER = re.compile(r"[0-9a-f]*\d[0-9a-f]*")
-_WORD = re.compile(r"[^\W\d_]+|[，。、：；！？]")
+_WORD = re.compile(rf"{_MARK_OR_LETTER.pattern}|[^\W\d_]+|[，。、：；！？]")
 
 
 @lru_cache(maxsize=4096)
@@ -68,26 +75,37 @@ def _classified(text: str) -> Iterator[tuple[bool, int]]:
     pieces = _PIECE.findall(text)
     shapes = list(map(_shape, pieces))
     repeats = Counter(shapes)
-    for piece, shape in zip(pieces, shapes, strict=True):
-        yield _is_prose(piece, repeats[shape] >= _REPEATS_OF_A_LOG_LINE), len(piece)
+    is_repeated = [repeats[shape] >= _REPEATS_OF_A_LOG_LINE for shape in shapes]
+    is_filler = [True, *(not shape or repeats[shape] >= _REPEATS_OF_A_LOG_LINE for shape in shapes), True]
+    for index, piece in enumerate(pieces):
+        is_alone = is_filler[index] and is_filler[index + 2] and repeats[shapes[index]] == 1
+        yield (is_alone and _is_aside(piece)) or _is_prose(piece, is_repeated[index]), len(piece)
 
 
 def _shape(piece: str) -> str:
-    """What the lines of one log have in common: a leading tag, or their start but for its numbers."""
-    tag = _LEADING_TAG.match(piece)
+    """What the lines of one log have in common: a leading tag or time, or their start but for its numbers."""
+    tag = _LEADING_TAG.match(piece) or _LOG_LINE.match(piece.rstrip())
     return _NUMBER.sub("0", tag[0] if tag else piece[:60]).strip()
+
+
+def _is_aside(piece: str) -> bool:
+    """Of a line that is unlike all around it: whether a person may have typed it between two pastes."""
+    has_words = len(_WORD.findall(piece)) >= 2 or _MARK_OR_LETTER.search(piece)
+    return bool(has_words) and not piece[0].isspace() and not piece.rstrip().endswith(("{", "}", ");", "):"))
 
 
 def _is_prose(piece: str, is_repeated: bool) -> bool:
     line = piece.strip()
     if not line or _LOG_LINE.match(piece.rstrip()):
         return False
-    if _FIRM_RULE.search(line):
+    if _FIRM_RULE.search(line) or line.startswith("```"):
         return True
-    if is_repeated:
+    if item := _LIST_ITEM.match(line):
+        # The items of a list that a person made may well be alike.
+        line = _NUMBER.sub("n", line[item.end() :])
+    elif is_repeated:
         return False
-    words = _WORD.findall(line)
-    is_chinese = any("\u4e00" <= word[0] <= "\u9fff" for word in words)
-    if not is_chinese and (line.count(" ") < 2 or line.endswith((";", "{", "}"))):
+    line = _CODE_SPAN.sub("code", line)
+    if not _MARK_OR_LETTER.search(line) and (line.count(" ") < 2 or line.endswith((";", "{", "}"))):
         return False
-    return sum(map(len, words)) + line.count(" ") >= _PROSE_SHARE * len(line)
+    return sum(map(len, _WORD.findall(line))) + line.count(" ") >= _PROSE_SHARE * len(line)

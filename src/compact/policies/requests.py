@@ -1,15 +1,16 @@
 """The user's words. They are rebuilt from the whole history at each cut, so they outlast any number of compactions."""
 
+import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 
 from msgspec import Struct
 
 from compact.history.cuts import USER_TAG
 from compact.history.refs import text_stub
 from compact.history.situation import Situation
-from compact.history.steps import History, Message
-from compact.policies.blocks import LAST_RESORT, Passage, dropped_steps, dropped_text, joined, labelled
+from compact.history.steps import CommandText, History, Message
+from compact.policies.blocks import LAST_RESORT, Passage, clipped, dropped_steps, dropped_text, joined, labelled
 from compact.policies.prose import bulk_spans, states_rule
 
 REQUEST_BUDGET_TOKENS = 10_000
@@ -19,6 +20,9 @@ OPENING = -1
 _STUB_CHARS = 80
 _SHORT_CHARS = 400
 _STUBS_IN_A_ROW = 3
+_REMARK_CHARS = 200
+_COMMAND_CHARS = 10_000
+_ASKS = re.compile("[?？]")
 
 
 class _Request(Struct, frozen=True):
@@ -57,18 +61,23 @@ def placed_requests(
             placed += _stubs(history, [requests[index] for index in indexes])
         else:
             placed += [(requests[index].position, shown[index]) for index in indexes]
-    return placed
+    commands = [(c.position, _command(c, last_resort)) for c in _commands(history) if first <= max(c.position, 0) < end]
+    return sorted([*placed, *commands], key=lambda passage: passage[0])
 
 
 def _past_budget(requests: list[_Request], sizes: list[int], newest: _Request | None, budget_chars: float) -> set[int]:
-    """The oldest go first, but a short one lasts longer: it frees little, and may be a rule that we did not spot."""
-    dropped, excess_chars = set(), sum(sizes) - budget_chars
-    for index in sorted(
-        range(len(requests)), key=lambda index: (index - len(requests)) * min(sizes[index], _SHORT_CHARS) ** 2
-    ):
-        if excess_chars > 0 and requests[index] is not newest and not _may_state_rule(requests[index].message.text):
-            dropped.add(index)
-            excess_chars -= sizes[index]
+    """A short statement may be a rule that we did not spot, so those have a budget that nothing else uses up."""
+    texts = [request.message.text for request in requests]
+    last_said = {text: index for index, text in enumerate(texts)}
+    remarks = {index for text, index in last_said.items() if len(text) <= _REMARK_CHARS and not _ASKS.search(text)}
+    dropped = set()
+    for group in (remarks, set(range(len(requests))) - remarks):
+        excess_chars = sum(sizes[index] for index in group) - budget_chars
+        # The oldest go first, but a short one lasts longer, since it frees little.
+        for index in sorted(group, key=lambda i: ((i - len(requests)) * min(sizes[i], _SHORT_CHARS) ** 2, i)):
+            if excess_chars > 0 and requests[index] is not newest and not _may_state_rule(texts[index]):
+                dropped.add(index)
+                excess_chars -= sizes[index]
     return dropped
 
 
@@ -87,7 +96,28 @@ def _later_requests(history: History) -> Iterator[_Request]:
 
 def _opening_notices(history: History) -> Iterator[Passage]:
     """No step holds these, so no run stub covers them."""
-    return (dropped_text("", m.text, "notice") for m in _after_first_request(history) if m.origin == "harness")
+    notices = (m for m in _after_first_request(history) if m.origin == "harness" and not isinstance(m, CommandText))
+    return (dropped_text("", message.text, "notice") for message in notices)
+
+
+def _commands(history: History) -> list[_Request]:
+    """What the slash command of the first request stands for, and the newest since. Each text once."""
+    opening = [_Request(OPENING, "", m) for m in _after_first_request(history) if isinstance(m, CommandText)]
+    later = (
+        _Request(index, history.steps[index].id, message)
+        for index in reversed(range(len(history.steps)))
+        for message in reversed(history.steps[index].after)
+        if isinstance(message, CommandText)
+    )
+    return list({command.message.text: command for command in (*opening, *islice(later, 1))}.values())
+
+
+def _command(command: _Request, is_last_resort: bool) -> Passage:
+    text, max_chars = command.message.text, _SHORT_CHARS if is_last_resort else _COMMAND_CHARS
+    rest = dropped_text(command.step_id, text, "whole text") if len(text) > max_chars else Passage("")
+    which = "first request" if command.position == OPENING else "request above"
+    label = f"The command in the user's {which} stands for these instructions, which came from a file"
+    return joined([labelled(label, clipped(text, max_chars)), rest])
 
 
 def _may_state_rule(text: str) -> bool:

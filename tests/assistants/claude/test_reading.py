@@ -115,6 +115,23 @@ def test_only_what_a_person_typed_is_the_users(transcript):
 
 
 @pytest.mark.parametrize(
+    ("result", "typed"),
+    [
+        (
+            'The user answered: "Which?"="None. You can skip it". Read the answers carefully — they may request more.',
+            'Answer to question 1: "None. You can skip it"',
+        ),
+        ("The user responded: Leave vendor alone.", "Leave vendor alone."),
+    ],
+)
+def test_an_answer_in_the_users_own_words_is_theirs(transcript, result, typed):
+    asked = tool_use("AskUserQuestion", questions=[{"question": "Which?"}])
+    transcript.assistant(asked)
+    transcript.result(asked, result)
+    assert said_by_user(claude.read(transcript.session)) == ["Fix the parser.", typed]
+
+
+@pytest.mark.parametrize(
     ("text", "typed"),
     [
         ("<system-reminder>Sent at noon.</system-reminder>\nYes", ["Yes"]),

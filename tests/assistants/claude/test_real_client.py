@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from compact.assistants import adapter_named
+from compact.history.cuts import requests_in
 from compact.history.sessions import Session
 from tests.rigs.anthropic import Provider, bash, text, thinking, tool
 from tests.rigs.anthropic_rules import prompt_of
@@ -89,6 +90,29 @@ def test_a_dropped_result_is_recalled_exactly(claude):
     recalled = {compact("recall", ref).stdout for ref in re.findall(r"ref ([0-9a-f]{10})", request.text)}
     assert len(dropped) >= 12
     assert dropped <= recalled
+
+
+@pytest.mark.parametrize("policy", ["auto", "window"])
+def test_what_commands_stand_for_and_mentioned_files_are_kept_or_can_be_recalled(claude, policy):
+    files = {
+        ".claude/commands/ship.md": f"Ship it.\nBuild $ARGUMENTS. {RULE}",
+        ".claude/commands/check.md": "Check it.\nLook for races.",
+        "early.md": "The columns are a and b.",
+        "late.md": "The limit is 88.",
+    }
+    (claude.project / ".claude/commands").mkdir(parents=True)
+    for name, content in files.items():
+        (claude.project / name).write_text(content)
+    session = work(claude, "/ship the parser of @early.md", steps=2).session
+    work(claude, "/check", session, label="b", steps=4)
+    claude.ask("And mind @late.md", resume=session)
+    compact("apply", session, "--policy", policy, "--force")
+    request = next_request(claude, session)
+
+    assert [request.text.count(words) for words in (RULE, "Look for races.", "The limit is 88.")] == [1, 1, 1]
+    assert RULE not in "".join(requests_in(request.text))
+    recalled = "".join(compact("recall", ref).stdout for ref in re.findall(r"ref ([0-9a-f]{10})", request.text))
+    assert "The columns are a and b." in recalled
 
 
 def test_undo_before_any_call_restores_the_cached_prefix(claude):

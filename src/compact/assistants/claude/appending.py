@@ -94,9 +94,8 @@ def _is_sent(node: Node) -> bool:
 
 
 def _is_conversation(node: Node) -> bool:
-    """The client makes its other attachments anew after a boundary."""
     attachment = node.record.attachment
-    return attachment.type == "queued_command" if attachment else node.record.type in ("user", "assistant")
+    return attachment.is_said_once if attachment else node.record.type in ("user", "assistant")
 
 
 def _copies(tree: Tree, nodes: Iterable[Node]) -> Iterator[_Json]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from compact.assistants.claude.records import ApiMessage, Block, Record
-from compact.assistants.claude.speech import messages_of, texts_and_images, words_in_result
+from compact.assistants.claude.speech import is_command, messages_of, texts_and_images, words_in_result
 from compact.assistants.claude.tree import Node, Tree
 from compact.assistants.jsonl import unix_seconds
 from compact.history.cuts import BLOCK_OPENING, marked_cut_id, requests_in
-from compact.history.steps import Compaction, History, Message, Step, ToolCall, ToolResult
+from compact.history.steps import CommandText, Compaction, History, Message, Step, ToolCall, ToolResult
 from compact.history.usage import Usage
 
 _SPILL = re.compile(r"<persisted-output>\s*+[^\n]*?saved to: ([^\n]+)")
@@ -191,6 +191,8 @@ class _Fold:
         if not self.drafts and not self.request_nodes and any(m.origin != "harness" for m in messages):
             self.request_nodes.append(node)
         self._said.update(dict.fromkeys(messages, node.segment))
+        if record.is_meta and node.parent and is_command(node.parent.record):
+            messages = [CommandText("harness", message.text, at=at) for message in messages]
         self._newest.after.extend(messages)
         self._keep(node, self._newest)
 

@@ -13,6 +13,16 @@ COPY_SUFFIX = "_copy_"
 SYNTHETIC_MODEL = "<synthetic>"
 """Marks text that the client made up. It is no call."""
 
+_SAID_ONCE = (
+    "queued_command",
+    "file",
+    "directory",
+    "mcp_resource",
+    "selected_lines_in_ide",
+    "edited_text_file",
+    "hook_additional_context",
+)
+
 
 class _Writes(Struct, gc=False):
     ephemeral_1h_input_tokens: TokenCount | None = 0
@@ -62,6 +72,14 @@ class Attachment(Struct, rename="camel", gc=False):
     command_mode: str | None = None
     origin: Any = None
     is_meta: bool | None = None
+    hook_event: Any = None
+    content: Any = None
+    snippet: Any = None
+
+    @property
+    def is_said_once(self) -> bool:
+        """The client makes the other kinds anew after a boundary."""
+        return self.type in _SAID_ONCE and self.hook_event != "SessionStart"
 
 
 class Preserved(Struct, gc=False):
@@ -106,6 +124,7 @@ class Record(Struct, rename="camel", gc=False):
     origin: Any = None
     message: ApiMessage | str | None = None
     attachment: Attachment | None = None
+    rendered: Any = None
     compact_metadata: BoundaryDetails | None = None
     compact_cli: Ours | None = None
 

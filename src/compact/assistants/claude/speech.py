@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from compact.assistants.claude.records import Record
+from compact.assistants.claude.records import Attachment, Record
 from compact.assistants.folding import without_questions
 from compact.history.steps import Message, Origin, ToolCall
 
@@ -33,7 +33,11 @@ _CLIENT_COMMANDS = frozenset(
                  "compact:status", "compact:wiki")
 )  # fmt: skip
 _REFUSAL = re.compile(r"The user doesn't want to proceed with this tool use\..{0,300}?the user said:\n(.+)", re.DOTALL)
-_ANSWERS = re.compile(r"(?:User has answered your questions|Your questions have been answered): (.+)\. You can", re.S)
+_ANSWERS = re.compile(
+    r"(?:User has answered your questions|Your questions have been answered|The user (?:answered|responded)): "
+    r"(.+(?=\. (?:You can now continue|Read the answers carefully))|.+)",
+    re.DOTALL,
+)
 
 
 def split_speech(text: str) -> Iterator[tuple[Origin, str]]:
@@ -68,9 +72,11 @@ def _end_of_tag(text: str, tag: str) -> int:
 
 
 def messages_of(record: Record, at: float) -> Iterator[Message]:
-    """The text of a user record, or of a prompt that was typed while a turn ran."""
+    """The text of a user record, of a prompt that was typed while a turn ran, or of what the client attached."""
     if queued := record.attachment:
         if queued.type != "queued_command":
+            if queued.is_said_once and (text := _attached_text(queued, record.rendered)):
+                yield Message("harness", text, at=at)
             return
         texts, images = texts_and_images(queued.prompt)
         is_typed = queued.command_mode in (None, "prompt") and not queued.is_meta and _is_human(queued.origin)
@@ -86,6 +92,23 @@ def messages_of(record: Record, at: float) -> Iterator[Message]:
     typed = [text for origin, text in parts if origin == "user"]
     if typed or images:
         yield Message("agent" if record.is_sidechain else "user", "\n".join(typed), images, at)
+
+
+def _attached_text(attachment: Attachment, rendered: Any) -> str:
+    """Older clients record only what they made the text from."""
+    parts = [part.get("content") for part in rendered if isinstance(part, dict)] if isinstance(rendered, list) else []
+    if not parts:
+        match attachment.content or attachment.snippet:
+            case {"file": {"content": str(text)}} | str(text):
+                parts = [text]
+            case list(texts):
+                parts = texts
+    return "\n".join(text for part in parts for text in texts_and_images(part)[0])
+
+
+def is_command(record: Record) -> bool:
+    """Whether it is a slash command that the user gave to the model."""
+    return record.text.lstrip().startswith("<command-") and any(m.origin == "user" for m in messages_of(record, 0))
 
 
 def words_in_result(call: ToolCall) -> str:
