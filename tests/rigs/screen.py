@@ -4,6 +4,9 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
+from rich.cells import cell_len
+from textual.events import Key
+
 from compact.tui.app import CompactApp
 
 
@@ -26,6 +29,15 @@ class Screen:
 
     def line_with(self, text):
         return next(line for line in self.lines if text in line)
+
+    def type_ahead(self, *keys):
+        """All at once, where `press` waits for the screen after each."""
+        for key in keys:
+            self.app.post_message(Key(key, {"slash": "/", "space": " "}.get(key)))
+
+    async def click_on(self, text):
+        row, line = [(row, line) for row, line in enumerate(self.lines) if text in line][-1]
+        await self.pilot.click(offset=(cell_len(line.partition(text)[0]), row))
 
     async def until(self, condition, seconds=90):
         deadline = time.monotonic() + seconds

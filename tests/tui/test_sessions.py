@@ -1,7 +1,10 @@
 import json
 import os
 import re
+import shutil
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 from rich.cells import cell_len
@@ -208,3 +211,44 @@ async def test_it_goes_on_when_the_ledger_is_deleted():
             file.unlink()
         transcript.assistant("More.")
         await shown.until(lambda: shown.app.model.report.totals.calls == 3)
+
+
+async def test_a_new_ledger_replaces_all_that_the_deleted_one_showed():
+    ended("Task kept", hours_ago=2)
+    gone = ended("Task gone", hours_ago=1)
+    async with screen(observe=True) as shown:
+        await shown.press("2", "a")
+        await shown.shows("Task gone")
+        gone.path.unlink()
+        shutil.rmtree(ledger_file().parent)
+        await shown.hides("Task gone")
+        await shown.press("1")
+        await shown.shows("Sessions 1 ", "Task kept claude")
+
+
+async def test_a_damaged_ledger_is_set_aside_and_the_chart_follows_the_selection_at_once(monkeypatch):
+    monkeypatch.setattr("compact.engine.monitor._RETRY_SECONDS", 3_600)
+    ended("Task one", hours_ago=1)
+    ended("Task two", hours_ago=2, steps=7)
+    async with screen(observe=True) as shown:
+        await shown.shows("Would save $")
+        with closing(sqlite3.connect(ledger_file())) as ledger:
+            ledger.execute("PRAGMA writable_schema = ON")
+            ledger.execute("UPDATE sqlite_schema SET sql = 'CREATE rubbish' WHERE name = 'sessions'")
+            ledger.execute("PRAGMA schema_version = 9999")
+            ledger.commit()
+        await shown.press("down")
+        await shown.shows("The ledger was damaged")
+        shown.app.clear_notifications()
+        await shown.shows("Task two claude", "call 7")
+    assert list(ledger_file().parent.glob("ledger.db.damaged-*"))
+
+
+async def test_a_burst_of_keys_acts_as_if_typed_slowly():
+    ended("Task one", hours_ago=1)
+    ended("Task two", hours_ago=2)
+    async with screen() as shown:
+        shown.type_ahead("p", "down", "enter", "slash", *"twx", "backspace", "o", "enter", "enter", "enter")
+        await shown.shows("policy cliff", "Epoch 1, opened by the start")
+        shown.type_ahead("escape", "escape", "2", "a")
+        await shown.shows("Task two 2 calls in 1 session")

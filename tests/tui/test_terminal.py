@@ -120,3 +120,18 @@ def test_keys_typed_ahead_act_on_what_the_keys_before_them_chose():
         terminal.wait_for("Task two")
         terminal.type("jc")
         terminal.wait_for("Cut: Task two")
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [("\x1bjc", "Cut: Task two"), ("\x1b2", "All sessions"), ("\x1b/two\rc", "Cut: Task two"), ("q\r\r", "Epoch 1,")],
+)
+def test_keys_typed_right_after_closing_a_dialog_reach_the_page(typed, expected):
+    ended("Task one", hours_ago=1)
+    ended("Task two", hours_ago=2)
+    with Terminal(WATCH) as terminal:
+        terminal.wait_for("Task two")
+        terminal.type("?")
+        terminal.wait_for("Everywhere")
+        terminal.type(typed)
+        terminal.wait_for(expected, seconds=30)

@@ -75,6 +75,65 @@ async def test_other_projects_wikis_are_a_key_away(wiki):
     Wiki(wiki_folder("/projects/shop")).add("The shop runs on port 8443.", "fact")
     async with screen() as shown:
         await shown.press("4")
-        await shown.shows("Wiki app")
+        await shown.shows("Wiki app", "w for 1 other wiki")
         await shown.press("w")
         await shown.shows("Wiki shop", "8443")
+
+
+async def test_links_lead_from_a_finding_to_its_session_and_back(wiki):
+    async with screen() as shown:
+        await shown.press("4", "l")
+        await shown.shows("always run the linter", "claude session")
+        await shown.click_on("claude session")
+        await shown.shows("Page sessions/claude-", "Epoch 1")
+        await shown.press("f")
+        await shown.shows("Only a finding can be forgotten")
+        await shown.press("escape")
+        await shown.shows("Page findings/")
+        shown.type_ahead("o", "enter")
+        await shown.shows("Page sessions/claude-")
+
+
+@pytest.mark.parametrize(
+    ("link", "expected"),
+    [
+        ("[onward](../Team%20Notes/Deploy.md)", "Page Team Notes/Deploy.md"),
+        ("[[deploy|onward]]", "Page Team Notes/Deploy.md"),
+        ("[onward](</Team Notes/Deploy.md#going-back>)", "Press the red button."),
+        ("[onward](gone.md)", "gone.md is not a page of this wiki"),
+        ("[onward](../../outside.md)", "../../outside.md is not a page"),
+        ("[onward](https://example.com/[b]x)", "https://example.com/[b]x"),
+    ],
+)
+async def test_links_in_handwritten_pages(wiki, link, expected):
+    for name, text in {
+        "howto/zebra.md": f"\ufeff# Zebra\r\n\r\nGo {link}.\r\n",
+        "Team Notes/Deploy.md": "# Deploy\n\n" + "Wait.\n\n" * 30 + "## Going back\n\nPress the red button.\n",
+        "../outside.md": "# Outside\n",
+    }.items():
+        (wiki.folder / name).parent.mkdir(exist_ok=True)
+        (wiki.folder / name).write_text(text)
+    async with screen() as shown:
+        await shown.press("4")
+        await shown.shows("5 pages")
+        await shown.press("/", *"zebra")
+        await shown.shows("Page howto/zebra.md", "Go onward.")
+        await shown.click_on("onward.")
+        await shown.shows(expected)
+
+
+async def test_keys_typed_ahead_of_a_search_act_on_its_result(wiki):
+    async with screen() as shown:
+        await shown.press("4")
+        await shown.shows("3 pages")
+        shown.type_ahead("slash", *"linter", "enter", "f", "y")
+        await shown.shows("Nothing matches")
+    assert sorted(page.label for page in wiki.pages()) == ["decision", "fact"]
+
+
+async def test_only_the_start_of_a_very_long_page_is_rendered(wiki):
+    (wiki.folder / "long.md").write_text("# Zebra\n" + "- stripe\n" * 9_999)
+    async with screen() as shown:
+        await shown.press("4", "/", *"zebra", "enter", "enter")
+        await shown.shows("• stripe")
+        await shown.until(lambda: shown.type_ahead("end") or "9,850 more lines" in shown.text)

@@ -9,11 +9,13 @@ from msgspec import Struct
 
 from compact.engine.curves import Curve, curve_of
 from compact.engine.events import Changed, Event, Loaded, Loading, Notice
+from compact.engine.listing import Identity
 from compact.engine.reports import SessionReport, report_on
 from compact.engine.state import Engine, open_engine
 from compact.engine.watching import Watcher
-from compact.errors import CompactError
+from compact.errors import CompactError, LedgerSetAside
 from compact.history.sessions import Session
+from compact.ledger.sessions import identity
 from compact.wording import counted
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,8 @@ class Update(Struct, frozen=True):
     """Of the selected session, if it or the selection changed."""
     is_complete: bool
     """History has loaded, and every session in it has been reported."""
+    everyone: frozenset[Identity] | None = None
+    """Given once after each loading. A new ledger lacks the sessions whose transcripts are gone."""
 
 
 class Halted(Struct, frozen=True):
@@ -49,7 +53,8 @@ class Monitor:
         self._wake, self._stopping = threading.Event(), threading.Event()
         self._threads = [threading.Thread(target=self._guarded, args=[job]) for job in (self._watcher.run, self._run)]
         self._selected: Session | None = None
-        self._has_loaded = False
+        self._loadings = self._loadings_reported = 0
+        """The watcher loads at the start, and again into each new ledger."""
 
     def start(self) -> None:
         for thread in self._threads:
@@ -76,7 +81,7 @@ class Monitor:
         self._wake.set()
 
     def _take(self, event: Event) -> None:
-        self._has_loaded |= isinstance(event, Loaded)
+        self._loadings += isinstance(event, Loaded)
         if isinstance(event, Loading | Loaded | Changed):
             self._wake.set()
         if not isinstance(event, Changed):
@@ -96,6 +101,8 @@ class Monitor:
             try:
                 with open_engine(**self.flags) as engine:
                     self._report_changes(engine)
+            except LedgerSetAside as error:
+                self._emit(Notice("warning", str(error)))
             except CompactError as error:
                 self._emit(Notice("warning", str(error)))
                 self._stopping.wait(_RETRY_SECONDS)
@@ -103,20 +110,27 @@ class Monitor:
     def _report_changes(self, engine: Engine) -> None:
         sessions = engine.ledger.sessions
         reported: dict[int, tuple[int, float]] = {}
+        seen: set[Identity] = set()
         drawn: object = None
         skipped = 0
-        while not (self._stopping.is_set() or engine.ledger.database.is_replaced()):
+        while not self._stopping.is_set():
             self._wake.clear()
-            has_loaded, engine.flags = self._has_loaded, self.flags
+            loadings, engine.flags = self._loadings, self.flags
+            if engine.ledger.database.is_replaced():
+                return
             due = sorted(sessions.revisions().items() - reported.items(), key=lambda item: -item[1][1])
             batch = dict(due[:_SESSIONS_PER_UPDATE])
             reports = report_on(engine, map(sessions.numbered, batch))
             reported |= batch
+            seen.update(identity(report.session) for report in reports)
             curve, row = None, self._selected and sessions.row(self._selected)
             if row and drawn != (drawn := (row.number, row.revision, engine.flags)):
                 curve = curve_of(engine, report_on(engine, [row])[0])
-            self._emit(Update(reports, curve, has_loaded and len(batch) == len(due)))
-            if has_loaded and not skipped and (skipped := sum(engine.ledger.transcripts.skipped_lines().values())):
+            is_complete, everyone = loadings > 0 and len(batch) == len(due), None
+            if is_complete and loadings != self._loadings_reported:
+                self._loadings_reported, everyone = loadings, frozenset(seen)
+            self._emit(Update(reports, curve, is_complete, everyone))
+            if loadings and not skipped and (skipped := sum(engine.ledger.transcripts.skipped_lines().values())):
                 self._emit(Notice("warning", f"Skipped {counted(skipped, 'unreadable line')}; see `compact doctor`."))
             self._stopping.wait(_PAUSE_SECONDS)
             if len(batch) == len(due) and not self._stopping.is_set():

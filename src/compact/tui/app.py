@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from textual import on, work
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widgets import ContentSwitcher, Footer
@@ -21,11 +21,13 @@ from compact.engine.apart import run_apart
 from compact.engine.config import load_config
 from compact.engine.events import Liveness, Loading, Notice
 from compact.engine.forecast import forecast
+from compact.engine.listing import Identity
 from compact.engine.monitor import Halted, Monitor, News, Update
 from compact.errors import CompactError
 from compact.ledger.sessions import identity
 from compact.logs import show_warnings
 from compact.tui import themes
+from compact.tui.keys import InOrderApp
 from compact.tui.model import Model
 from compact.tui.pages import Page
 from compact.tui.pages.sessions import SessionsPage
@@ -39,7 +41,7 @@ class _Arrived(Message):
     news: News
 
 
-class CompactApp(App[str]):
+class CompactApp(InOrderApp[str]):
     """Its result is why it had to stop, if it did."""
 
     TITLE = "compact"
@@ -48,7 +50,7 @@ class CompactApp(App[str]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(str(number), f"open('{name}')", show=False, priority=True) for number, name in enumerate(PAGES, 1)),
+        *(Binding(str(number), f"open('{name}')", show=False) for number, name in enumerate(PAGES, 1)),
         Binding("p", "pick_policy", "Policy"),
         Binding("t", "switch_theme", show=False),
         Binding("question_mark", "help", "Help", key_display="?"),
@@ -92,9 +94,6 @@ class CompactApp(App[str]):
         self.model.monitor.stop()
         self._nowhere.close()
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "open" or len(self.screen_stack) == 1
-
     async def action_open(self, name: str) -> None:
         if name not in self._pages:
             page = getattr(import_module(f"compact.tui.pages.{name}"), f"{name.title()}Page")(self.model, name)
@@ -104,32 +103,27 @@ class CompactApp(App[str]):
         self._show()
         self._pages[name].enter()
 
-    def action_pick_policy(self, offered: str = "") -> None:
+    async def action_jump(self, session: Identity, at: float) -> None:
+        await self.action_open("sessions")
+        self._sessions.point_out(session, at)
+
+    async def action_pick_policy(self, offered: str = "") -> None:
         from compact.tui.dialogs.policies import PolicyDialog
 
-        self.push_screen(PolicyDialog(self.model.policy, offered or self.model.policy), self._use_policy)
+        await self.push_screen(PolicyDialog(self.model.policy, offered or self.model.policy), self._use_policy)
 
     def action_switch_theme(self) -> None:
         if not self.no_color:
             self.theme = themes.LIGHT.name if self.current_theme.dark else themes.DARK.name
 
-    def action_help(self) -> None:
+    async def action_help(self) -> None:
         from compact.tui.dialogs.help import HelpDialog
 
-        self.push_screen(HelpDialog())
+        await self.push_screen(HelpDialog())
 
     @on(Tab.Clicked)
     async def _tab_clicked(self, event: Tab.Clicked) -> None:
         await self.action_open(event.name)
-
-    @on(Page.Jump)
-    async def _jump(self, event: Page.Jump) -> None:
-        await self.action_open("sessions")
-        self._sessions.point_out(event.session, event.at)
-
-    @on(Page.PolicyWanted)
-    def _offer_policy(self, event: Page.PolicyWanted) -> None:
-        self.action_pick_policy(event.name)
 
     def _use_policy(self, name: str | None) -> None:
         if name:
@@ -147,8 +141,7 @@ class CompactApp(App[str]):
         model = self.model
         match news := event.news:
             case Update():
-                model.reports.update((identity(report.session), report) for report in news.reports)
-                model.curve = news.curve or model.curve
+                model.take(news)
                 if news.is_complete and not model.is_complete:
                     model.is_complete = model.is_forecasting = True
                     self._forecast()

@@ -7,7 +7,7 @@ from compact.engine.curves import Curve
 from compact.engine.events import Loading, Notice
 from compact.engine.forecast import Forecast
 from compact.engine.listing import Identity
-from compact.engine.monitor import Monitor
+from compact.engine.monitor import Monitor, Update
 from compact.engine.reports import SessionReport
 from compact.ledger.sessions import identity
 
@@ -38,6 +38,13 @@ class Model:
     @property
     def has_consumed_cuts(self) -> bool:
         return any("consumed" in cut.reached for report in self.reports.values() for cut in report.account.cuts)
+
+    def take(self, update: Update) -> None:
+        self.reports.update((identity(report.session), report) for report in update.reports)
+        self.curve = update.curve or self.curve
+        if update.everyone is not None:
+            self.reports = {key: report for key, report in self.reports.items() if key in update.everyone}
+            self.selected = self.selected if self.selected in self.reports else None
 
     def select(self, key: Identity | None) -> None:
         if key != self.selected:

@@ -1,6 +1,6 @@
 """The frame that dialogs share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, TypeVar
 
 from textual.app import ComposeResult
@@ -55,18 +55,22 @@ class Dialog(ModalScreen[T]):
         self._keys.update(Content("   ").join(named))
 
 
-class Question(Dialog[bool]):
+class Question(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y", "dismiss(True)", show=False),
-        Binding("n", "dismiss(False)", show=False),
+        Binding("y", "agree", show=False),
+        Binding("n", "dismiss", show=False),
     ]
 
-    def __init__(self, question: str, subject: str, consequence: str, verb: str) -> None:
+    def __init__(self, question: str, subject: str, consequence: str, verb: str, act: Callable[[], object]) -> None:
         super().__init__(question)
-        self._words, self._verb = (line(subject, "bold"), "", muted(consequence)), verb
+        self._words, self._verb, self._act = (line(subject, "bold"), "", muted(consequence)), verb, act
 
     def on_mount(self) -> None:
         self.say(*self._words, keys={"y": self._verb, "esc": "Cancel"})
+
+    def action_agree(self) -> None:
+        self._act()
+        self.dismiss()
 
 
 def _widget(part: Part) -> Widget:

@@ -32,6 +32,7 @@ _SECTIONS = {
     },
     "Wiki": {
         "/  l  w": "search, filter by label, next project's wiki",
+        "o  esc": "follow one of the page's links, as a click does; go back",
         "e  f  g": "open in $EDITOR, forget, go to the epoch it came from",
     },
     "Chart": {

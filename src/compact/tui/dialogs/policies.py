@@ -1,6 +1,5 @@
 """The policy picker."""
 
-from textual import on
 from textual.app import ComposeResult
 from textual.content import Content
 
@@ -22,6 +21,7 @@ class PolicyDialog(Dialog[str]):
                 Column("What it does", lambda policy: line(policy.description, MUTED)),
             ],
             moved=self._explain,
+            chosen=self._choose,
         )
 
     def body(self) -> ComposeResult:
@@ -44,6 +44,5 @@ class PolicyDialog(Dialog[str]):
             keys={"enter": "Use it", "esc": "Cancel"},
         )
 
-    @on(Table.Chosen)
-    def _choose(self) -> None:
-        self.dismiss(self._table.rows[self._table.cursor].name)
+    async def _choose(self, policy: AnyPolicy) -> None:
+        self.dismiss(policy.name)

@@ -20,6 +20,7 @@ from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.ledger import baseline
 from compact.ledger.accounts import Rebuild
+from compact.ledger.sessions import identity
 from compact.ledger.totals import Totals
 from compact.tui.model import Model
 from compact.tui.pages import Page
@@ -82,7 +83,10 @@ class BillPage(Page):
     def __init__(self, model: Model, name: str) -> None:
         super().__init__(model, name)
         self._figures = Label(id="figures", title="All sessions")
-        self._tables = {name: Table(columns, id=name, title=title) for name, (title, columns) in _TABLES.items()}
+        self._tables = {
+            name: Table(columns, id=name, title=title, chosen=self._go_to_rebuild if name == "rebuilds" else None)
+            for name, (title, columns) in _TABLES.items()
+        }
         self._current, self._is_for_all, self._is_stale = "causes", True, False
         self._inspected: Session | None = None
 
@@ -120,10 +124,9 @@ class BillPage(Page):
         if event.widget.has_focus and event.widget.id in self._tables:
             self._bring_forward(event.widget.id)
 
-    @on(Table.Chosen, "#rebuilds")
-    def _go_to_rebuild(self) -> None:
-        if row := self._tables["rebuilds"].current:
-            self.post_message(self.Jump((row[0].id, row[0].assistant), row[1].at))
+    async def _go_to_rebuild(self, row: tuple[Session, Rebuild]) -> None:
+        if (key := identity(row[0])) in self.model.reports:
+            await self.jump(key, row[1].at)
 
     def _bring_forward(self, current: str) -> None:
         self._current = current

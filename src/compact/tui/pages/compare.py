@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from textual import on, work
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
@@ -48,7 +48,7 @@ class ComparePage(Page):
     def __init__(self, model: Model, name: str) -> None:
         super().__init__(model, name)
         self._plot, self._notes = CurvesPlot(classes="panel"), Label(id="notes")
-        self._table = Table(self._columns(), id="policies", title="Policies", moved=self._draw)
+        self._table = Table(self._columns(), id="policies", title="Policies", moved=self._draw, chosen=self._offer)
         self._route: SimulatedRoute = "live"
         self._pinned = {model.policy, "cliff"}
         self._simulation: Simulation | None = None
@@ -79,10 +79,8 @@ class ComparePage(Page):
         self._route = "boundary" if self._route == "live" else "live"
         self._simulate_if_new()
 
-    @on(Table.Chosen)
-    def _offer_policy(self) -> None:
-        if total := self._table.current:
-            self.post_message(self.PolicyWanted(total.policy))
+    async def _offer(self, total: Total) -> None:
+        await self.app.run_action(("app", "pick_policy", (total.policy,)))
 
     def _simulate_if_new(self) -> None:
         report = self.model.report

@@ -1,15 +1,13 @@
 """The list of sessions, with its filter, order and folds."""
 
 import time
+from collections.abc import Awaitable, Callable
 from typing import ClassVar
 
-from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
-from textual.message import Message
-from textual.widgets import Input
 
 from compact.engine.listing import ORDERS, Entry, Identity, arranged, parent_of, project_of
 from compact.tui.model import Model
@@ -23,24 +21,25 @@ _AGE_REFRESH_SECONDS = 30
 
 class SessionList(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "filter", "Filter", key_display="/", priority=True),
+        Binding("slash", "filter", "Filter", key_display="/"),
         Binding("s", "sort", "Sort"),
         Binding("right,l", "fold(False)", show=False),
         Binding("left,h", "fold(True)", show=False),
         Binding("escape", "clear_filter", show=False),
     ]
 
-    class Selected(Message):
-        pass
-
-    def __init__(self, model: Model) -> None:
+    def __init__(
+        self, model: Model, selected: Callable[[], object], chosen: Callable[[Entry], Awaitable[None]]
+    ) -> None:
         super().__init__(classes="panel")
-        self._model, self._order = model, next(iter(ORDERS))
+        self._model, self._order, self._selected = model, next(iter(ORDERS)), selected
         self._unfolded: set[Identity] = set()
         self._follows_top = True
         """Until the user picks a session, the selection is whichever comes first."""
-        self.table = Table(self._columns(), id="session-table", moved=self._cursor_moved)
-        self._filter = SearchBox(self.table, "Filter by title, project, branch, assistant, model or id")
+        self.table = Table(self._columns(), id="session-table", moved=self._cursor_moved, chosen=chosen)
+        self._filter = SearchBox(
+            self.table, "Filter by title, project, branch, assistant, model or id", self._filter_changed
+        )
         self._filter.display = False
 
     def compose(self) -> ComposeResult:
@@ -67,9 +66,6 @@ class SessionList(Vertical):
             self._unfolded.add(key)
         self.show()
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "filter" or self.screen.focused is not self._filter
-
     def action_filter(self) -> None:
         self._filter.display = True
         self.screen.set_focus(self._filter)
@@ -78,7 +74,7 @@ class SessionList(Vertical):
         if self._model.selected and self._filter.value and self._model.reports[self._model.selected].session.parent_id:
             self.reveal(self._model.selected)
         self._filter.value, self._filter.display = "", False
-        self.table.focus()
+        self.screen.set_focus(self.table)
 
     def action_sort(self) -> None:
         orders = list(ORDERS)
@@ -93,7 +89,6 @@ class SessionList(Vertical):
             self._model.select(key)
             self._rearrange()
 
-    @on(Input.Changed)
     def _filter_changed(self) -> None:
         self._follows_top &= not self._filter.value
         self._rearrange()
@@ -102,11 +97,11 @@ class SessionList(Vertical):
         if entry := self.table.current:
             self._follows_top = False
             self._model.select(entry.identity)
-            self.post_message(self.Selected())
+            self._selected()
 
     def _rearrange(self) -> None:
         self.show()
-        self.post_message(self.Selected())
+        self._selected()
 
     def _columns(self) -> list[Column[Entry]]:
         return [

@@ -11,9 +11,9 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
 from compact.engine.apart import run_apart
-from compact.engine.curves import epoch_at, stages_of
+from compact.engine.curves import Stage, epoch_at, stages_of
 from compact.engine.forecast import POLICY, forecast_for
-from compact.engine.listing import Identity, family_of
+from compact.engine.listing import Entry, Identity, family_of
 from compact.engine.reports import SessionReport
 from compact.errors import CompactError
 from compact.history.sessions import Session
@@ -43,8 +43,10 @@ class SessionsPage(Page):
 
     def __init__(self, model: Model, name: str) -> None:
         super().__init__(model, name)
-        self._list, self._chart = SessionList(model), ContextChart()
-        self._epochs = Table(timeline.COLUMNS, id="epochs", title="Epochs and cuts", moved=self._show_chart)
+        self._list, self._chart = SessionList(model, self._show_selected, self._choose_session), ContextChart()
+        self._epochs = Table(
+            timeline.COLUMNS, id="epochs", title="Epochs and cuts", moved=self._show_chart, chosen=self._open_epoch
+        )
         self._session = Vertical(id="context", classes="panel")
         self._legend, self._countdown = Label(id="legend"), Label(id="countdown")
         self._savings, self._decision = Label(id="savings", title="Savings"), Label(id="decision")
@@ -100,31 +102,35 @@ class SessionsPage(Page):
                 return not self.model.observe
         return True
 
-    def action_cut(self) -> None:
+    async def action_cut(self) -> None:
         from compact.tui.dialogs.cutting import CutDialog
 
         if report := self.model.report:
-            self.app.push_screen(CutDialog(self.model.monitor.flags, report.session))
+            await self.app.push_screen(CutDialog(self.model.monitor.flags, report.session))
 
-    def action_undo(self) -> None:
+    async def action_undo(self) -> None:
         from compact.tui.dialogs.cutting import UndoDialog
 
         if report := self.model.report:
-            self.app.push_screen(UndoDialog(self.model.monitor.flags, report.session))
+            await self.app.push_screen(UndoDialog(self.model.monitor.flags, report.session))
 
-    @on(Table.Chosen, "#session-table")
     def action_go_to_epochs(self) -> None:
         self.screen.set_focus(self._epochs)
 
-    @on(Table.Chosen, "#epochs")
-    def action_open_epoch(self) -> None:
-        from compact.tui.dialogs.epoch import EpochDialog
-
-        if (stage := self._epochs.current) and (report := self.model.report):
-            self.app.push_screen(EpochDialog(self.model.monitor.flags, report.session, stage))
+    async def action_open_epoch(self) -> None:
+        await self._epochs.action_choose()
 
     def action_back(self) -> None:
         self.enter()
+
+    async def _choose_session(self, entry: Entry) -> None:
+        self.action_go_to_epochs()
+
+    async def _open_epoch(self, stage: Stage) -> None:
+        from compact.tui.dialogs.epoch import EpochDialog
+
+        if report := self.model.report:
+            await self.app.push_screen(EpochDialog(self.model.monitor.flags, report.session, stage))
 
     @on(events.DescendantFocus)
     def _show_chart(self) -> None:
@@ -132,7 +138,6 @@ class SessionsPage(Page):
         # The last chart stays for the moment that the next one takes, so that moving down the list does not flicker.
         self._chart.show(self.model.curve if self.model.report else None, stage.epoch if stage else None)
 
-    @on(SessionList.Selected)
     def _show_selected(self) -> None:
         model, report = self.model, self.model.report
         self.query_one("#detail").visible = report is not None

@@ -3,34 +3,38 @@
 import asyncio
 import time
 from collections.abc import Awaitable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
 import click
-from textual import on, work
+from textual import work
 from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical, VerticalScroll
+from textual.containers import Vertical
 from textual.content import Content, Span
-from textual.widgets import Input, Markdown
+from textual.worker import Worker, WorkerError
 
 from compact.engine import browsing
 from compact.engine.apart import run_apart
 from compact.errors import CompactError
 from compact.tui.dialogs.dialog import Question
+from compact.tui.dialogs.links import LinksDialog
 from compact.tui.model import Model
 from compact.tui.pages import Page
-from compact.tui.text import MUTED, line, passage, titled
+from compact.tui.text import MUTED, line, titled
 from compact.tui.widgets.label import Label
+from compact.tui.widgets.reader import Reader
 from compact.tui.widgets.search_box import SearchBox
 from compact.tui.widgets.table import Column, Table
 from compact.wiki.findings import LABELS, Hit, age_seconds
+from compact.wiki.findings import Page as WikiFile
 from compact.wiki.store import Wiki
 from compact.wording import counted, duration, harmless, one_line
 
 T = TypeVar("T")
 
-_DWELL_SECONDS = 0.06
 _LABEL_STYLES = {
     "rule": "$accent",
     "decision": "$primary",
@@ -63,23 +67,23 @@ _COLUMNS: list[Column[Hit]] = [
 
 class WikiPage(Page):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "search", "Search", key_display="/", priority=True),
+        Binding("slash", "search", "Search", key_display="/"),
         Binding("l", "next_label", "Label"),
+        Binding("o", "links", "Links"),
         Binding("e", "edit", "Edit"),
         Binding("f", "forget", "Forget"),
         Binding("g", "go_to_epoch", "Epoch"),
-        Binding("w", "next_wiki", "Wiki"),
+        Binding("w", "next_wiki", show=False),
         Binding("escape", "back", show=False),
     ]
 
     def __init__(self, model: Model, name: str) -> None:
         super().__init__(model, name)
-        self._results = Table(_COLUMNS, id="findings", moved=self._read)
-        self._search = SearchBox(self._results, "/ to search, in English or 中文")
+        self._results = Table(_COLUMNS, id="findings", moved=self._read, chosen=self._focus_reader)
+        self._search = SearchBox(self._results, "/ to search, in English or 中文", self._find)
         self._list, self._snippet = Vertical(id="finding-list", classes="panel"), Label(id="snippet")
-        self._page = Markdown(open_links=False)
-        self._terms = Label(id="terms")
-        self._reader = VerticalScroll(self._page, self._terms, id="reader", classes="panel")
+        self._reader = Reader()
+        self._finding: Worker[None] | None = None
         self._wikis: list[Wiki] = []
         """The one on show is the first."""
         self._label, self._is_learning = "", False
@@ -101,16 +105,16 @@ class WikiPage(Page):
             self._notices_seen = newest
             self._open()
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "search" or self.screen.focused is not self._search
-
     def action_search(self) -> None:
         self.screen.set_focus(self._search)
 
     def action_back(self) -> None:
+        if self._reader.has_followed and not self._search.has_focus:
+            self._reader.go_back()
+            return
         if not self._reader.has_focus:
             self._search.clear()
-        self._results.focus()
+        self.screen.set_focus(self._results)
 
     def action_next_label(self) -> None:
         labels = ["", *LABELS]
@@ -119,43 +123,58 @@ class WikiPage(Page):
 
     def action_next_wiki(self) -> None:
         self._wikis = self._wikis[1:] + self._wikis[:1]
+        self._results.show([])
         self._find(rereads=True)
 
-    def action_edit(self) -> None:
-        if hit := self._results.current:
+    async def action_links(self) -> None:
+        if await self._page_on_show():
+            if links := self._reader.links():
+                await self.app.push_screen(LinksDialog(links), self._reader.follow)
+            else:
+                self.notify("This page has no links.")
+
+    async def action_edit(self) -> None:
+        if page := await self._page_on_show():
             try:
                 with self.app.suspend():
-                    problem = _edit(self._wikis[0].folder / hit.page.path)
+                    problem = _edit(self._wikis[0].folder / page.path)
             except SuspendNotSupported:
                 problem = "An editor cannot be opened from this terminal."
             if problem:
                 self.notify(problem, severity="error", markup=False)
             self._find(rereads=True)
 
-    @work
     async def action_forget(self) -> None:
-        if hit := self._results.current:
-            wiki, why = self._wikis[0], "Its page is deleted, and reading the session again will not bring it back."
-            if await self.app.push_screen_wait(Question("Forget this finding?", hit.page.title, why, "Forget")):
-                await self._told(asyncio.to_thread(wiki.forget, hit.page))
-                self._find(rereads=True)
+        if (page := await self._page_on_show()) and page.kind:
+            self.notify("Only a finding can be forgotten. Press e to edit this page.")
+        elif page:
+            why = "Its page is deleted, and reading the session again will not bring it back."
+            forget = partial(self._forget, self._wikis[0], page)
+            await self.app.push_screen(Question("Forget this finding?", page.title, why, "Forget", forget))
 
-    def action_go_to_epoch(self) -> None:
-        if hit := self._results.current:
-            known = [s for s in hit.page.sources if (s.session, s.assistant) in self.model.reports]
-            if known:
+    async def action_go_to_epoch(self) -> None:
+        if page := await self._page_on_show():
+            if known := [s for s in page.sources if (s.session, s.assistant) in self.model.reports]:
                 at = time.time() - (age_seconds(known[-1].date) or 0)
-                self.post_message(self.Jump((known[-1].session, known[-1].assistant), at))
+                await self.jump((known[-1].session, known[-1].assistant), at)
             else:
                 self.notify("This page does not come from a session in the ledger.")
 
-    @on(Table.Chosen)
-    def _focus_reader(self) -> None:
-        self._reader.focus()
+    async def _page_on_show(self) -> WikiFile | None:
+        """Once the search for what was typed before this key has ended."""
+        while self._finding and not self._finding.is_finished:
+            with suppress(WorkerError):
+                await self._finding.wait()
+        return self._reader.page
 
-    @on(Input.Changed)
-    def _typed(self) -> None:
-        self._find()
+    async def _focus_reader(self, hit: Hit) -> None:
+        self.screen.set_focus(self._reader)
+
+    @work
+    async def _forget(self, wiki: Wiki, page: WikiFile) -> None:
+        await self._told(asyncio.to_thread(wiki.forget, page))
+        self._reader.show(wiki, None)
+        self._find(rereads=True)
 
     @work(exclusive=True, group="open")
     async def _open(self) -> None:
@@ -172,34 +191,32 @@ class WikiPage(Page):
             self._is_learning = False
             self._find(rereads=True)
 
+    def _find(self, *, rereads: bool = False) -> None:
+        if self._wikis:
+            self._finding = self._list_hits(rereads)
+
     @work(exclusive=True, group="find")
-    async def _find(self, *, rereads: bool = False) -> None:
-        if not self._wikis:
-            return
+    async def _list_hits(self, rereads: bool) -> None:
         wiki, query, before = self._wikis[0], self._search.value, self._results.current
         hits = await self._told(asyncio.to_thread(browsing.hits_in, wiki, query, self._label, rereads=rereads)) or []
         same = (index for index, hit in enumerate(hits) if rereads and before and hit.page.path == before.page.path)
         unasked = "Reading this project's sessions…" if self._is_learning else "No findings yet."
         self._results.show(hits, next(same, 0), "Nothing matches." if query or self._label else unasked)
         facts = browsing.name_of(wiki.folder), counted(len(hits), "result" if query else "page"), self._label
-        self._list.border_title = titled("Wiki", " · ".join(filter(None, facts)))
-        self._read()
+        others = f"w for {counted(len(self._wikis) - 1, 'other wiki')}" * (len(self._wikis) > 1)
+        self._list.border_title = titled("Wiki", " · ".join(filter(None, (*facts, others))))
+        if rereads and before and self._reader.has_followed:
+            self._reader.reread()
+        else:
+            self._read()
 
-    @work(exclusive=True, group="read")
-    async def _read(self) -> None:
+    def _read(self) -> None:
         hit = self._results.current
         self._snippet.display = bool(hit and hit.snippet)
-        self._reader.border_title = titled("Page", hit.page.path if hit else "")
-        self._terms.show(line(f"Terms: {', '.join(hit.page.terms)}" if hit and hit.page.terms else "", MUTED))
-        text = ""
         if hit:
             self._snippet.show(_snippet(hit))
-            await asyncio.sleep(_DWELL_SECONDS)
-            text = await self._told(asyncio.to_thread(self._wikis[0].read, hit.page, body_only=True)) or ""
-        if (text := passage(text)) != self._page.source:
-            self._reader.scroll_home(animate=False)
-            # Called off halfway, an update would leave parts of two pages.
-            await asyncio.shield(self._page.update(text)())
+        if self._wikis:
+            self._reader.show(self._wikis[0], hit.page if hit else None)
 
     async def _told(self, job: Awaitable[T]) -> T | None:
         """Its result; or None, once the user has been told why there is none."""

@@ -1,5 +1,6 @@
 """A line to type in, above the table that it narrows."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from textual.binding import Binding, BindingType
@@ -17,10 +18,14 @@ class SearchBox(Input):
         Binding("enter", "leave", "Done"),
     ]
 
-    def __init__(self, table: Table[Any], placeholder: str) -> None:
+    def __init__(self, table: Table[Any], placeholder: str, changed: Callable[[], object]) -> None:
         super().__init__(placeholder=placeholder, compact=True, max_length=_MOST_CHARS)
         self.cursor_blink = False
-        self._table = table
+        self._table, self._changed = table, changed
+
+    def watch_value(self) -> None:
+        if self.is_mounted:
+            self._changed()
 
     def action_move(self, rows: int) -> None:
         self._table.action_move(rows)

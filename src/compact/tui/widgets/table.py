@@ -1,14 +1,13 @@
 """A table that draws only the rows in view. Textual's DataTable measures every cell, which takes seconds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.geometry import Size
-from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.visual import Visual
@@ -41,16 +40,6 @@ class Table(ScrollView, Generic[T], can_focus=True):
         Binding("enter", "choose", show=False),
     ]
 
-    @dataclass
-    class Chosen(Message):
-        """Enter, or a double click."""
-
-        table: "Table[Any]"
-
-        @property
-        def control(self) -> "Table[Any]":
-            return self.table
-
     def __init__(
         self,
         columns: Sequence[Column[T]],
@@ -58,13 +47,17 @@ class Table(ScrollView, Generic[T], can_focus=True):
         id: str | None = None,
         title: str = "",
         moved: Callable[[], object] = bool,
+        chosen: Callable[[T], Awaitable[object]] | None = None,
     ) -> None:
-        """`moved` is called when the user moves the cursor. A message could arrive after their next key."""
+        """`moved` is called when the user moves the cursor, and `chosen` on enter or a double click.
+
+        A message could arrive after their next key.
+        """
         super().__init__(id=id, classes="panel" if title else None)
         self.border_title = titled(title)
         self.rows: Sequence[T] = ()
         self.cursor = 0
-        self._columns, self._moved, self._when_empty = columns, moved, ""
+        self._columns, self._moved, self._chosen, self._when_empty = columns, moved, chosen, ""
 
     @property
     def current(self) -> T | None:
@@ -82,16 +75,16 @@ class Table(ScrollView, Generic[T], can_focus=True):
     def action_turn(self, pages: int) -> None:
         self.action_move(pages * self._rows_in_view)
 
-    def action_choose(self) -> None:
-        if self.rows:
-            self.post_message(self.Chosen(self))
+    async def action_choose(self) -> None:
+        if self.rows and self._chosen:
+            await self._chosen(self.rows[self.cursor])
 
-    def on_click(self, event: events.Click) -> None:
+    async def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
         if offset and offset.y and (index := self.scroll_offset.y + offset.y - 1) < len(self.rows):
             self.action_move(index - self.cursor)
             if event.chain == 2:
-                self.action_choose()
+                await self.run_action("choose")
 
     def on_resize(self) -> None:
         self._reveal_cursor()
