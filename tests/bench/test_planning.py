@@ -9,6 +9,7 @@ import pytest
 
 from compact.bench.planning import Shard, plan_run, setup_of
 from compact.bench.sandbox import Access
+from compact.bench.transition import open_transition
 from compact.engine.config import load_config
 from compact.locations import config_file
 from tests.rigs.claude import MODEL
@@ -61,9 +62,11 @@ def test_an_unknown_price_is_refused_until_the_user_gives_one(prepared):
         ({}, ("--policy", "best"), "There is no policy"),
         ({}, ("--window", "50000"), "--threshold"),
         ({}, ("--window", "100000", "--output-reserve", "100000"), "smaller than the window"),
-        ({"requests.json": '["one",]'}, (), "is not a JSON list of requests"),
+        ({"requests.json": '[\n"one"\n"two"]'}, (), "before line 3, column 1"),
+        ({"requests.json": '{"request": ["one"]}'}, (), "unknown field `request`"),
+        ({"requests.json": '{"steps": [], "version": 2}'}, (), "Upgrade compact"),
         ({"requests.json": '[" "]'}, (), "holds no request"),
-        ({"requests.json": '["x"]'.encode("utf-16")}, (), "not UTF-8"),
+        ({"requests.json": '["é"]'.encode("cp1252")}, (), "not UTF-8"),
         ({"requests.json": "[" * 100_000}, (), "is not a JSON list of requests"),
         ({"workspace/src/shop.py": "solved"}, (), "no longer the base"),
         ({"hidden/transition.json": None}, (), "not a prepared transition"),
@@ -83,6 +86,19 @@ def test_it_needs_a_key_a_new_enough_client_and_a_test_command(prepared, tmp_pat
     assert "this is 2.1.99" in refusal(prepared, "--yes")
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     assert "Set ANTHROPIC_API_KEY" in refusal(prepared, "--yes")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        '{"version": 1, "requests": ["Add é.", "", "Fix\nthat."]}',
+        '{"requests": ["Add é.", "Fix\\nthat."]}'.encode("utf-16"),
+        '\ufeff[\r\n\r\n "Add é. ",\r\n "Fix\r\nthat."\r\n]\r\n',
+    ],
+)
+def test_requests_are_read_as_people_save_them(prepared, saved):
+    write(prepared, {"requests.json": saved})
+    assert open_transition(prepared).requests == ("Add é.", "Fix\nthat.")
 
 
 def test_requests_can_be_edited_only_before_the_first_trial(prepared):

@@ -49,11 +49,19 @@ def test_the_workspace_is_the_base_and_holds_nothing_of_the_target(tmp_path):
     objects = git(workspace, "cat-file", "--batch-all-objects", "--batch-check=%(objectname)").split()
     of_base = git(source, "rev-list", "--objects", "--no-object-names", "v1.0.0^{tree}").split()
     assert {*objects} == {*of_base, git(workspace, "rev-parse", "HEAD")}
-    assert len(json.loads((tmp_path / "deep/out/requests.json").read_text())) == 4
+    stored = json.loads((tmp_path / "deep/out/requests.json").read_text())
+    assert (stored["version"], len(stored["requests"])) == (1, 4)
     assert (tmp_path / "deep/out").stat().st_mode & 0o077 == 0
 
     git(workspace, "apply", "../hidden/target.patch")
     assert {name: (workspace / name).read_text() for name in TARGET} == TARGET
+
+
+def test_tests_that_cannot_be_loaded_on_the_base_are_pointed_out(tmp_path):
+    target = TARGET | {"tests/test_late.py": "import shop\n\n\ndef test_late():\n    assert shop.double(1) == 2\n"}
+    source = repository(tmp_path / "shop", target=target)
+    said = compact("bench", "prepare", source, *REFS, "--out", "out", "--test-command", QUICK_PYTEST).stderr
+    assert "4 of 5 tests to fix cannot be loaded on the base, such as tests.test_double::test_double" in said
 
 
 def test_pytest_tells_the_tests_to_fix_from_those_to_keep(prepared):

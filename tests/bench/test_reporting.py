@@ -120,6 +120,14 @@ def test_shards_are_reported_together_and_nothing_counts_twice(add):
     assert (comparison["spent_usd"], len(comparison["unfinished"])) == (4, 1)
 
 
+def test_a_folder_from_each_machine_is_searched_and_its_other_files_are_passed_over(add, tmp_path):
+    add(1, "auto", 5, folder="shards/laptop/t1/trials")
+    add(2, "auto", 5, folder="shards/from-the-server")
+    for name in ("._auto-1-0123456789.json", "notes-2026-01.json"):
+        (tmp_path / "shards/from-the-server" / name).write_bytes(b"\0\5")
+    assert report("shards")["transitions"] == 2
+
+
 def test_trials_under_other_conditions_are_kept_apart(add):
     add(1, "none", 5)
     add(1, "auto", 5, setup=Setup(assistant="claude", model="other", deadline_seconds=600, output_reserve_tokens=1000))

@@ -14,7 +14,7 @@ from compact.bench.leaks import Way, ways_to_the_answer
 from compact.bench.requests import find_requests, side_of
 from compact.bench.sandbox import Access, Sandbox, open_sandbox
 from compact.bench.scoring import REPORT_PLACEHOLDER, Scorer, SuiteRun
-from compact.bench.transition import Expectations, Layout, Manifest, Release, Suite
+from compact.bench.transition import Expectations, Layout, Manifest, Release, Requests, Suite
 from compact.errors import CompactError
 from compact.files import private_dir, replace_file
 from compact.wording import counted
@@ -67,7 +67,7 @@ def prepare(
         if suite.command:
             manifest = _measured(store, manifest, sandbox, tell)
         ways = ways_to_the_answer(store, manifest, sandbox)
-        stored.save(layout.requests, requests)
+        stored.save(layout.requests, Requests(requests=requests))
         stored.save(layout.manifest, manifest)
         layout.folder.replace(out)
     finally:
@@ -118,6 +118,11 @@ def _measured(store: Store, manifest: Manifest, sandbox: Sandbox, tell: Callable
         tell("Scoring the target as if an agent had written it")
         verdict = Scorer(store, manifest, sandbox).verdict(manifest.target.tree, expected)
         if not (flaky := [*verdict.unfixed, *verdict.broken]):
+            if unloaded := set(expected.to_fix).difference(*(run.outcomes for run in before)):
+                tell(
+                    f"{len(unloaded):,} of {counted(len(expected.to_fix), 'test')} to fix cannot be loaded on the "
+                    f"base, such as {min(unloaded)}. If they import a name that no request gives, add it to one."
+                )
             return replace(manifest, expected=expected)
         tell(f"Leaving out {counted(len(flaky), 'flaky test')}: {', '.join(flaky[:5])}")
         passing.difference_update(flaky)

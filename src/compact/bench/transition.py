@@ -40,6 +40,11 @@ class Expectations(Struct, frozen=True):
     """Tests that are flaky, or that the target itself does not pass."""
 
 
+class Requests(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    version: Literal[1] = 1
+    requests: list[str]
+
+
 class Manifest(Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     name: str
@@ -108,7 +113,14 @@ def open_transition(folder: Path) -> Transition:
     if not layout.manifest.is_file():
         raise CompactError(f"{folder} is not a prepared transition. Make one with: compact bench prepare")
     manifest = stored.load(layout.manifest, Manifest, "a transition's description")
-    texts = stored.load(layout.requests, list[str], 'a JSON list of requests, such as ["Add this", "Fix that"]')
-    if not (requests := tuple(text.strip() for text in texts if text.strip())):
+    texts = _requests_in(layout.requests)
+    if not (requests := tuple(text.strip().replace("\r\n", "\n") for text in texts if text.strip())):
         raise CompactError(f"{layout.requests} holds no request.")
     return Transition(layout, manifest, requests)
+
+
+def _requests_in(path: Path) -> list[str]:
+    """Someone who writes the file anew may leave out the version, or all but the list."""
+    what = 'a JSON list of requests, such as {"version": 1, "requests": ["Add this", "Fix that"]}'
+    found: Requests | list[str] = stored.load(path, Requests | list[str], what)
+    return found.requests if isinstance(found, Requests) else found

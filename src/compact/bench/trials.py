@@ -1,6 +1,7 @@
 """One file for each attempt at a trial. It holds all that a report needs, and its name is unique on any machine."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -11,6 +12,8 @@ from compact.bench import stored
 from compact.errors import CompactError
 
 MIN_CUTS = 2
+_FILE_NAME = re.compile(r"\w+-\d+-[0-9a-f]{8,}.*\.json")
+_MOST_LEVELS = 3
 
 State = Literal["running", "interrupted", "over the cap", "failed", "unscored", "scored"]
 """Only the last two hold the agent's whole work. A trial in any other state is run again from its start."""
@@ -167,11 +170,15 @@ def check_one_task(trials: Iterable[Trial]) -> None:
             )
 
 
-def _files(path: Path) -> Iterator[Path]:
-    """Takes a trial's file, a transition's folder, or a folder of either."""
+def _files(path: Path, levels: int = _MOST_LEVELS) -> Iterator[Path]:
+    """Takes a trial's file, a transition's folder, or folders of either, such as one from each machine."""
     if not path.is_dir():
         yield path
     elif (path / "requests.json").exists() or (path / "trials").is_dir():
         yield from sorted(path.glob("trials/[!.]*.json"))
     else:
-        yield from sorted([*path.glob("*-*-*.json"), *path.glob("*/trials/[!.]*.json")])
+        for inner in sorted(path.glob("[!.]*")):
+            if levels and inner.is_dir():
+                yield from _files(inner, levels - 1)
+            elif _FILE_NAME.fullmatch(inner.name):
+                yield inner
