@@ -6,6 +6,7 @@ import pytest
 
 from compact.locations import ledger_file, wikis_dir
 from tests.rigs.program import COMMAND, compact, compact_json
+from tests.rigs.transcripts import Transcript
 
 
 def test_a_finding_from_adding_to_forgetting():
@@ -92,3 +93,23 @@ def test_a_projects_name_steers_a_search_of_all(tmp_path, monkeypatch, settings)
         compact("wiki", "add", statement)
     for query, project in (("deploy Tide Tables?", "tide-tables"), ("deploy in api", "api"), ("deploy api", "shop")):
         assert compact_json("search", query, "--all")[0]["title"] == pages[project]
+
+
+def test_a_mistyped_option_is_searched_for_but_pointed_out():
+    compact("wiki", "add", "Deploys need the `--force` flag.")
+    assert "Did you mean the option --label?" in compact("search", "deploys", "--lable", "rule").stderr
+    assert compact("search", "--force").stderr == ""
+
+
+def test_an_empty_list_names_its_cause(tmp_path):
+    compact("wiki", "add", "Deploys are on Mondays.")
+    assert "No finding has the label rule" in compact("wiki", "list", "--label", "rule").stderr
+    (tmp_path / "notes").mkdir()
+    assert "no markdown page" in compact("wiki", "list", "--wiki", tmp_path / "notes").stderr
+
+
+def test_show_catches_up_with_the_sessions_first(tmp_path):
+    transcript = Transcript(at=1_700_000_000, cwd=tmp_path)
+    transcript.user("From now on, always run the linter before a commit.")
+    transcript.work(3)
+    assert "always run the linter" in compact("wiki", "show", "index").stdout

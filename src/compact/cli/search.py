@@ -44,6 +44,7 @@ def search(
         return
     if everywhere and folder:
         raise click.UsageError("Give --all or --wiki, not both.")
+    _point_out_mistyped_options(query)
     wikis = [open_wiki(folder)]
     if not folder:
         caught_up(None if everywhere else wikis[0].folder)
@@ -74,6 +75,15 @@ def search(
     if not found:
         exists = any(wiki.folder.is_dir() for wiki in wikis)
         tell("Nothing found." if exists else "This project has no wiki yet. Sessions fill it: compact watch")
+
+
+def _point_out_mistyped_options(query: tuple[str, ...]) -> None:
+    options = [name for parameter in search.params for name in parameter.opts]
+    for word in (word for word in query if word.startswith("--")):
+        from difflib import get_close_matches
+
+        if close := get_close_matches(word.partition("=")[0].lower(), options, n=1, cutoff=0.8):
+            warn(f"{word} is searched for as text. Did you mean the option {close[0]}?")
 
 
 def _hit_json(folder: Path, hit: "Hit") -> dict[str, Any]:

@@ -72,7 +72,7 @@ def simulate(
     from compact.policies import POLICIES, policy_named
 
     with open_engine(threshold_tokens=threshold) as engine:
-        named = list(dict.fromkeys(policy_named(name).name for name in policies))
+        named = list(dict.fromkeys(policy_named(name).name for typed in policies for name in typed.split(",")))
         names = named or ([engine.config.policy] if trace else list(POLICIES))
         if trace and len(names) > 1:
             raise click.UsageError("--trace shows the cuts of one policy. Give --policy once.")

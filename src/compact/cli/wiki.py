@@ -63,6 +63,10 @@ def list_pages(label: str | None, folder: Path | None, as_json: bool) -> None:
             (p.id or p.path, p.label, p.evidence, "broken" if p.problem else p.status, age(p), p.title) for p in pages
         ]
         print_table(("Page", "Label", "Evidence", "Status", "Age", "<Title"), rows, text_columns=4)
+    elif label and opened.pages():
+        tell(f"No finding has the label {label}. To see them all, leave out --label.")
+    elif folder:
+        tell(f"There is no markdown page in {folder}.")
     else:
         tell("No findings yet. Sessions add them under `compact watch`; so does `compact wiki add`.")
 
@@ -80,6 +84,8 @@ def show(page: str, folder: Path | None, as_json: bool) -> None:
       compact wiki show glossary
     """
     opened = open_wiki(folder)
+    if not folder:
+        caught_up(opened.folder)
     found = opened.find(page)
     if as_json:
         print_json(page_json(opened.folder, found) | {"text": opened.read(found)})
