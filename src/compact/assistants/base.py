@@ -42,6 +42,9 @@ class Adapter(ABC):
     cuts_at_boundaries = False
     """Whether `append_cut` works. Its transcript then shows each cut, in `History.compactions`."""
 
+    keeps_missed_cuts = False
+    """An append that an open client went on without still takes effect at the next resume."""
+
     stores_live_cuts = False
     """The client writes a plugin's cut into its transcript, and keeps it there until the plugin takes it back."""
 

@@ -51,7 +51,8 @@ def _settle_recorded(engine: Engine, history: History, record: CutRecord, cut: C
     cuts, compactions = engine.ledger.cuts, history.compactions
     position = next((i for i in reversed(range(len(compactions))) if compactions[i].cut_id == cut.id), None)
     if position is None:
-        if any(step.at > record.reached[record.state] for step in history.steps[-1:]):
+        has_gone_on = any(step.at > record.reached[record.state] for step in history.steps[-1:])
+        if has_gone_on and not _awaits_resume(history, record, cut):
             cuts.move(cut.id, "abandoned", note="the session went on without it")
         return
     cuts.move(cut.id, "applied", compactions[position].at)
@@ -62,6 +63,16 @@ def _settle_recorded(engine: Engine, history: History, record: CutRecord, cut: C
         cuts.move(cut.id, "abandoned", note="another compaction took its place before any call")
     else:
         consume(engine, history, cut, first)
+
+
+def _awaits_resume(history: History, record: CutRecord, cut: Cut) -> bool:
+    """Whether the client will still send this cut, having neither rewound nor compacted since it was appended."""
+    return (
+        adapter_named(history.session.assistant).keeps_missed_cuts
+        and record.state == "applied"
+        and cut.first_kept_id in history.positions
+        and all(compaction.at < record.reached["ready"] for compaction in history.compactions)
+    )
 
 
 def _notice_rewind(engine: Engine, history: History, record: CutRecord) -> None:

@@ -1,6 +1,7 @@
 """Operations that a headless client does not write."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -9,6 +10,7 @@ from compact.assistants.gemini import ADAPTER
 from compact.assistants.gemini.records import SUMMARY_REPLY
 from compact.errors import CannotCut
 from tests.rigs.adapters import cut_now, totals
+from tests.rigs.program import compact, compact_json
 
 HEADER = {"sessionId": "session-1", "projectHash": "0"}
 
@@ -136,3 +138,16 @@ def test_an_unknown_operation_is_observed_but_not_cut(path, session):
     add(path, {"$merge": ["one", "two"]})
     with pytest.raises(CannotCut, match=r"operation '\$merge'"):
         cut_now(ADAPTER, session)
+
+
+@pytest.mark.parametrize(
+    ("then", "state"), [({"$set": {"sessionId": "session-1"}}, "consumed"), ({"$rewindTo": "Next."}, "abandoned")]
+)
+def test_a_cut_that_an_open_client_missed_is_credited_once_a_resume_sends_it(path, session, then, state):
+    def go_on(*lines):
+        add(path, *({**line, "timestamp": datetime.now(UTC).isoformat()} if "id" in line else line for line in lines))
+        return [cut["state"] for cut in compact_json("epochs", path)["cuts"]]
+
+    compact("apply", path, "--policy", "window", "--force")
+    assert go_on(reply("four")) == ["applied"]
+    assert go_on(then, user("Back."), reply("two") | {"id": "five"}) == [state]

@@ -29,6 +29,7 @@ class GeminiCli(Adapter):
     name = "gemini"
     title = "Gemini CLI"
     cuts_at_boundaries = True
+    keeps_missed_cuts = True
 
     def roots(self) -> list[Path]:
         return [config_dir() / "tmp"]
