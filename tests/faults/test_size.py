@@ -75,7 +75,7 @@ def test_every_command_copes_with_a_50_mb_line(place):
     size, limit_bytes = transcript.path.stat().st_size, 400 * MB
 
     assert totals(limit_bytes)["calls"] == 22
-    run_within(3 * limit_bytes, "simulate", "last", "--policy", "auto", "--policy", "summary")
+    run_within(limit_bytes, "simulate", "last", "--policy", "auto", "--policy", "summary")
     assert json.loads(run_within(limit_bytes, "apply", "last", "--force", "--json"))["applied"]
     assert transcript.path.stat().st_size < size + MB
     assert "applied" in run_within(limit_bytes, "epochs", "last")

@@ -13,6 +13,7 @@ from compact.history.tools import Kind, command_of, kind_of, paths_of
 Role = Literal["earlier_summary", "user", "agent", "harness", "assistant", "call", "result", "error"]
 
 _SHORTEST_CHARS = 200
+_LONGEST_CHARS = 1_000_000
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -66,7 +67,7 @@ def _entries(step: Step, number: int) -> Iterator[Entry]:
 
 
 def _fitted(entries: Sequence[Entry], max_chars: int) -> list[str]:
-    limit = min(max((len(entry.text) for entry in entries), default=0), max_chars)
+    limit = min(max((len(entry.text) for entry in entries), default=0), max_chars, _LONGEST_CHARS)
     lines = [_line(entry, limit) for entry in entries]
     while _size(lines) > max_chars and limit > _SHORTEST_CHARS:
         limit = max(limit * 2 // 3, _SHORTEST_CHARS)
