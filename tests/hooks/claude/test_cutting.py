@@ -78,6 +78,16 @@ def test_a_fork_of_a_cut_session_keeps_the_users_words_through_its_own_cuts(clau
     assert [last.text.count(words) for words in ("Check the parts.", f"{rule}\n</user-message>")] == [1, 1]
 
 
+def test_a_session_begun_by_a_slash_command_keeps_its_task_once(claude, provider):
+    (claude.project / ".claude/commands").mkdir(parents=True)
+    (claude.project / ".claude/commands/ship.md").write_text("Ship it.\nBuild $ARGUMENTS without new tables.")
+    provider.play(*work(claude, range(12)))
+    requests = claude.ask("/ship the parser", **CLIFF).requests
+    assert len(cut_positions(requests)) >= 2
+    assert {request.text.count("Build the parser without new tables.") for request in requests} == {1}
+    assert requests[-1].text.count("/ship the parser") == 1
+
+
 def test_auto_compaction_runs_the_policy(claude, provider):
     provider.play(*work(claude, range(12), lines=400))
     turn = claude.ask("Check the parts.", "--autocompact", "100000", **LAZY_CLIFF)

@@ -13,7 +13,7 @@ from compact.assistants.jsonl import unix_seconds
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
 from compact.history.sessions import Session
-from compact.history.steps import History, Message
+from compact.history.steps import CommandText, History, Message
 
 _FLUSH_WAIT_SECONDS = 1.5
 _THINKING = ("thinking", "redacted_thinking")
@@ -50,8 +50,10 @@ def rows_of(cut: Cut, tree: Tree, history: History) -> Rows:
     if any(block.type not in _THINKING for node in thinking for block in node.record.blocks):
         raise CannotCut("A step to keep has its thinking in one row with its answer, and the two cannot be parted.")
     request = history.first_request
-    request_node = request and _request_node(loaded, request)
-    # The client's own summary has taken the first request's place; it comes back as text.
+    # The row of a slash command carries what it stands for, which the blocks hold too.
+    is_command = request and not request.images and any(isinstance(m, CommandText) for m in history.opening)
+    request_node = _request_node(loaded, request) if request and not is_command else None
+    # Without its row, as after the client's own summary, the first request comes back as text.
     restored = [request.text] if request and request.text.strip() and request_node is None else []
     return Rows(
         request_node.record.uuid if request_node else None,
