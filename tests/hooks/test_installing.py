@@ -1,6 +1,7 @@
 import json
 import shutil
 import stat
+import sys
 import tomllib
 
 import pytest
@@ -149,6 +150,41 @@ def test_settings_that_cannot_be_edited_safely_stop_everything(home, text):
     with pytest.raises(CompactError, match=r"s\.json"):
         put(installer)
     assert snapshot(home) == before
+
+
+@pytest.mark.parametrize(
+    ("assistant", "name"),
+    [
+        ("opencode", ".config/opencode/plugins/compact.js"),
+        ("pi", ".pi/agent/extensions/compact/index.js"),
+        ("gemini", ".gemini/extensions/compact/gemini-extension.json"),
+        ("hermes", ".hermes/plugins/compact/__init__.py"),
+        ("claude", ".claude/skills/compact/hooks/register.js"),
+    ],
+)
+def test_a_users_plugin_of_the_same_name_is_neither_overwritten_nor_removed(home, assistant, name):
+    (home / name).parent.mkdir(parents=True)
+    (home / name).write_text("mine")
+    before = snapshot(home)
+    assert "something of yours" in compact("install", assistant, status=1).output
+    assert "not installed" in compact("uninstall", assistant).output
+    assert snapshot(home) == before
+
+
+def test_an_older_installation_whose_receipt_is_lost_is_still_replaced(home):
+    compact("install", "gemini")
+    once = snapshot(home)
+    for path in home.rglob("*.json"):
+        path.write_text(path.read_text().replace(sys.executable, "/moved/python"))
+    shutil.rmtree(state_dir())
+    compact("install", "gemini")
+    assert snapshot(home) == once
+
+
+def test_a_yaml_file_of_nothing_but_comments_keeps_them(home):
+    installer = made(home, "config.yaml", "# model: x\n\n# proxy: y")
+    put(installer)
+    assert installer.settings.read_text().startswith("# model: x\n\n# proxy: y\nservers:")
 
 
 def test_a_dry_run_writes_nothing(home):

@@ -13,7 +13,7 @@ from filelock import FileLock
 from compact.errors import CompactError
 from compact.files import private_dir, replace_file
 from compact.history.refs import digest
-from compact.hooks import settings_files
+from compact.hooks import program, settings_files
 from compact.hooks.changes import Change, ListItem, OwnFile, Setting
 from compact.hooks.installer import Installer
 from compact.hooks.settings_files import Document, read_text
@@ -35,6 +35,10 @@ class Receipt(msgspec.Struct):
 
 def install(installer: Installer, changes: Sequence[Change], *, dry_run: bool = False) -> list[Change]:
     """Replaces an earlier installation. Returns the changes that were not in place yet."""
+    known = {change.path for change in installed_changes(installer)}
+    for change in changes:
+        if isinstance(change, OwnFile) and change.path not in known and _is_there(change):
+            raise CompactError(f"{change.path} is something of yours, and ours goes there. Rename it or its folder.")
     new = [change for change in changes if not is_in_place(change)]
     if not dry_run:
         with _lock():
@@ -73,6 +77,12 @@ def is_in_place(change: Change) -> bool:
 
 def _is_there(change: Change) -> bool:
     return os.path.lexists(change.path) if isinstance(change, OwnFile) else is_in_place(change)
+
+
+def _is_plainly_ours(change: Change) -> bool:
+    """A name proves nothing: a user's own plugin may be called compact too."""
+    text = read_text(Path(change.path)) if isinstance(change, OwnFile) else None
+    return text is not None and (is_in_place(change) or program.is_started_by(text))
 
 
 def _install(installer: Installer, changes: Sequence[Change]) -> None:
@@ -216,6 +226,8 @@ def _receipt(installer: Installer) -> Receipt:
         known += installer.changes()
         known += filter(None, [installer.status_line()])
     changes = [change for change in known if _is_there(change)]
+    if not any(map(_is_plainly_ours, changes)):
+        changes = [change for change in changes if not isinstance(change, OwnFile)]
     own = (Path(change.path).parents for change in changes if isinstance(change, OwnFile))
     folders = {str(folder) for parents in own for folder in parents if installer.config_dir() in folder.parents}
     return Receipt(changes=changes, folders=sorted(folders))

@@ -1,6 +1,7 @@
 """How an assistant is to start us: by absolute path, since its PATH may not be the user's."""
 
 import os
+import re
 import shlex
 import sys
 
@@ -10,6 +11,11 @@ from compact.locations import state_dir
 def command(*arguments: str) -> list[str]:
     # Without -P, a project's own json.py or compact/ would be imported, because hooks run in the project's folder.
     return [sys.executable, "-P", "-m", "compact", *arguments]
+
+
+def is_started_by(text: str) -> bool:
+    """Whether a script or a manifest holds our command, as words or as a list."""
+    return bool(re.search(r"-P\W+m\W+compact\b", text))
 
 
 def environment() -> dict[str, str]:

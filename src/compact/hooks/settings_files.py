@@ -62,7 +62,9 @@ def render(path: Path, document: Document, like: str | None) -> str:
             text = tomlkit.dumps(document)
         case ".yaml" | ".yml":
             _yaml(_plain(like)).dump(document, stream := io.StringIO())
-            text = stream.getvalue()
+            # The parser keeps no comment of a file that has nothing else.
+            has_only_comments = all(line.lstrip().startswith("#") for line in _plain(like).split("\n") if line.strip())
+            text = (f"{_plain(like).strip()}\n".lstrip() if has_only_comments else "") + stream.getvalue()
         case _:
             indent = re.search(r"^[ \t]+", _plain(like), re.MULTILINE)
             text = json.dumps(document, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
