@@ -28,7 +28,9 @@ async def test_a_cut_is_previewed_confirmed_explained_and_undone():
         transcript.user("Go on.")
         transcript.work(6, chars=300)
         await shown.shows("2 ▼ cliff consumed", "net estimate")
-        await shown.press("enter", "enter")
+        await shown.press("3")
+        await shown.shows("against the real bill", "after its 1 cut")
+        await shown.press("1", "enter", "enter")
         await shown.shows("Epoch 2, opened by a cut", "started → ready → applied → consumed", "the last 3 steps whole")
         ref = re.search(r"compact recall (\w+)", shown.text)[1]
 

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 from rich.cells import cell_len
+from textual.events import MouseDown
 
 from compact.locations import config_file, ledger_file
 from tests.rigs.screen import screen
@@ -178,6 +179,26 @@ async def test_themes_switch_and_the_config_sets_the_first():
         assert is_bright()
         await shown.press("t")
         await shown.until(lambda: not is_bright())
+
+
+async def test_without_colour_the_threshold_shows_across_the_bars(monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    long_session(at=YESTERDAY)
+    async with screen(policy="cliff", threshold_tokens=20_000) as shown:
+        await shown.shows("cliff from 20.0K", "call 31")
+        assert any(line.count("╌") > 60 for line in shown.lines)
+
+
+async def test_a_click_on_text_that_was_just_replaced_is_harmless():
+    async with screen() as shown:
+        await shown.press("p")
+        await shown.shows("until you quit")
+        row = shown.lines.index(shown.line_with("until you quit"))
+        with shown.app.batch_update():
+            await shown.app.get_widget_at(20, row)[0].remove()
+            await shown.app.on_event(MouseDown(None, 20, row, 0, 0, 1, False, False, False))
+        await shown.press("down", "enter")
+        await shown.shows("policy cliff")
 
 
 async def test_help_opens_and_closes():

@@ -88,6 +88,8 @@ async def test_links_lead_from_a_finding_to_its_session_and_back(wiki):
         await shown.shows("Page sessions/claude-", "Epoch 1")
         await shown.press("f")
         await shown.shows("Only a finding can be forgotten")
+        await shown.press("g")
+        await shown.shows("Only a finding leads to an epoch")
         await shown.press("escape")
         await shown.shows("Page findings/")
         shown.type_ahead("o", "enter")

@@ -1,11 +1,12 @@
-"""Keys take effect one by one, in the order typed, however fast they come."""
+"""Keys and clicks take effect one by one, in order, however fast they come."""
 
 import string
 from typing import NamedTuple, TypeVar
 
 from textual import events
 from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
-from textual.app import App
+from textual.app import App, ScreenStackError
+from textual.errors import NoWidget
 from textual.widgets import Input
 
 T = TypeVar("T")
@@ -33,11 +34,21 @@ class InOrderApp(App[T]):
             ANSI_SEQUENCES_KEYS[f"\x1b{character}"] = keys  # type: ignore[index]
 
     async def on_event(self, event: events.Event) -> None:
-        if not isinstance(event, events.Key) or event.is_forwarded:
-            return await super().on_event(event)
+        if isinstance(event, events.Key) and not event.is_forwarded:
+            await self._take_key(event)
+        elif not (isinstance(event, events.MouseEvent) and self._is_on_removed_text(event)):
+            await super().on_event(event)
+
+    async def _take_key(self, key: events.Key) -> None:
         self.app_focus = True
-        if isinstance(box := self.focused, Input) and event.is_printable:
-            box.replace(event.character or "", *box.selection)
-        elif not await self._check_bindings(event.key, priority=True):
-            await self._check_bindings(event.key)
-        return None
+        if isinstance(box := self.focused, Input) and key.is_printable:
+            box.replace(key.character or "", *box.selection)
+        elif not await self._check_bindings(key.key, priority=True):
+            await self._check_bindings(key.key)
+
+    def _is_on_removed_text(self, event: events.MouseEvent) -> bool:
+        """It stays in the layout until the next frame, and Textual crashes on selecting it."""
+        try:
+            return not self.get_widget_at(event.screen_x, event.screen_y)[0].is_attached
+        except (NoWidget, ScreenStackError):
+            return False

@@ -157,6 +157,8 @@ class WikiPage(Page):
             if known := [s for s in page.sources if (s.session, s.assistant) in self.model.reports]:
                 at = time.time() - (age_seconds(known[-1].date) or 0)
                 await self.jump((known[-1].session, known[-1].assistant), at)
+            elif page.kind:
+                self.notify("Only a finding leads to an epoch. Press o to follow a link to one.")
             else:
                 self.notify("This page does not come from a session in the ledger.")
 

@@ -85,6 +85,8 @@ class ContextChart(Widget):
                     row[x] = "╌", THRESHOLD
                 elif character == "█" and style:
                     row[x] = "╌", f"$background on {style.partition(' ')[0]}"
+                elif character == "█":
+                    row[x] = "╌", "reverse"
 
     def _axis(self, bars: list[_Bar], calls: int, width: int) -> Content:
         cells = [("─", FAINT)] * width
