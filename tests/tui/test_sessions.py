@@ -168,6 +168,16 @@ async def test_every_page_survives_a_tiny_terminal():
             await shown.shows(expected if key != "2" else "Cache rebuilds")
 
 
+async def test_the_footer_has_all_its_keys_at_80_columns_and_the_first_ones_at_fewer():
+    long_session(at=YESTERDAY)
+    async with screen() as shown:
+        for key, first in ("2", "Next table"), ("3", "Pin curve"), ("4", "/ Search"), ("1", "Epochs"):
+            await shown.press(key)
+            await shown.until(lambda first=first: first in shown.lines[-1] and "q Quit" in shown.lines[-1])
+        await shown.pilot.resize_terminal(50, 24)
+        await shown.until(lambda: len(shown.lines[-1]) == 50 and "/ Filter" in shown.lines[-1])
+
+
 async def test_themes_switch_and_the_config_sets_the_first():
     config_file().parent.mkdir()
     config_file().write_text('theme = "light"')
