@@ -45,7 +45,7 @@ def test_apec_summarises_on_the_clients_login_while_the_agent_works(claude, prov
     assert compact_json("report")["totals"]["summariser_cost_usd"] == round(summary.cost_usd, 6)
 
 
-def test_a_summary_that_the_client_quits_on_is_abandoned_and_still_charged(claude, provider):
+def test_a_headless_run_stops_its_unfinished_summary_which_is_still_charged(claude, provider):
     has_quit = threading.Event()
 
     def answer_once_the_summary_is_asked_for(request):
@@ -54,9 +54,11 @@ def test_a_summary_that_the_client_quits_on_is_abandoned_and_still_charged(claud
 
     provider.play(lambda request: has_quit.wait(120) and [text("Too late.")], thread="side")
     provider.play(*work(claude, range(17)), answer_once_the_summary_is_asked_for)
+    # With no worker after it, only the plugin can have given the summary up.
+    hooks = claude.config / "skills/compact/hooks/hooks.json"
+    hooks.write_text(hooks.read_text().replace("session-end", "no-such-event"))
     turn = claude.ask("Check the parts.", **APEC)
     has_quit.set()
-    wait_for_workers(claude.home)
     [summary] = [request for request in turn.requests if request.thread == "side"]
     assert cuts_of(turn.session)[0].state == "abandoned"
     assert compact_json("report")["totals"]["summariser_cost_usd"] == pytest.approx(summary.cost_usd, rel=0.2)

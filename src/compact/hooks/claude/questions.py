@@ -30,6 +30,8 @@ class Reply(Struct, frozen=True):
     """Why there is no text."""
     error: str = ""
     usage: Counts | None = None
+    was_stopped: bool = False
+    """By the plugin, because the run had ended."""
 
 
 class Question(Struct, frozen=True):

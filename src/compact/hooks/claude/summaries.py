@@ -38,12 +38,15 @@ def summarised(payload: Payload) -> Payload:
     question = question_in(payload)
     with open_engine() as engine:
         request = _request(engine, question.cut_id)
-        finish_summary(engine, question.session, request, _written(question.reply, request))
+        if question.reply.was_stopped and not question.reply.text:
+            abandon_unfinished(engine, question.session)
+        else:
+            finish_summary(engine, question.session, request, _written(question.reply, request))
     return {}
 
 
 def abandon_unfinished(engine: Engine, session: Session) -> None:
-    """After the client has quit. The provider has read what it was sent, so an estimate of that is charged."""
+    """Once the session has ended. The provider has read what it was sent, so an estimate of that is charged."""
     cuts, calls = engine.ledger.cuts, engine.ledger.sessions.calls(session)
     for record in cuts.of(session):
         if record.state == "started" and record.route == "live":

@@ -28,6 +28,7 @@ function newSession(isInteractive) {
     cut: null, // Decided, and waiting for the client to compact.
     armed: null, // The user's own threshold, while ours stands in its place.
     canArm: true,
+    stopSummary: null, // Gives up the one that the client is writing in the background.
   }
 }
 
@@ -64,16 +65,16 @@ function review($) {
   )
 }
 
-async function summarise($, request) {
+async function summarise($, request, signal) {
   // Taken now, since /clear may begin another session before the summary is back.
   const details = { ...(await whereabouts($)), cut_id: request.id }
   if (!request.prompt) return ask($, 'summarise', details, SUMMARY_WAIT_MS)
   const { system, prompt, max_tokens: maxTokens } = request
   const model = request.model || (await $.session.model())
   const reply = await $.model
-    .complete({ model, system, prompt, maxTokens, timeoutMs: request.timeout_ms })
+    .complete({ model, system, prompt, maxTokens, timeoutMs: request.timeout_ms }, { signal })
     .catch(error => ({ reason: String(error) }))
-  return ask($, 'summarised', { ...details, reply: { model, ...reply } })
+  return ask($, 'summarised', { ...details, reply: { model, ...reply, was_stopped: signal?.aborted } })
 }
 
 /** The cut to make now, if there is one. */
@@ -86,7 +87,12 @@ async function decide($, question) {
   }
   if (answer.summary) {
     // A timer's work outlives the hook that set it.
-    $.clock.after(0, () => summarise($, answer.summary).then(() => (asking.isDue = true)))
+    $.clock.after(0, () => {
+      const stop = new AbortController()
+      const done = summarise($, answer.summary, stop.signal).then(() => (asking.isDue = true))
+      if (answer.summary.prompt) asking.stopSummary = () => Promise.all([stop.abort(), done])
+      return done
+    })
   }
   asking.watch = Promise.resolve(answer.watch ?? {})
   return answer.cut ?? null
@@ -264,6 +270,8 @@ export function register(on) {
     const result = await next(e)
     if (!session || e.agentId) return result
     if (session.cut) await giveUp($, session.cut, 'the turn ended first')
+    // `claude -p` would put off its exit for a summary that no call is left to use.
+    if (session.stopSummary && (await $.env.get('CLAUDE_CODE_ENTRYPOINT')) === 'sdk-cli') await session.stopSummary()
     // A headless client would print the compaction's empty result as the turn's. Its next prompt or its end is cut.
     if (!session.isInteractive) return result
     if (e.reason === 'answer' && (await consider($, 'turn_end'))) void cutBetweenTurns($)
