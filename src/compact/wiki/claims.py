@@ -86,7 +86,11 @@ def dispute(one: Claim, other: Claim) -> str:
 def _denial(denier: Claim, other: Claim) -> str:
     refused = (denier.denied - denier.affirmed) & (other.affirmed - other.denied)
     unrelated = other.affirmed - denier.denied - denier.affirmed
-    if refused and denier.denied <= other.affirmed | other.denied and len(unrelated) <= 1:
+    if (
+        refused
+        and denier.denied <= other.affirmed | other.denied
+        and (len(unrelated) <= len(refused) or denier.denied == {other.chosen})
+    ):
         return f"one affirms what the other denies ({', '.join(sorted(refused))})"
     return ""
 

@@ -13,7 +13,7 @@ LABELS: tuple[Label, ...] = get_args(Label)
 EVIDENCE: tuple[Evidence, ...] = get_args(Evidence)
 STATUSES = ("active", "superseded", "contested")
 FORMAT_VERSION = 1
-EXTRACTION_VERSION = 2
+EXTRACTION_VERSION = 3
 """Sessions are read again when this changes."""
 
 

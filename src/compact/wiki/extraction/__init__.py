@@ -4,7 +4,19 @@ from collections.abc import Iterable
 
 from compact.history.steps import History
 from compact.wiki.claims import claim_of
-from compact.wiki.extraction import commands, commits, explanations, fixes, notes, rules, stances, summaries
+from compact.wiki.extraction import (
+    commands,
+    commits,
+    diagnoses,
+    explanations,
+    fixes,
+    notes,
+    questions,
+    rules,
+    setbacks,
+    stances,
+    summaries,
+)
 from compact.wiki.extraction.reading import Reading
 from compact.wiki.extraction.runs import runs_of
 from compact.wiki.findings import Finding
@@ -20,7 +32,13 @@ def extract(history: History, lessons: Iterable[summaries.Lesson] = ()) -> list[
     if history.session.parent_id:
         # A subagent has no user, and what it reports comes up again in its parent.
         return _each_once(told)
-    told += [*summaries.from_native(reading), *notes.findings(reading), *explanations.findings(reading)]
+    told += [*summaries.from_native(reading), *notes.findings(reading)]
+    told += [
+        *diagnoses.findings(reading),
+        *questions.findings(reading),
+        *setbacks.findings(reading),
+        *explanations.findings(reading),
+    ]
     return [*rules.findings(reading), *stances.findings(reading), *_each_once(told), *commands.findings(reading, runs)]
 
 

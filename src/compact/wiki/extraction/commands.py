@@ -25,7 +25,7 @@ _DOES = {
 }
 _SUITE = re.compile(r"""(?<=\btest):[\w:-]+|(?<=pytest) -m (?:\w+|"[^"]+"|'[^']+')""")
 _QUOTES = ":\"'"
-_WORKTREE = re.compile(r"^\.(?:claude/)?worktrees/[^/]+/?|^\./?$|^\./")
+_WORKTREE = re.compile(r"^.*worktrees/[^/]+/?|^\./?$|^\./")
 _ADDS_A_PACKAGE = re.compile(r"\b(?:add|get|install) (?:-\S+ )*[\w@]")
 _MAX_COMMAND_CHARS = 100
 _NARROW = re.compile(
@@ -53,7 +53,7 @@ def findings(reading: Reading, runs: list[Run]) -> Iterator[Finding]:
         if (
             run.passed
             and run.purpose in _DOES
-            and _is_general(_SUITE.sub("", command) if suite else command, run.folder)
+            and _is_general(_SUITE.sub("", command) if suite else command, _WORKTREE.sub("", run.folder))
         ):
             groups[run.purpose, suite[0] if suite else ""].append((run, command))
     for (purpose, suite_name), general in groups.items():

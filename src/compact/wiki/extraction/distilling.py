@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from compact.history.refs import input_text
 from compact.history.tools import command_of, paths_of
-from compact.wiki.extraction import prose, rules
+from compact.wiki.extraction import prose, standing
 from compact.wiki.extraction.reading import OPENING, Reading
+from compact.wiki.extraction.typed import typed_lines
 from compact.wiki.findings import LABELS, Finding
 from compact.wiki.markup import clip, one_line
 
@@ -82,9 +83,9 @@ def believed(reading: Reading, answer: str) -> list[Finding]:
 def _rule(reading: Reading, quote: str) -> Iterator[Finding]:
     """The model only points at a rule. Its wording is the user's."""
     for index, message in reading.user_messages():
-        for line in rules.typed_lines(reading.text(message.text)):
+        for line in typed_lines(reading.text(message.text)):
             for sentence in prose.sentences(line):
-                if (quote in sentence or (quote in line and quote.startswith(sentence))) and rules.may_be_rule(
+                if (quote in sentence or (quote in line and quote.startswith(sentence))) and standing.may_be_rule(
                     sentence
                 ):
                     source = reading.source(index, "user-stated", sentence, message.at)

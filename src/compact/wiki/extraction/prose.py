@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -20,14 +20,19 @@ _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\betc)(?<!\.\.)[
 _CLAUSE_END = re.compile(r"[;，；]| — |: |, (?=so|which|but|and|then|\w+ing\b)| because |$")
 
 _TALK = cue(r"""
-    (?-i:I)(?!/O) | me | my | you | your | yours | let's | we | our | please | sorry | thanks | [我你您] | [?？]$
-    the user(?:'s)? | orchestrator | reviewers? | the worker | \w+-agent | review agent
+    (?-i:I)(?!/O) | me | my | you | your | yours | let's | please | sorry | thanks | [我你您] | [?？]$
+    we(?:'ll|'re| (?:can|could|need|have|just|want|had|did|were|\w+ed)) | the user(?:'s)? | orchestrator | reviewers?
+    \w+-agent | review agent
 """)
 _DOUBT = cue(r"""
     maybe | might | probably | likely | perhaps | possibly | presumably | seems? | appears? to | suspect | hypothesis
     not sure | unclear | would | should | will | potential | consider | recommend\w* | propos\w+ | option [A-D1-4]
     worth | better | worse | ^if .* may | 可能 | 也许 | 似乎 | 应该 | 建议 | 考虑
 """)
+# In a reason, "would" tells what the other way leads to. It is no guess.
+_WHAT_WOULD_HAPPEN = re.compile(
+    r"(?:\b(?:because|since|otherwise|which)\b|, as |; )[^.]*?\b(?:would|will)\b|因为.*?可能|(?<=help).*still"
+)
 _OF_THE_MOMENT = cue(r"""
     above | below | earlier | as before | so far | still (?:fail|run|pend)\w* | right now | currently
     initially | already | actually,? wait
@@ -36,10 +41,17 @@ _OF_THE_MOMENT = cue(r"""
     (?:tests?|suite|CI|checks?) (?:are |all |now )*(?:pass|green)\w* | is (?:now )?(?:running|working) | /tmp/
     ^(?:committed|pushed|merged|verified|done|all \w+)
 """)
+_CHORES = cue(r"""
+    sandbox | this machine | untracked | unrelated | uncommitted | unstaged | rebas\w+ | merge conflicts? | worktrees?
+    (?:the|that) (?:edit|command|push|commit|merge|patch|PR|(?:fix )?branch|linter|diff) | sed | grep | typo | forgot
+    as expected | doc comments? | tried (?:to )?(?:read|open|(?:re)?run|fetch)\w* | 命令 | 路径写错
+""")
+_OWN_TOOL = re.compile(r"`(?:Read|Edit|Write|Bash|Grep|Glob|apply_patch|cat|sed|grep|rg|find)`")
 _LEANING = cue(r"""
     its? | this | that | these | those | they | their | there | here | both | same | each of | another | either
-    neither | so | but | and | or | also | then | however | instead | otherwise | which | plus | now | yes | no
-    even | if | because | since | second | third | finally | meanwhile | [(\[] | [这那它但也] | 所以 | 因此 | 另外
+    neither | so | but | and | or | also | then | however | instead(?! of) | otherwise | which | plus | now | yes | no
+    even | if | because | since | second | third | finally | meanwhile | [(\[] | [那它但也] | 这(?!里没有) | 所以 | 因此
+    另外
     the (?:same|other|first|second|third|last|latter|former|rest|new|old|only|real|two|three|remaining)
     the (?:fix|change|tests?|result|error|function|method|code|mock|macro|split|file)(?! `| in `)
 """)
@@ -53,8 +65,18 @@ _OPENER = re.compile(rf"(?:{_INTERJECTION.pattern}\s*[.!:,—–-]+\s*)+", re.IG
 _PREFACE = cue(r"""
     (?:the )?(?:real |actual |main )?(?:root cause|cause|issue|problem|bug|reason)(?: (?:is|was)(?: that|:)|:)\s*
     (?:the )?(?:key )?(?:catch|gotcha|caveat|takeaway|insight|lesson|note|tip|important)[\w ]{0,20}:\s*
+    (?:one |a |design )?(?:gotcha|caveat|heads-up|note|worth (?:knowing|noting))(?: worth \w+)?(?::| that)\s*
+    that explains [^:]{3,40}:\s* | (?:这个 ?\w+ ?的原因是|问题出在)\s*
+    找到原因了[:：] | (?:需要|值得)注意的是[,，] | 问题的根源是\s*
     note that\s | it turns out(?: that)?\s | (?:根本原因|根因|原因|问题|注意)(?:是|在于|[:：])\s*
 """)
+_OWN_ACT = re.compile(
+    r"\b(?:I|[Ww]e)(?:['’]ve| have)? (?:also |then |first |now )?(?=(?:\w+ly )?(?!need|miss|\w+eed\b)"
+    r"(?:\w+ed|chose|went|kept|left|made|put|set|split|took|wrote|rewrote|built|did(?:n['’]t| not) (?:use|add))\b)"
+    r"|\bMy (?=first (?:attempt|try))|我们?(?=已|把|将|改|加|决定|选择|试|采?用|没有用)"
+)
+_OWN_PLAN = re.compile(r"^I(?:['’]ll| will|['’]m going to) (?=(?:use|store|put|go with) .*(?:rather than|instead of))")
+_NEXT_MOVE = re.compile(r"(?<=.{40})(?:, (?:so|and)|;| —) (?:I['’](?:m|ll)|I (?:am|will)|let me)\b.*")
 REASON = cue(r"""
     because | since | so(?! far) | otherwise | due to | caus(?:e[sd]?|ing) | to (?:avoid|prevent|keep) | avoids
     prevents | which (?:means|meant|made|makes|breaks|broke|left)
@@ -65,6 +87,11 @@ DEFECT = cue(r"""
     incorrect\w* | reject(?:ed|s) | dropped | miss(?:ed|ing) | hang\w* | caus(?:ed|ing) | corrupt\w* | misleading
     unsupported | unstable | flaky | overwr[io]t\w* | clobber\w* | too (?:slow|short|large|many)
     失败 | 错误 | 导致
+""")
+SYMPTOM = cue(rf"""
+    {DEFECT.pattern} | tim(?:ed|ing|es?) out | timeouts? | nothing | empty | slow\w* | stale | duplicate\w*
+    deadlock\w*
+    errors? | blank | twice | stuck | lost | [45]\d\ds? | (?:not|doesn't|don't) work\w* | 报错 | 超时 | 崩溃 | 很慢
 """)
 TRAP = cue(r"""
     only | never | always | must | cannot | can't | require[sd]? | silently | unless | (?:does|do|is|are)(?: not|n't)
@@ -144,8 +171,9 @@ def words_only(text: str) -> str:
 def is_settled(sentence: str) -> bool:
     """A statement about the project, not about the conversation, a guess or a plan."""
     prose = words_only(sentence)
+    claim = _WHAT_WOULD_HAPPEN.sub("", prose)
     return not (
-        _TALK.search(prose) or _DOUBT.search(prose) or _OF_THE_MOMENT.search(prose) or sentence.endswith((":", "："))
+        _TALK.search(prose) or _DOUBT.search(claim) or _OF_THE_MOMENT.search(claim) or sentence.endswith((":", "："))
     )
 
 
@@ -172,13 +200,41 @@ def dangles(sentence: str) -> bool:
 
 
 def settled_start(text: str, max_chars: int) -> str:
-    """As many of the first sentences as are settled, and fit."""
-    kept = ""
-    for sentence in sentences(text):
-        if not is_settled(sentence) or len(kept) + len(sentence) > max_chars:
+    return run_on(told(text), max_chars)
+
+
+def told(text: str) -> list[str]:
+    """Its sentences, without the speaker and their next move. One that is not settled leaves an empty string."""
+    said = []
+    for sentence in sentences(without_opener(text)):
+        sentence = _OWN_PLAN.sub("Chose to ", _NEXT_MOVE.sub(".", without_preface(sentence)))
+        sentence = _OWN_ACT.sub(lambda act: "the agent " if act.start() and act[0].isascii() else "", sentence)
+        said.append(capitalised(sentence) if sentence and is_settled(sentence) else "")
+    return said
+
+
+def around(said: Sequence[str], number: int, max_chars: int) -> str:
+    """That sentence of `told`, with those before it that it leans on and the settled ones after it."""
+    first = number
+    while first and said[first - 1] and dangles(said[first]):
+        first -= 1
+    text = run_on(said[first:], max_chars)
+    return text if said[number] and said[number] in text and not dangles(text) else ""
+
+
+def run_on(said: Sequence[str], max_chars: int) -> str:
+    """As many of the first sentences of `told` as are settled, and fit."""
+    text = ""
+    for sentence in takewhile(bool, said):
+        if len(text) + len(sentence) > max_chars:
             break
-        kept = f"{kept} {sentence}".strip()
-    return kept
+        text = f"{text} {sentence}".strip()
+    return text
+
+
+def is_about_the_chores(text: str) -> bool:
+    """About how the agent went about its work: its tools, its slips, the state of the checkout."""
+    return bool(_CHORES.search(words_only(text)) or _OWN_TOOL.search(text))
 
 
 def anchors(text: str) -> set[str]:

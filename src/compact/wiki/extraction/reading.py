@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from compact.history.steps import History, Message, ToolCall
 from compact.history.tools import command_of, kind_of, paths_of
@@ -23,6 +25,8 @@ _SHELL_EDIT = re.compile(
     rf"\b(?:(?:sed|perl) -\w*i\S* {_ARGUMENTS} |(?:cat|echo|printf)\b{_ARGUMENTS}(?<!2)>>? ?"
     r"""|tee (?:-a )?|touch |(?:chmod|cp|mv) \S+ )['"]?(?!/dev/)([\w./-]+)['"]?(?= *(?:$|[;&|<\n]))"""
 )
+_PATCH = "*** Begin Patch"
+_NEXT_FILE = re.compile(r"(?m)^(?=\*{3} \w+ File: )")
 _REMOVAL = re.compile(r"\b(?:rm|mv) [^;&|\n]+")
 _COMPLAINT = cue(r"""
     still | again | same (?:error|issue|problem) | (?:doesn't|does not|didn't|did not|not) (?:work|help|fix)\w*
@@ -44,6 +48,14 @@ class Change(Struct, frozen=True):
     """The added lines among those that stayed, so that a paragraph or a comment is whole."""
 
 
+class Turn(Struct, frozen=True):
+    """The steps from a request to its answer."""
+
+    first: int
+    answer: int
+    changes: list[Change]
+
+
 class Reading:
     def __init__(self, history: History) -> None:
         self.history, self.steps = history, history.steps
@@ -63,6 +75,12 @@ class Reading:
         if index not in self._passages:
             self._passages[index] = prose.passages(self.text(self.steps[index].text))
         return self._passages[index]
+
+    def quote(self, index: int, statement: str) -> str:
+        """The sentence of that step with which a statement opens, as the agent said it."""
+        opening = set(prose.sentences(statement)[0].lower().split())
+        said = (sentence for passage in self.passages(index) for sentence in prose.sentences(passage.text))
+        return max(said, key=lambda sentence: len(opening & set(sentence.lower().split())))
 
     def source(self, index: int, evidence: Evidence, quote: str, at: float = 0) -> Source:
         session = self.history.session
@@ -87,9 +105,10 @@ class Reading:
     @cached_property
     def changes(self) -> list[Change]:
         return [
-            Change(index, place, paths, *_difference(call))
+            Change(index, place, paths, *_difference(part))
             for place, (index, call) in enumerate(self.calls)
-            if (paths := self._written_by(call))
+            for part in _file_by_file(call)
+            if (paths := self._written_by(part))
         ]
 
     def _written_by(self, call: ToolCall) -> tuple[str, ...]:
@@ -103,6 +122,13 @@ class Reading:
     def answers(self) -> list[int]:
         """The steps that end a turn."""
         return [index for index, step in enumerate(self.steps) if not step.calls and step.text]
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        return [
+            Turn(before + 1, answer, [change for change in self.changes if before < change.index <= answer])
+            for before, answer in pairwise([-1, *self.answers])
+        ]
 
     def is_disputed(self, answer: int) -> bool:
         replies = (message.text for message in self.steps[answer].after if message.origin == "user")
@@ -131,10 +157,18 @@ def _telling(names: set[str]) -> list[str]:
     return [bare for name in names if len(bare := name.partition("(")[0]) > 5]
 
 
+def _file_by_file(call: ToolCall) -> list[ToolCall]:
+    """One patch of Codex or OpenCode often changes many files."""
+    for key, value in call.input.items():
+        if kind_of(call) == "edit" and isinstance(value, str) and value.startswith(_PATCH):
+            return [replace(call, input={key: f"{_PATCH}\n{part}"}) for part in _NEXT_FILE.split(value)[1:]]
+    return [call]
+
+
 def _difference(call: ToolCall) -> tuple[str, str, str]:
     texts = {key: value[:_MAX_TEXT_CHARS] for key, value in call.input.items() if isinstance(value, str)}
     old, new = (next((v for k, v in texts.items() if k.startswith(side)), "") for side in ("old", ("new", "content")))
-    if patch := next((text for text in texts.values() if "*** Begin Patch" in text and not new), ""):
+    if patch := next((text for text in texts.values() if _PATCH in text and not new), ""):
         old, new = ("\n".join(re.findall(rf"(?m)^[{sign}](.*)", patch)) for sign in ("- ", "+ "))
     return _lines_not_in(old, new), _lines_not_in(new, old), new
 

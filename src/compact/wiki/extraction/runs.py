@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from compact.history.steps import ToolResult
 from compact.history.tools import command_of
 from compact.wiki.extraction.cues import cue
 from compact.wiki.extraction.reading import Reading
@@ -64,6 +65,8 @@ _UNFINISHED = cue(r"""
     Process running with session | running in (?:the )?background | "session_id":\d | Script running | Command aborted
     timed out | doesn't want to proceed | <tool_use_error> | permission to use | requires approval
 """)
+_STILL_RUNNING = re.compile(r"Process running with session ID (\d+)")
+_OUTPUT_FOLLOWS = "Output:\n"
 _EXIT_CODE = re.compile(r'(?im)(?:^Exit code:?|exited with code|"exit_code":) ?(\d+)')
 _ENVELOPE = cue(r"""
     Exit code | Chunk ID | Wall time | (?:Process|Command) exited | Original token count | Output:$ | Script | Shell cwd
@@ -104,13 +107,28 @@ def runs_of(reading: Reading) -> list[Run]:
         line = command_of(call)
         if call.result and 0 < len(line) <= _MAX_COMMAND_CHARS and (programs := _programs(reading.text(line))):
             workdir = reading.text(str(call.input.get("workdir") or ""))
-            output, is_alone = _both_ends(call.result.text), len(programs) == 1
+            result = _final_result(reading, place, call.result)
+            output, is_alone = _both_ends(result.text), len(programs) == 1
             runs += [
                 Run(index, place, command, folder or workdir, _purpose(command), passed, output, is_alone)
                 for command, folder, decides_exit in programs
-                if (passed := _passed(call.result.is_error, output, decides_exit)) is not None
+                if (passed := _passed(result.is_error, output, decides_exit)) is not None
             ]
     return runs
+
+
+def _final_result(reading: Reading, place: int, result: ToolResult) -> ToolResult:
+    """Codex gets the rest of a slow command's output, and its exit code, by asking again."""
+    if not (process := _STILL_RUNNING.search(result.text[:300])):
+        return result
+    outputs = [result.text.partition(_OUTPUT_FOLLOWS)[2]]
+    for _, call in reading.calls[place + 1 :]:
+        if call.result and str(call.input.get("session_id")) == process[1]:
+            status, _, output = call.result.text.partition(_OUTPUT_FOLLOWS)
+            outputs.append(output)
+            if _EXIT_CODE.search(status):
+                return ToolResult(status + _OUTPUT_FOLLOWS + "".join(outputs), call.result.is_error)
+    return result
 
 
 def pasted_runs(reading: Reading) -> list[Run]:

@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterator
 
 from compact.wiki.claims import claim_of
-from compact.wiki.extraction import prose, rules
+from compact.wiki.extraction import prose, standing
 from compact.wiki.extraction.cues import cue
 from compact.wiki.extraction.reading import Reading
+from compact.wiki.extraction.typed import typed_lines
 from compact.wiki.findings import Finding
 
 _MAX_CHARS = 400
@@ -27,7 +28,7 @@ _NEXT_REQUEST = re.compile(r",? (?:so |and )?(?:can|could|would) you\b.*", re.IG
 
 def findings(reading: Reading) -> Iterator[Finding]:
     for index, message in reading.user_messages():
-        for line in rules.typed_lines(reading.text(message.text)):
+        for line in typed_lines(reading.text(message.text)):
             for said, statement in _stances(reading, index, line):
                 source = reading.source(index, "user-stated", said, message.at)
                 title = statement.partition("\n")[0]
@@ -38,8 +39,8 @@ def _stances(reading: Reading, index: int, line: str) -> Iterator[tuple[str, str
     for sentence in prose.sentences(line):
         said = _NEXT_REQUEST.sub("", _OPENER.sub("", sentence))
         words = prose.words_only(said)
-        is_taken = _OPENING_A_CLAUSE.search(words) and not said.endswith(("?", "？")) and not rules.is_standing(said)
-        if is_taken and 40 <= prose.length(said) <= _MAX_CHARS and rules.may_be_rule(said):
+        is_taken = _OPENING_A_CLAUSE.search(words) and not said.endswith(("?", "？")) and not standing.is_standing(said)
+        if is_taken and 40 <= prose.length(said) <= _MAX_CHARS and standing.may_be_rule(said):
             if outcome := _outcome(reading, index, said):
                 yield said, f"{prose.capitalised(said)}\n\nWhat the agent reported then: {outcome}"
             elif prose.anchors(said) or prose.REASON.search(words):
