@@ -103,6 +103,8 @@ class Claude(Driver):
         variables = {
             **passed_on(*self.credentials, "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"),
             "CLAUDE_ENV_FILE": str(before_commands),
+            # Under its usual name the plugin takes this for a run of one turn, and stops summaries when that ends.
+            "CLAUDE_CODE_ENTRYPOINT": "compact-bench",
             "CLAUDE_CODE_TMPDIR": self.stage.environment["TMPDIR"],
             # Otherwise "@/some/path" in a changelog makes the client send that file.
             "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
