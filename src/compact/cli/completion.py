@@ -14,7 +14,7 @@ def completion(ctx: click.Context, shell: str) -> None:
     Examples:
       eval "$(compact completion bash)"    in ~/.bashrc
       eval "$(compact completion zsh)"     in ~/.zshrc
-      compact completion fish > ~/.config/fish/completions/compact.fish
+      compact completion fish | source     in ~/.config/fish/config.fish
     """
     if completer := get_completion_class(shell):
         click.echo(completer(ctx.find_root().command, {}, "compact", "_COMPACT_COMPLETE").source())

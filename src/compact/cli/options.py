@@ -1,5 +1,6 @@
 """Options and arguments that several commands share."""
 
+import re
 import sys
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,16 @@ def complete_session(ctx: click.Context, param: click.Parameter, typed: str) -> 
     return [word for word in ("last", *ids[:50]) if word.startswith(typed)]
 
 
+def _tokens(ctx: click.Context, param: click.Parameter, typed: str | None) -> int | None:
+    """Also as the screen writes a size."""
+    if typed is None:
+        return None
+    size = re.fullmatch(r"(\d{1,12})|(\d{1,6}(?:\.\d+)?) ?([km])", re.sub(r"[,_](?=\d{3})", "", typed.strip().lower()))
+    if size and (count := int(size[1] or round(float(size[2]) * {"k": 1e3, "m": 1e6}[size[3]]))):
+        return count
+    raise click.BadParameter("give a number of tokens above 0, such as 80000 or 80K.")
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 policy_option = click.option(
     "--policy",
@@ -35,7 +46,7 @@ policy_option = click.option(
     help="auto, cliff, apec, pec, summary, async, focus, mask, window or none. Default: the config's, else auto.",
 )
 threshold_option = click.option(
-    "--threshold", type=click.IntRange(min=1), metavar="TOKENS", help="The context size from which the policy cuts."
+    "--threshold", callback=_tokens, metavar="TOKENS", help="The context size from which the policy cuts, such as 80K."
 )
 session_argument = click.argument("session", shell_complete=complete_session)
 
