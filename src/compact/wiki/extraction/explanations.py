@@ -15,7 +15,8 @@ _SUBJECT_CHARS = 100
 
 _CHOICE = cue(r"""
     chose | decided | opted | went with | settled on | deliberately | intentionally | on purpose | by design | pinned
-    ^(?:did(?:n't| not)|we) use | ^picked | ^avoided | 刻意 | 故意 | (?:决定|选择|最终)(?:[使采改]?用|不) | 为了避免
+    ^(?:did(?:n't| not)|we) use | ^picked | ^avoided | ^(?:kept|made)(?= .*\bX\b.* (?:because|so that) ) | 刻意 | 故意
+    (?:决定|选择|最终)(?:[使采改]?用|不) | 为了避免
 """)
 _DECISIONS = cue("decisions? | design choices | trade-?offs | 决[定策] | 取舍")
 _ALTERNATIVE = cue(r"instead of | rather than | in favou?r of | , not(?! because) | 而不是 | 而是 | 代替")

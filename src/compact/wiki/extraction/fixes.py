@@ -67,7 +67,7 @@ def _fix(reading: Reading, runs: list[Run], recovery: _Recovery) -> Iterator[Fin
     edits = [edit for edit in _changes_between(reading, failed, passed) if not any(_undoes(edit, one) for one in tried)]
     setup = [run for run in runs if run.purpose == "setup" and run.passed and failed.place < run.place < passed.place]
     error, files, cure = error_line(reading, failed), _files(edits), _cure(reading, failed, passed, edits, setup)
-    if not cure or _SANDBOX.search(error):
+    if not cure or _SANDBOX.search(error) or "=/tmp/" in failed.command:
         return
     cause = _cause(reading, failed.index + 1, edits[-1].index if edits else passed.index)
     # In a long session most failures are the agent's own slips, in files or tests that it has just written.

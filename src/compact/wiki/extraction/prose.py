@@ -42,7 +42,8 @@ _OF_THE_MOMENT = cue(r"""
     ^(?:committed|pushed|merged|verified|done|all \w+)
 """)
 _CHORES = cue(r"""
-    sandbox | this machine | untracked | unrelated | uncommitted | unstaged | rebas\w+ | merge conflicts? | worktrees?
+    sandbox\w* | this machine | untracked | unrelated | uncommitted | unstaged | rebas\w+ | merge conflicts?
+    worktrees?
     (?:the|that) (?:edit|command|push|commit|merge|patch|PR|(?:fix )?branch|linter|diff) | sed | grep | typo | forgot
     as expected | doc comments? | tried (?:to )?(?:read|open|(?:re)?run|fetch)\w* | 命令 | 路径写错
 """)
@@ -84,7 +85,7 @@ REASON = cue(r"""
 """)
 DEFECT = cue(r"""
     fail\w* | broke\w* | break(?:s|ing) | crash\w* | bugs? | race | leak\w* | regress\w* | silently | wrong\w*
-    incorrect\w* | reject(?:ed|s) | dropped | miss(?:ed|ing) | hang\w* | caus(?:ed|ing) | corrupt\w* | misleading
+    incorrect\w* | reject(?:ed|s) | dropped | miss(?:ed|ing) | hang\w* | hung | caus(?:ed|ing) | corrupt\w* | misleading
     unsupported | unstable | flaky | overwr[io]t\w* | clobber\w* | too (?:slow|short|large|many)
     失败 | 错误 | 导致
 """)

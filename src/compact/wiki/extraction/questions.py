@@ -21,7 +21,8 @@ _OPEN = cue(r"""
 _ANNOUNCEMENT = re.compile(rf"[^:：]{{0,12}}{_OPEN.pattern}(?: remains)?[:：] ?", re.IGNORECASE)
 _UNDECIDED = cue("[?？] | whether | why | who | which | should | unclear | unknown | not | 是否 | 为什么")
 _NOT_KNOWN = re.compile(
-    r"^(?:I (?:still )?(?:could|do)(?: not|n['’]t) (?:yet )?[a-z]+(?: out| yet)?|It['’]s still unclear"
+    r"^(?:I (?:still )?(?:could|do)(?: not|n['’]t) (?:yet )?[a-z]+(?: out| yet)?"
+    r"|It(?:['’]s| is| remains)(?: still)? unclear"
     r"|(?:One thing )?I['’]m not sure(?: about is)?) "
 )
 

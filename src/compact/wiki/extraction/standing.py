@@ -13,7 +13,7 @@ from compact.wiki.words import fold
 _MAX_MAXIM_CHARS = 160
 _MAX_SUBJECT_CHARS = 60
 _CLAUSE = r"(?:^|[:;,—] ?| - )(?:(?:and|but|so|then|just|please|pls|only|try to|let's|(?:can|could) you),? )*"
-_ZH_CLAUSE = r"(?:^|[,;:、]) ?(?:请|你|我们|咱们|记住|记得)*"
+_ZH_CLAUSE = r"(?:^|[,;:、]|(?<=[里中时])) ?(?:请|你|我们|咱们|记住|记得)*"
 # An order goes on with a bare verb. "Always fails" and "never seen" are complaints.
 _BARE_VERB = (
     r"(?:embed|alias|(?!(?:mind|been|seen|had|heard|got|get|see|saw|hit|end|said|the|an?|on|in"
@@ -32,6 +32,7 @@ _ORDER = cue(rf"""
 """)
 _NORM = cue(r"""
     must(?:n't)? | should(?:n't)?(?! (?:have been|work|pass|be able)) | (?:needs?|has|have) to | not allowed | forbidden
+    needs? an?
     (?:goes|go|belongs?) (?:in|into|under|next to|through) | ^no [\w/ -]+ (?:in|on|around|without)
     (?:are|is) (?:always|never) \w+ed | always (?:comes?|go|goes|lives?|uses?)
     必须 | 都(?:要|需要|得|先|用|不能) | 要先 | 一定要 | 应该 | 统一 | 只用 | 不用 | [使采]用 | 都?放[在到]
@@ -77,7 +78,8 @@ _PROJECT_WIDE = cue(r"""
 """)
 # These do so too, unless they are the conditions of one task.
 _RECURRING = cue(r"""
-    ^by default | anywhere | everywhere | for everything | (?:where|wherever|when|whenever) possible | by hand
+    ^by default | ^ask (?:me )?before | anywhere | everywhere | for everything
+    (?:where|wherever|when|whenever) possible | by hand
     unless I
     without (?:asking|my) | before (?:you )?(?:commit|push|merg|releas|deploy)\w*
     ^(?:when|if) you (?:add|change|edit|touch|write|create|modify|remove|rename|fix) (?!th[ie]s|that|it)
@@ -85,19 +87,21 @@ _RECURRING = cue(r"""
 """)
 # What a user has habits about, in the form in which it means the whole kind.
 _PRACTICE = cue(r"""
-    (?<!the )(?<!my )(?:commits|commit messages|branches|branch names|PRs|pull requests|tests|mocks|comments|docstrings)
+    (?<!the )(?<!my )(?:commits|(?:commit|log) messages|branches|branch names|PRs|pull requests)
+    (?<!the )(?<!my )(?:tests|mocks|comments|docstrings)
     (?<!the )(?:functions|methods|classes|components|handlers|controllers|endpoints|modules|variables|constants|names)
     (?<!the )(?:imports|exports|dependencies|libraries|migrations|exceptions|errors|secrets|types|type hints|scripts)
     (?<!the )(?:code|emojis?|spelling|tabs|semicolons|inheritance|abstractions|\w+ files|answers|replies|logic|values)
     (?:all|every|any) new | ^all(?! the| of) | every (?:commit|PR|function|endpoint|migration|query) | better than
     snake_case | camelCase | force-push | generated | directly | (?:to|on) (?:main|master) | default \w+ config
     folder | directory | \w+/(?![\w*]) | (?:don'?t|do not) use | only from
-    注释 | 提交信息 | 命名 | 单元测试 | 依赖 | 新代码 | 封装 | 缩进 | 组件 | 密钥 | ^所有 | 自动提交 | 目录 | 生成
+    注释 | 测试[里中] | 提交信息 | 命名 | 单元测试 | 依赖 | 新代码 | 封装 | 缩进 | 组件 | 密钥 | ^所有 | 自动提交 | 目录
+    生成
     直接 | 手动 | 统一 | (?:不要|不许|别)用
 """)
 _THE_WORK_IN_HAND = cue(r"""
     this | these | those | here | now | (?:for|of|about|with|in|on|like|do) (?:that|it) | (?:any|other) files
-    I think | maybe | probably
+    I think | maybe | probably | that one | (?:show|tell|give) me | the (?:\w+ )?(?:page|screen|list|view|form)
     这[个些里] | 那[个些] | 现在 | 一下 | 先
 """)
 _RESTRAINT = cue(rf"""
