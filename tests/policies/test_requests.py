@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from compact.history.context import context_of
 from compact.history.refs import resolve
 from compact.history.situation import Situation
-from compact.history.steps import Message, Step
+from compact.history.steps import CommandText, Message, Step
 from compact.policies.prose import states_rule
 from compact.policies.requests import user_requests
 from tests.rigs.histories import history, step
@@ -129,6 +129,13 @@ def test_short_statements_have_a_budget_too():
 )
 def test_rules_are_recognised(text):
     assert states_rule(text)
+
+
+@pytest.mark.parametrize(("replies", "is_kept"), [(0, True), (2, True), (3, False)])
+def test_what_a_later_command_stands_for_stays_until_the_user_has_moved_on(replies, is_kept):
+    command = Step("a", "Done.", after=(Message("user", "/release"), CommandText("harness", "Tag it, then push.")))
+    past = history(command, *(step(n, text="Done.", user="Yes.") for n in range(replies)))
+    assert ("\n  Tag it, then push." in shown(past).text) == is_kept
 
 
 def test_only_a_persons_words_are_tagged_as_the_users():

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby, islice
+from itertools import groupby
 
 from msgspec import Struct
 
@@ -22,6 +22,7 @@ _SHORT_CHARS = 400
 _STUBS_IN_A_ROW = 3
 _REMARK_CHARS = 200
 _COMMAND_CHARS = 10_000
+_REPLIES_TO_A_COMMAND = 2
 _ASKS = re.compile("[?？]")
 
 
@@ -61,8 +62,15 @@ def placed_requests(
             placed += _stubs(history, [requests[index] for index in indexes])
         else:
             placed += [(requests[index].position, shown[index]) for index in indexes]
-    commands = [(c.position, _command(c, last_resort)) for c in _commands(history) if first <= max(c.position, 0) < end]
-    return sorted([*placed, *commands], key=lambda passage: passage[0])
+    commands = (command for command in _commands(history, everything) if first <= max(command.position, 0) < end)
+    placed += [(command.position, _command(command, last_resort)) for command in commands]
+    return sorted(placed, key=lambda passage: passage[0])
+
+
+def command_chars(history: History, end: int) -> int:
+    """How much text of slash commands a block for `steps[:end]` shows."""
+    commands = _commands(history, list(_later_requests(history)))
+    return sum(min(len(command.message.text), _COMMAND_CHARS) for command in commands if command.position < end)
 
 
 def _past_budget(requests: list[_Request], sizes: list[int], newest: _Request | None, budget_chars: float) -> set[int]:
@@ -100,16 +108,17 @@ def _opening_notices(history: History) -> Iterator[Passage]:
     return (dropped_text("", message.text, "notice") for message in notices)
 
 
-def _commands(history: History) -> list[_Request]:
-    """What the slash command of the first request stands for, and the newest since. Each text once."""
+def _commands(history: History, requests: list[_Request]) -> list[_Request]:
+    """What the slash command of the first request stands for, and a later one until the user has moved on."""
     opening = [_Request(OPENING, "", m) for m in _after_first_request(history) if isinstance(m, CommandText)]
-    later = (
-        _Request(index, history.steps[index].id, message)
-        for index in reversed(range(len(history.steps)))
-        for message in reversed(history.steps[index].after)
+    later = [
+        _Request(request.position, request.step_id, message)
+        for request in requests[-1 - _REPLIES_TO_A_COMMAND :]
+        if request.position != OPENING
+        for message in history.steps[request.position].after
         if isinstance(message, CommandText)
-    )
-    return list({command.message.text: command for command in (*opening, *islice(later, 1))}.values())
+    ]
+    return list({command.message.text: command for command in (*opening, *later[-1:])}.values())
 
 
 def _command(command: _Request, is_last_resort: bool) -> Passage:

@@ -74,7 +74,6 @@ class Attachment(Struct, rename="camel", gc=False):
     is_meta: bool | None = None
     hook_event: Any = None
     content: Any = None
-    snippet: Any = None
 
     @property
     def is_said_once(self) -> bool:

@@ -75,7 +75,9 @@ def messages_of(record: Record, at: float) -> Iterator[Message]:
     """The text of a user record, of a prompt that was typed while a turn ran, or of what the client attached."""
     if queued := record.attachment:
         if queued.type != "queued_command":
-            if queued.is_said_once and (text := _attached_text(queued, record.rendered)):
+            # A changed file is sent again and again, and is on the disk in a newer state.
+            is_history = queued.is_said_once and queued.type != "edited_text_file"
+            if is_history and (text := _attached_text(queued, record.rendered)):
                 yield Message("harness", text, at=at)
             return
         texts, images = texts_and_images(queued.prompt)
@@ -98,7 +100,7 @@ def _attached_text(attachment: Attachment, rendered: Any) -> str:
     """Older clients record only what they made the text from."""
     parts = [part.get("content") for part in rendered if isinstance(part, dict)] if isinstance(rendered, list) else []
     if not parts:
-        match attachment.content or attachment.snippet:
+        match attachment.content:
             case {"file": {"content": str(text)}} | str(text):
                 parts = [text]
             case list(texts):

@@ -10,6 +10,7 @@ from compact.policies.auto.working_set import LOOK_BACK_STEPS, WorkingSet
 from compact.policies.blocks import LAST_RESORT, Passage, joined, native_summary
 from compact.policies.outline import Limits, outline
 from compact.policies.records import Placed, newest_that_fit, record
+from compact.policies.requests import command_chars
 
 _OUTLINE_SHARE = 0.04
 _REPORT_SHARE = 0.04
@@ -32,6 +33,7 @@ def block(situation: Situation, first_kept: int, budget_chars: int, request_toke
         "\n\n",
     )
     inventory_chars = budget_chars - sum(len(passage.text) for _, passage in latest)
+    inventory_chars -= min(command_chars(history, first_kept), budget_chars // 2)
     return joined([inventory(WorkingSet(history, first, first_kept), story.text, inventory_chars), story], "\n\n")
 
 
