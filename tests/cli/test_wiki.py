@@ -113,3 +113,15 @@ def test_show_catches_up_with_the_sessions_first(tmp_path):
     transcript.user("From now on, always run the linter before a commit.")
     transcript.work(3)
     assert "always run the linter" in compact("wiki", "show", "index").stdout
+
+
+def test_the_only_finding_of_a_wiki_can_come_first_among_all(tmp_path, monkeypatch):
+    others = [f"The {part} is built by hand." for part in ("parser", "lexer", "linker", "manual", "icon", "font")]
+    large = [*others, "The nightly job sends mail.", "A job may be retried."]
+    for name, statements in {"small": ["The walrus job runs nightly."], "large": large}.items():
+        (tmp_path / name / ".git").mkdir(parents=True)
+        monkeypatch.chdir(tmp_path / name)
+        for statement in statements:
+            compact("wiki", "add", statement)
+    titles = [hit["title"] for hit in compact_json("search", "nightly walrus job", "--all")]
+    assert titles[:3] == ["The walrus job runs nightly.", "The nightly job sends mail.", "A job may be retried."]

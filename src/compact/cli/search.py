@@ -36,7 +36,8 @@ def search(
       compact search parseConfig --all --json
       compact search deploy --wiki ~/notes
     """
-    from compact.wiki.places import all_wikis, without_project
+    from compact.wiki.everywhere import search_all
+    from compact.wiki.places import all_wikis
     from compact.wiki.store import Wiki
 
     if query == ("-h",):
@@ -48,29 +49,21 @@ def search(
     wikis = [open_wiki(folder)]
     if not folder:
         caught_up(None if everywhere else wikis[0].folder)
-    if everywhere:
-        wikis = [
-            Wiki(place) for place in {place.resolve(): place for place in (wikis[0].folder, *all_wikis())}.values()
-        ]
     text = " ".join(query)
-    # A project's name says where to look. Its own pages seldom hold it, so there the rest of the query is searched.
-    rests = {wiki.folder: without_project(text, wiki.folder) if everywhere else text for wiki in wikis}
-    found = [
-        (wiki.folder, hit)
-        for wiki in wikis
-        for hit in wiki.search(rests[wiki.folder].strip() or text, label or "", limit)
-    ]
     if everywhere:
-        # Scores depend on how rare a word is in each wiki, so how much of the query matched counts too.
-        found.sort(key=lambda pair: (pair[1].page.tier, rests[pair[0]] == text, -pair[1].matched_words * pair[1].score))
+        places = {place.resolve(): place for place in (wikis[0].folder, *all_wikis())}
+        wikis = list(map(Wiki, places.values()))
+        found = search_all(wikis, text, label or "", limit)
+    else:
+        found = [(wikis[0].folder, hit) for hit in wikis[0].search(text, label or "", limit)]
     for wiki in wikis:
         if broken := wiki.broken_pages():
             more = f" {len(broken) - 1} more: compact wiki lint" * (len(broken) > 1)
             warn(f"{wiki.folder / broken[0].path} is left as it is, because {broken[0].problem}.{more}")
     if as_json:
-        print_json([_hit_json(place, hit) for place, hit in found[:limit]])
+        print_json([_hit_json(place, hit) for place, hit in found])
         return
-    for place, hit in found[:limit]:
+    for place, hit in found:
         _print_hit(place, hit, is_named=everywhere)
     if not found:
         exists = any(wiki.folder.is_dir() for wiki in wikis)

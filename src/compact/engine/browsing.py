@@ -35,7 +35,7 @@ def catch_up_wiki(engine: Engine, folder: Path) -> None:
 def hits_in(wiki: Wiki, query: str, label: str, *, rereads: bool) -> list[Hit]:
     """Without a query, every page, the newest first. A query looks at the folder again only if it `rereads`."""
     if not query.strip():
-        return [Hit(page=page, score=0, snippet="", spans=(), matched_words=0) for page in wiki.pages(label)]
+        return [Hit(page=page, score=0, snippet="", spans=(), matched_words=frozenset()) for page in wiki.pages(label)]
     if rereads:
         wiki.refresh()
     return wiki.search(query, label, _MOST_HITS, typing=True)

@@ -93,7 +93,7 @@ class Page(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Hit(Struct, frozen=True, kw_only=True):
     page: Page
     score: float
-    matched_words: int
+    matched_words: frozenset[str]
     snippet: str
     """One line of plain text."""
     spans: tuple[tuple[int, int], ...]

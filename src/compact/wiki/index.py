@@ -3,7 +3,7 @@
 import re
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
@@ -83,6 +83,16 @@ class Index:
                 shown = {row: rest for row, *rest in db.execute(_SHOWN, (match, str([row for row, _ in ranked])))}
             hits = [_hit(score, *shown[row]) for row, score in ranked]
             return [hit for hit in hits if not _is_chance(hit, query)]
+
+        return self._using(run)
+
+    def frequencies(self, words: Sequence[str]) -> tuple[int, list[int]]:
+        """How many pages there are, and how many hold each of these words of the index."""
+
+        def run(db: sqlite3.Connection) -> tuple[int, list[int]]:
+            holding = "SELECT count(*) FROM words WHERE words MATCH ?"
+            counts = [db.execute(holding, (f'"{word}"',)).fetchone()[0] for word in words]
+            return db.execute("SELECT count(*) FROM files").fetchone()[0], counts
 
         return self._using(run)
 
@@ -187,7 +197,8 @@ def _is_known(db: sqlite3.Connection, word: str) -> bool:
 
 def _is_chance(hit: Hit, query: str) -> bool:
     """One character in common with a longer Chinese query says nothing."""
-    is_one_character = hit.matched_words == 1 and any(is_unspaced(hit.snippet[start]) for start, _ in hit.spans)
+    is_one_word = len(set(map(stem, hit.matched_words))) == 1
+    is_one_character = is_one_word and any(is_unspaced(hit.snippet[start]) for start, _ in hit.spans)
     return is_one_character and sum(map(is_unspaced, set(query))) > 2
 
 
@@ -198,6 +209,4 @@ def _hit(score: float, stored: bytes, text: str, highlighted: str) -> Hit:
     for other in (page.title, ", ".join(page.terms)):
         if not spans and (better := snippet(other, matched))[1]:
             shown, spans = better
-    return Hit(
-        page=page, score=score, matched_words=len(set(map(stem, matched))), snippet=shown or page.title, spans=spans
-    )
+    return Hit(page=page, score=score, matched_words=frozenset(matched), snippet=shown or page.title, spans=spans)
