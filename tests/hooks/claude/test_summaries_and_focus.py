@@ -1,4 +1,7 @@
+import json
+import subprocess
 import threading
+import time
 
 import pytest
 
@@ -62,6 +65,37 @@ def test_a_headless_run_stops_its_unfinished_summary_which_is_still_charged(clau
     [summary] = [request for request in turn.requests if request.thread == "side"]
     assert cuts_of(turn.session)[0].state == "abandoned"
     assert compact_json("report")["totals"]["summariser_cost_usd"] == pytest.approx(summary.cost_usd, rel=0.2)
+
+
+def test_a_headless_run_of_several_prompts_keeps_its_summary_for_the_next(claude, provider):
+    has_answered = threading.Event()
+
+    def answer_once_the_summary_is_asked_for(request):
+        wait_until(lambda: any(request.thread == "side" for request in provider.requests))
+        return [text("OK.")]
+
+    provider.play(lambda request: has_answered.wait(120) and [text("PARTS-ARE-SOUND")], thread="side")
+    provider.play([text("Hello.")], *work(claude, range(17)), answer_once_the_summary_is_asked_for, [text("Done.")])
+    streams = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
+    command = [claude.binary, "-p", *streams, "--allowedTools", "Bash"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=claude.project, env=claude.env(**APEC), **pipes) as client:
+
+        def ask(words):
+            message = {"type": "user", "message": {"role": "user", "content": words}}
+            print(json.dumps(message), file=client.stdin, flush=True)
+            next(line for line in client.stdout if json.loads(line)["type"] == "result")
+
+        ask("Hello.")
+        ask("Check the parts.")
+        # The client prints the result before it tells the plugin that the turn has ended.
+        time.sleep(3)
+        has_answered.set()
+        wait_until(lambda: states(claude) != ["started"])
+        ask("Go on.")
+        client.communicate(timeout=300)
+
+    assert "PARTS-ARE-SOUND" in provider.main[-1].text
 
 
 def test_a_blocking_summary_uses_the_clients_login_too(claude, provider):

@@ -103,7 +103,7 @@ class Claude(Driver):
         variables = {
             **passed_on(*self.credentials, "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"),
             "CLAUDE_ENV_FILE": str(before_commands),
-            # Under its usual name the plugin takes this for a run of one turn, and stops summaries when that ends.
+            # Under its usual name the plugin stops a summary when the first turn ends, as if the run ended there.
             "CLAUDE_CODE_ENTRYPOINT": "compact-bench",
             "CLAUDE_CODE_TMPDIR": self.stage.environment["TMPDIR"],
             # Otherwise "@/some/path" in a changelog makes the client send that file.

@@ -14,6 +14,7 @@ const HARMLESS_TOOLS = /^mcp__plugin_compact_compact__(recall|wiki_search|wiki_r
 
 /** Null on a client that is too old. */
 let session = null
+let turnsEnded = 0
 
 function newSession(isInteractive) {
   return {
@@ -270,8 +271,10 @@ export function register(on) {
     const result = await next(e)
     if (!session || e.agentId) return result
     if (session.cut) await giveUp($, session.cut, 'the turn ended first')
-    // `claude -p` would put off its exit for a summary that no call is left to use.
-    if (session.stopSummary && (await $.env.get('CLAUDE_CODE_ENTRYPOINT')) === 'sdk-cli') await session.stopSummary()
+    // `claude -p` would put off its exit for a summary that no call is left to use. Only a second turn shows that it
+    // reads a stream of prompts.
+    const mayExit = ++turnsEnded === 1 && (await $.env.get('CLAUDE_CODE_ENTRYPOINT')) === 'sdk-cli'
+    if (mayExit) await session.stopSummary?.()
     // A headless client would print the compaction's empty result as the turn's. Its next prompt or its end is cut.
     if (!session.isInteractive) return result
     if (e.reason === 'answer' && (await consider($, 'turn_end'))) void cutBetweenTurns($)
