@@ -22,7 +22,8 @@ from compact.policies.focus_spans import REMINDER
 from tests.rigs.anthropic import Provider, bash, text, thinking, tool
 from tests.rigs.anthropic_cache import prompt_tokens
 from tests.rigs.anthropic_rules import breakpoints
-from tests.rigs.proxy import REQUEST, RULE, Agent, Proxy, compact, compact_json, count_cuts, cut_in, post, wait_until
+from tests.rigs.program import wait_until
+from tests.rigs.proxy import REQUEST, RULE, Agent, Proxy, compact, compact_json, count_cuts, cut_in, post
 from tests.rigs.scripted import Rejected, run
 
 CLIFF = ("--policy", "cliff", "--threshold", "15000")

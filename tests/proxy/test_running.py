@@ -14,7 +14,8 @@ from yarl import URL
 
 from compact.errors import CompactError
 from compact.proxy.pointing import CHATGPT_URL, OPENAI_URL, pointing_for
-from tests.rigs.proxy import KEY, compact_json, wait_until
+from tests.rigs.program import wait_until
+from tests.rigs.proxy import KEY, compact_json
 
 RUN = [sys.executable, "-m", "compact", "run"]
 LOCAL = ["--upstream", "http://127.0.0.1:9"]

@@ -6,11 +6,12 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 import urllib.error
 import urllib.request
 from itertools import pairwise
 from pathlib import Path
+
+from tests.rigs.program import wait_until
 
 KEY = "sk-dummy-0123456789abcdefghijklmnopqrstuvwxyz"
 RULE = "Never edit anything under vendor/."
@@ -26,14 +27,6 @@ def compact(*arguments):
 
 def compact_json(*arguments):
     return json.loads(compact(*arguments, "--json"))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return result
 
 
 def output(number, lines=200):
