@@ -187,6 +187,22 @@ def test_commands_are_those_that_worked_for_the_whole_project():
     assert titles == ["Run the tests with `pnpm test` in `web`"]
 
 
+@pytest.mark.parametrize(
+    ("command", "echoes", "script"),
+    [
+        ("npm test", "> app@1.0.0 test\n> vitest run", "`vitest run`."),
+        ("pnpm test", "> @org/app@ test /projects/app\n> vitest run", "`vitest run`."),
+        ("bun run test", "$ vitest run", "`vitest run`."),
+        ("npm test", "> app@1.0.0 pretest\n> tsc -b\n\n> app@1.0.0 test\n> vitest run", "`vitest run`."),
+        ("npm test | tail", "> ui@1.0.0 test\n> vitest run\n\n> api@1.0.0 test\n> jest --ci", ""),
+        ("npm publish", "> app@1.0.0 prepublishOnly\n> tsc -b", ""),
+    ],
+)
+def test_a_command_names_its_own_script_and_no_other(command, echoes, script):
+    (finding,) = found("command", step(1, run(command, f"{echoes}\n\n3 passed")))
+    assert finding.statement.partition(" It runs ")[2] == script
+
+
 def test_a_commit_counts_if_it_says_why():
     why = "Webhooks arrive twice under load, so handlers key on the event id and skip repeats."
     heredoc = f"git commit -m \"$(cat <<'EOF'\nfeat: make handlers idempotent\n\n{why}\n\nSigned-off-by: A\nEOF\n)\""

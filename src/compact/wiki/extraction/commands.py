@@ -40,7 +40,9 @@ _NOISE = re.compile(
     r"^(?:env |time |timeout \d+\w? |\w+=/\S*tmp\S* )+"
     r"| (?:-v+|-q+|-x|-s|--verbose|--quiet|--silent|-count=1|--tb=\w+|--no-header|-timeout[ =]\w+)(?=\s|$)"
 )
-_SCRIPT = re.compile(r"(?m)^[>$] (?!\S+@)(\w[^\n]{3,120})$")
+# npm and pnpm name a script before they echo it. Yarn and bun only echo it.
+_SCRIPT = re.compile(r"(?m)^(?:> \S{1,214}@\S{0,40} (?P<name>\S++)[^\n]*+\n>|\$) (?P<text>[^\n]+)$")
+_MAX_SCRIPT_CHARS = 120
 _RESULT = cue(r"\d+ pass\w* | \d+ tests | ^ok | 0 issues | 0 errors | checks passed | checked \d+ | built in")
 
 
@@ -64,16 +66,24 @@ def findings(reading: Reading, runs: list[Run]) -> Iterator[Finding]:
         folder = _WORKTREE.sub("", run.folder)
         title = f"{does} with {code(chosen)}" + (f" in {code(folder)}" if folder else "")
         output = reading.text(run.output) if run.is_alone else ""
-        script = _SCRIPT.search(output[:500]) if re.match("npm|pnpm|yarn|bun", chosen) else None
+        script = _script_behind(chosen, output)
         result = next((line for line in reversed(output.splitlines()) if _RESULT.search(line[:300])), "").strip("= ")
         yield Finding(
             label="command",
             title=title,
-            statement=f"{title}. It runs {code(script[1])}." if script else title,
+            statement=f"{title}. It runs {code(script)}." if script else title,
             terms=terms,
             source=reading.source(run.index, "observed", f"{code(run.command)} {result}".strip()),
             gist=f"{purpose} {re.sub(f'^{RUNNER}|[^a-z0-9]', '', bare(chosen) + folder)}",
         )
+
+
+def _script_behind(command: str, output: str) -> str:
+    """Empty unless it is certain: the scripts of hooks and of a workspace's packages are echoed too."""
+    if not re.match("npm|pnpm|yarn|bun", command):
+        return ""
+    scripts = [echo["text"] for echo in _SCRIPT.finditer(output) if echo["name"] in (None, *command.split())]
+    return scripts[0] if len(scripts) == 1 and len(scripts[0]) <= _MAX_SCRIPT_CHARS else ""
 
 
 def _is_general(command: str, folder: str) -> bool:
