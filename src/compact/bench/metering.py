@@ -81,7 +81,7 @@ def reading_of(engine: Engine, totals: ClientTotals) -> Reading:
     cuts = CutCounts(
         started=len(records),
         applied=sum("applied" in record.reached for record in records),
-        consumed=sum("consumed" in record.reached for record in records),
+        consumed=sum(record.was_consumed for record in records),
         native=sum(len(ledger.sessions.compactions(session)) for session in sessions),
     )
     blocked_seconds = sum(record.blocked_seconds for record in records)

@@ -85,7 +85,7 @@ def report(
     filters = f" in {project}" * bool(project) + (f" since {moment(since).removesuffix(' 00:00')}" if since else "")
     if chosen:
         print_report(chosen, contents, filters, is_one_session=session is not None, show_all=show_all)
-        has_saved = any("consumed" in cut.reached for each in chosen for cut in each.account.cuts)
+        has_saved = any(cut.was_consumed for each in chosen for cut in each.account.cuts)
         if not (has_saved or session or assistant or filters):
             _print_forecast()
     elif known and filters:

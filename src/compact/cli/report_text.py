@@ -52,7 +52,7 @@ def print_report(
 def print_totals(reports: Sequence[SessionReport], filters: str = "") -> None:
     totals = total_of(report.totals for report in reports)
     cuts = [cut for report in reports for cut in report.account.cuts]
-    consumed = sum("consumed" in cut.reached for cut in cuts)
+    consumed = sum(cut.was_consumed for cut in cuts)
     say(f"\n{counted(totals.calls, 'call')} in {counted(len(reports), 'session')}{filters}", bold=True)
     say(
         f"Tokens       {totals.input_tokens:,} input, {totals.output_tokens:,} output, "

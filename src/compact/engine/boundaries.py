@@ -90,7 +90,7 @@ def _mend(engine: Engine, session: Session) -> None:
     with suppress(OSError):
         if adapter_named(session.assistant).mend(session):
             for record in engine.ledger.cuts.of(session)[-1:]:
-                if "consumed" not in record.reached:
+                if not record.was_consumed:
                     engine.ledger.cuts.move(record.id, "abandoned", note="its append was torn, and was taken back")
 
 

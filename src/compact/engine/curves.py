@@ -44,7 +44,7 @@ class Stage(Struct, frozen=True):
 def curve_of(engine: Engine, report: SessionReport) -> Curve:
     session, account = report.session, report.account
     times, prompts, cached = engine.ledger.sessions.prompt_sizes(session)
-    appended = [cut.reached["consumed"] for cut in account.cuts if "consumed" in cut.reached and not cut.opens_epoch]
+    appended = [cut.reached["consumed"] for cut in account.cuts if cut.was_consumed and not cut.opens_epoch]
     sizes = prompts, cached, [bisect_left(times, at) for at in appended]
     row = engine.ledger.sessions.row(session)
     is_proxied = row is not None and row.proxied_at > (times[-2] if len(times) > 1 else 0)

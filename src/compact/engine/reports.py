@@ -130,7 +130,7 @@ def _status(account: Account) -> bytes:
             "epoch": max(len(account.epochs), 1),
             "context_tokens": account.context_tokens,
             "cache_expires_at": account.last_call_at and account.last_call_at + account.ttl_seconds,
-            "has_cuts": any("consumed" in cut.reached for cut in account.cuts),
+            "has_cuts": any(cut.was_consumed for cut in account.cuts),
             "cut_saving_usd": account.totals.cut_saving_usd,
         }
     )

@@ -48,6 +48,11 @@ class CutRecord(Struct, frozen=True):
     def is_active(self) -> bool:
         return self.state in ("applied", "consumed")
 
+    @property
+    def was_consumed(self) -> bool:
+        """Also if it has been undone since."""
+        return "consumed" in self.reached
+
 
 class Cuts:
     def __init__(self, database: Database) -> None:

@@ -37,7 +37,7 @@ class Model:
 
     @property
     def has_consumed_cuts(self) -> bool:
-        return any("consumed" in cut.reached for report in self.reports.values() for cut in report.account.cuts)
+        return any(cut.was_consumed for report in self.reports.values() for cut in report.account.cuts)
 
     def take(self, update: Update) -> None:
         self.reports.update((identity(report.session), report) for report in update.reports)

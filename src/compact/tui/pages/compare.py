@@ -110,7 +110,7 @@ class ComparePage(Page):
         if simulation:
             sizes = f"{dollars(simulation.bill_usd)}, peak {tokens(max(simulation.curve))}"
             cuts = self.model.report.account.cuts if self.model.report else ()
-            consumed = sum("consumed" in cut.reached for cut in cuts)
+            consumed = sum(cut.was_consumed for cut in cuts)
             own_cuts = f", after its {counted(consumed, 'cut')}" * bool(consumed)
             baseline = f"against the real bill ({'dots' if self.app.no_color else 'grey'}): {sizes}{own_cuts}"
         self._table.border_title = titled("Policies", baseline)

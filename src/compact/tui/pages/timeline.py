@@ -18,7 +18,7 @@ _OPENERS = {
 
 def _opener(stage: Stage) -> Content:
     if cut := stage.cut:
-        mark = MARKS["cut"] if "consumed" in cut.reached else WAITING_MARK
+        mark = MARKS["cut"] if cut.was_consumed else WAITING_MARK
         return Content.assemble(
             (f"{mark} ", CUT), f"{cut.policy} ", (cut.state, STATE_STYLES.get(cut.state, "$warning"))
         )

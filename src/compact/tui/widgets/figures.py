@@ -21,7 +21,7 @@ def figure(name: str, amount: Content, source: str) -> Content:
 
 def figures(reports: Sequence[SessionReport], simulated: Content, *, is_brief: bool) -> Content:
     totals = total_of(report.totals for report in reports)
-    consumed = sum("consumed" in cut.reached for report in reports for cut in report.account.cuts)
+    consumed = sum(cut.was_consumed for report in reports for cut in report.account.cuts)
     cost = Content.styled(dollars(totals.cost_usd, is_partial=totals.is_partial), "bold")
     by_cache = saving(totals.known_cache_saving_usd, is_partial=totals.is_partial)
     if consumed or totals.summariser_calls or totals.cut_saving_tokens:
