@@ -76,7 +76,7 @@ def _classified(text: str) -> Iterator[tuple[bool, int]]:
     shapes = list(map(_shape, pieces))
     repeats = Counter(shapes)
     is_repeated = [repeats[shape] >= _REPEATS_OF_A_LOG_LINE for shape in shapes]
-    is_filler = [True, *(not shape or repeats[shape] >= _REPEATS_OF_A_LOG_LINE for shape in shapes), True]
+    is_filler = [True, *(not shape or repeated for shape, repeated in zip(shapes, is_repeated, strict=True)), True]
     for index, piece in enumerate(pieces):
         is_alone = is_filler[index] and is_filler[index + 2] and repeats[shapes[index]] == 1
         yield (is_alone and _is_aside(piece)) or _is_prose(piece, is_repeated[index]), len(piece)

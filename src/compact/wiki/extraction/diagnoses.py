@@ -178,7 +178,7 @@ def _part(passages: list[Passage], start: int) -> str:
     items = takewhile(lambda item: item.depth >= max(first.depth, 1), passages[start + 1 :])
     kept, room = [], _MAX_PART_CHARS
     for passage in (first, *items) if first.text.endswith((":", "：")) or first.depth else (first,):
-        if text := prose.run_on(prose.told(passage.text), room):
+        if text := prose.settled_start(passage.text, room):
             kept.append(Passage(text, depth=passage.depth))
             room -= len(text)
     return prose.joined(kept)
