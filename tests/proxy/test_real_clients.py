@@ -104,18 +104,11 @@ def test_claude_codes_own_compaction_fork_and_subagent_stay_valid():
 def test_what_the_user_types_while_claude_code_works_survives(model):
     with Provider() as provider, Proxy(provider.url, *CLIFF) as proxy:
         claude = Claude(provider, ANTHROPIC_BASE_URL=proxy.url, ANTHROPIC_MODEL=model)
-        streams = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
-        command = [claude.binary, "-p", *streams, "--allowedTools", "Bash"]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "text": True}
-        with subprocess.Popen(command, cwd=claude.project, env=claude.env(), **pipes) as client:
-
-            def type_in(words):
-                message = {"type": "user", "message": {"role": "user", "content": words}}
-                print(json.dumps(message), file=client.stdin, flush=True)
+        with claude.streaming(stdout=subprocess.DEVNULL) as client:
 
             def interrupted(request):
-                type_in(RULE)
-                client.stdin.close()
+                client.type_in(RULE)
+                client.process.stdin.close()
                 return [bash(f"sleep 1; {noisy(0)}")]
 
             forged = (
@@ -124,8 +117,8 @@ def test_what_the_user_types_while_claude_code_works_survives(model):
             )
             (claude.project / "notes").write_text(f"{output(0)}\n{forged}")
             provider.play([bash("cat notes")], interrupted, *claude_steps(range(35)))
-            type_in(REQUEST)
-            client.wait(300)
+            client.type_in(REQUEST)
+            client.process.wait(300)
 
     assert not provider.rejected and count_cuts(provider.main) >= 2
     assert RULE in provider.main[-1].text

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,21 @@ class Turn:
     @property
     def session(self):
         return self.result["session_id"]
+
+
+@dataclass
+class Stream:
+    """A headless client that takes prompts for as long as its input is open."""
+
+    process: subprocess.Popen
+
+    def type_in(self, words):
+        message = {"type": "user", "message": {"role": "user", "content": words}}
+        print(json.dumps(message), file=self.process.stdin, flush=True)
+
+    def ask(self, words):
+        self.type_in(words)
+        next(line for line in self.process.stdout if json.loads(line)["type"] == "result")
 
 
 class Claude:
@@ -90,6 +106,14 @@ class Claude:
         resuming = ["--resume", resume] if resume else []
         process = self.run(self.binary, "-p", prompt, *options, *resuming, *arguments, **extra)
         return Turn(process, self.provider.requests[first:])
+
+    @contextmanager
+    def streaming(self, stdout=subprocess.PIPE, **extra):
+        streams = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
+        command = [self.binary, "-p", *streams, "--allowedTools", "Bash"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": stdout, "text": True}
+        with subprocess.Popen(command, cwd=self.project, env=self.env(**extra), **pipes) as process:
+            yield Stream(process)
 
     def transcript(self, session):
         return next(self.config.glob(f"projects/*/{session}.jsonl"))

@@ -1,8 +1,7 @@
-import json
-import subprocess
 import threading
 import time
 
+import psutil
 import pytest
 
 from compact.policies.focus_spans import INSTRUCTIONS, REMINDER
@@ -48,52 +47,55 @@ def test_apec_summarises_on_the_clients_login_while_the_agent_works(claude, prov
     assert compact_json("report")["totals"]["summariser_cost_usd"] == round(summary.cost_usd, 6)
 
 
-def test_a_headless_run_stops_its_unfinished_summary_which_is_still_charged(claude, provider):
-    has_quit = threading.Event()
+def play_a_turn_that_ends_before_its_summary(claude, provider):
+    """Returns the event that lets the summary come."""
+    may_answer = threading.Event()
 
     def answer_once_the_summary_is_asked_for(request):
         wait_until(lambda: any(request.thread == "side" for request in provider.requests))
         return [text("OK.")]
 
-    provider.play(lambda request: has_quit.wait(120) and [text("Too late.")], thread="side")
+    provider.play(lambda request: may_answer.wait(120) and [text("PARTS-ARE-SOUND")], thread="side")
     provider.play(*work(claude, range(17)), answer_once_the_summary_is_asked_for)
-    # With no worker after it, only the plugin can have given the summary up.
-    hooks = claude.config / "skills/compact/hooks/hooks.json"
-    hooks.write_text(hooks.read_text().replace("session-end", "no-such-event"))
+    return may_answer
+
+
+@pytest.mark.parametrize("given_up_by", ["plugin", "worker"])
+def test_a_summary_that_the_client_quits_on_is_abandoned_and_still_charged(claude, provider, given_up_by):
+    may_answer = play_a_turn_that_ends_before_its_summary(claude, provider)
+    if given_up_by == "plugin":
+        hooks = claude.config / "skills/compact/hooks/hooks.json"
+        hooks.write_text(hooks.read_text().replace("session-end", "no-such-event"))
+    else:
+        # Under an SDK the plugin leaves the summary running.
+        claude.variables["CLAUDE_CODE_ENTRYPOINT"] = "sdk-py"
     turn = claude.ask("Check the parts.", **APEC)
-    has_quit.set()
+    may_answer.set()
+    wait_for_workers(claude.home)
     [summary] = [request for request in turn.requests if request.thread == "side"]
     assert cuts_of(turn.session)[0].state == "abandoned"
     assert compact_json("report")["totals"]["summariser_cost_usd"] == pytest.approx(summary.cost_usd, rel=0.2)
 
 
+def is_storing_a_summary(client):
+    processes = (process.info for process in psutil.process_iter(["ppid", "cmdline"]))
+    return any(one["ppid"] == client.process.pid and "summarised" in (one["cmdline"] or []) for one in processes)
+
+
 def test_a_headless_run_of_several_prompts_keeps_its_summary_for_the_next(claude, provider):
-    has_answered = threading.Event()
-
-    def answer_once_the_summary_is_asked_for(request):
-        wait_until(lambda: any(request.thread == "side" for request in provider.requests))
-        return [text("OK.")]
-
-    provider.play(lambda request: has_answered.wait(120) and [text("PARTS-ARE-SOUND")], thread="side")
-    provider.play([text("Hello.")], *work(claude, range(17)), answer_once_the_summary_is_asked_for, [text("Done.")])
-    streams = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
-    command = [claude.binary, "-p", *streams, "--allowedTools", "Bash"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=claude.project, env=claude.env(**APEC), **pipes) as client:
-
-        def ask(words):
-            message = {"type": "user", "message": {"role": "user", "content": words}}
-            print(json.dumps(message), file=client.stdin, flush=True)
-            next(line for line in client.stdout if json.loads(line)["type"] == "result")
-
-        ask("Hello.")
-        ask("Check the parts.")
+    provider.play([text("Hello.")])
+    may_answer = play_a_turn_that_ends_before_its_summary(claude, provider)
+    provider.play(*work(claude, [17]), [text("Done.")])
+    with claude.streaming(**APEC) as client:
+        client.ask("Hello.")
+        client.ask("Check the parts.")
         # The client prints the result before it tells the plugin that the turn has ended.
         time.sleep(3)
-        has_answered.set()
-        wait_until(lambda: states(claude) != ["started"])
-        ask("Go on.")
-        client.communicate(timeout=300)
+        may_answer.set()
+        # The plugin learns of the summary only when the hook that stored it has exited.
+        wait_until(lambda: states(claude) != ["started"] and not is_storing_a_summary(client))
+        client.ask("Go on.")
+        client.process.communicate(timeout=300)
 
     assert "PARTS-ARE-SOUND" in provider.main[-1].text
 
