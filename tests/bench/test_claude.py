@@ -7,7 +7,6 @@ import signal
 import subprocess
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,7 +17,7 @@ from compact.bench.trials import load_trials
 from tests.rigs.anthropic import Provider, bash, text
 from tests.rigs.claude import DUMMY_KEY, MODEL
 from tests.rigs.clients import installed
-from tests.rigs.program import COMMAND, compact, compact_json, wait_until
+from tests.rigs.program import COMMAND, compact, compact_json, wait_until, wait_until_gone
 from tests.rigs.releases import CARRIER_CODE, FEATURES, define, next_command, noise
 
 SOLVES_ALL = [[define(name)] for name in FEATURES]
@@ -230,12 +229,6 @@ def test_a_refused_request_counts_against_the_trial_but_an_empty_account_does_no
     assert "unexpected block" in trial["progress"][1]["error"]
 
 
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_goes_on_with_the_unfinished_trial(provider, prepared, scratch, stop):
     shorten(prepared)
@@ -254,7 +247,7 @@ def test_an_interrupted_run_goes_on_with_the_unfinished_trial(provider, prepared
         started = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(stop)
     may_answer.set()
-    wait_until(lambda: not any(map(is_alive, started)))
+    wait_until_gone([child.pid for child in started])
     first = load_trials([prepared])[0]
 
     follow(provider, SOLVES_ALL)

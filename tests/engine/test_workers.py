@@ -7,7 +7,7 @@ import sys
 import psutil
 
 from compact.engine.workers import shared_out
-from tests.rigs.program import wait_until
+from tests.rigs.program import wait_until_gone
 
 
 def square_unless_killed(number):
@@ -35,11 +35,4 @@ def test_no_worker_outlives_a_parent_that_is_killed():
         workers = psutil.Process(parent.pid).children()
         parent.kill()
     assert len(workers) >= 2
-    wait_until(lambda: not any(map(is_working, workers)))
-
-
-def is_working(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    wait_until_gone([worker.pid for worker in workers])

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 from click.testing import CliRunner
 
 from compact.cli import program
@@ -30,6 +31,18 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
     return value
+
+
+def wait_until_gone(pids, seconds=60):
+    """A signal takes effect some time after it is sent, and an orphan may never be reaped."""
+    wait_until(lambda: not any(map(_is_alive, pids)), seconds)
+
+
+def _is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 class Watch:

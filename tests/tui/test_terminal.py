@@ -7,13 +7,12 @@ import signal
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 from compact.locations import state_dir
 from compact.wiki.places import wiki_folder
 from compact.wiki.store import Wiki
-from tests.rigs.program import COMMAND, wait_until
+from tests.rigs.program import COMMAND, wait_until, wait_until_gone
 from tests.rigs.terminal import Terminal
 from tests.rigs.transcripts import long_session
 from tests.tui.test_sessions import YESTERDAY, ended
@@ -41,7 +40,7 @@ def test_a_history_read_by_several_processes_loads_with_progress_and_quitting_le
         children = wait_until(lambda: terminal.pass_time(0.05) or terminal.process.children(recursive=True))
         terminal.type("q")
         assert terminal.wait_for_exit() == 0
-    wait_until(lambda: all(not c.is_running() or c.status() == psutil.STATUS_ZOMBIE for c in children), seconds=5)
+    wait_until_gone([child.pid for child in children])
     assert b"Traceback" not in terminal.output
     assert b"Warning" not in terminal.output
 

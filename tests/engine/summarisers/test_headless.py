@@ -5,12 +5,12 @@ import os
 import re
 import threading
 
-import psutil
 import pytest
 
 from compact.engine.summarisers import Attempt, SummariserSettings, summarise
 from tests.rigs import anthropic, claude, codex
 from tests.rigs.openai import OpenAI
+from tests.rigs.program import wait_until_gone
 from tests.rigs.scripted import say
 
 INSTRUCTIONS = "Write notes on these steps."
@@ -131,7 +131,7 @@ def test_a_timeout_ends_the_launchers_children_too(fake_claude, tmp_path):
     written = ask("claude", timeout_seconds=3, retries=0)
     child, nested = (tmp_path / "seen").read_text().split()
     assert (written.attempts, nested) == ((Attempt("claude", "anthropic"),), "1")
-    assert not psutil.pid_exists(int(child)) or psutil.Process(int(child)).status() == psutil.STATUS_ZOMBIE
+    wait_until_gone([int(child)])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ def test_the_interactive_client_is_cut_at_the_end_of_a_turn_and_again_after_clea
         terminal.wait_for("epoch 1")
         provider.play(*work(bare_claude, range(5)), [text("A long answer. " * 600)])
         terminal.say("Check the parts.")
-        assert "cache warm" in terminal.wait_for("cliff cut")
+        terminal.wait_for("cliff cut")
+        terminal.wait_for("cache warm")
         assert cut_positions(provider.main) == []
         [transcript] = bare_claude.config.glob("projects/*/*.jsonl")
 
