@@ -133,6 +133,18 @@ async def test_keys_typed_ahead_of_a_search_act_on_its_result(wiki):
     assert sorted(page.label for page in wiki.pages()) == ["decision", "fact"]
 
 
+@pytest.mark.parametrize("page", ["1", "4"])
+async def test_a_query_typed_in_a_burst_replaces_the_last_one_and_keeps_its_first_letters(wiki, page):
+    async with screen() as shown:
+        await shown.press(page, "/", *"zebra", "enter")
+        await shown.shows("zebra")
+        shown.type_ahead("slash", *"qu")
+        await shown.hides("zebra")
+        await shown.pilot.pause()
+        await shown.press(*"okka")
+        await shown.shows("quokka")
+
+
 async def test_only_the_start_of_a_very_long_page_is_rendered(wiki):
     (wiki.folder / "long.md").write_text("# Zebra\n" + "- stripe\n" * 9_999)
     async with screen() as shown:

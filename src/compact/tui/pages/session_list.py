@@ -68,7 +68,7 @@ class SessionList(Vertical):
 
     def action_filter(self) -> None:
         self._filter.display = True
-        self.screen.set_focus(self._filter)
+        self._filter.enter()
 
     def action_clear_filter(self) -> None:
         if self._model.selected and self._filter.value and self._model.reports[self._model.selected].session.parent_id:

@@ -106,7 +106,7 @@ class WikiPage(Page):
             self._open()
 
     def action_search(self) -> None:
-        self.screen.set_focus(self._search)
+        self._search.enter()
 
     def action_back(self) -> None:
         if self._reader.has_followed and not self._search.has_focus:

@@ -19,9 +19,14 @@ class SearchBox(Input):
     ]
 
     def __init__(self, table: Table[Any], placeholder: str, changed: Callable[[], object]) -> None:
-        super().__init__(placeholder=placeholder, compact=True, max_length=_MOST_CHARS)
+        super().__init__(placeholder=placeholder, compact=True, max_length=_MOST_CHARS, select_on_focus=False)
         self.cursor_blink = False
         self._table, self._changed = table, changed
+
+    def enter(self) -> None:
+        """Selects the last query now: `select_on_focus` acts later, and would select the first letters of the next."""
+        self.screen.set_focus(self)
+        self.select_all()
 
     def watch_value(self) -> None:
         if self.is_mounted:
