@@ -78,13 +78,18 @@ def heard():
     return Path("heard").exists() and f":{Path('heard').read_text()}"
 
 
-@pytest.mark.parametrize("last", [signal.SIGTERM, signal.SIGHUP])
-def test_signals_are_passed_on(last):
-    with subprocess.Popen([*RUN, *LOCAL, "--", sys.executable, "-c", LISTENER], start_new_session=True) as process:
+@pytest.mark.parametrize(("on_hangup", "last"), [("SIG_DFL", signal.SIGHUP), ("SIG_IGN", signal.SIGTERM)])
+def test_signals_are_passed_on_but_no_hangup_under_nohup(on_hangup, last):
+    # Set in both cases, since the tests themselves may be run under nohup.
+    start = f"import os, signal as s, sys; s.signal(s.SIGHUP, s.{on_hangup}); os.execv(sys.argv[1], sys.argv[1:])"
+    command = [sys.executable, "-c", start, *RUN, *LOCAL, "--", sys.executable, "-c", LISTENER]
+    with subprocess.Popen(command, start_new_session=True) as process:
         wait_until(heard)
         process.send_signal(signal.SIGINT)
         wait_until(lambda: heard() == ":INT ")
-        process.send_signal(last)
+        process.send_signal(signal.SIGHUP)
+        if last != signal.SIGHUP:
+            process.send_signal(last)
         assert process.wait(60) == last
 
 
