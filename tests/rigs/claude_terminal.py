@@ -8,6 +8,8 @@ import time
 
 import pytest
 
+PATIENCE_SECONDS = 90
+
 
 class Terminal:
     """with Terminal(claude) as terminal: terminal.say("Hello."); terminal.wait_for("OK.")"""
@@ -28,12 +30,19 @@ class Terminal:
     def screen(self):
         return self._tmux("capture-pane", "-p").stdout
 
-    def wait_for(self, words, seconds=90):
-        deadline = time.monotonic() + seconds
-        while words not in (screen := self.screen()):
-            assert time.monotonic() < deadline, f"{words!r} never appeared:\n{screen}"
+    def _wait(self, holds, complaint):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not holds(screen := self.screen()):
+            assert time.monotonic() < deadline, f"{complaint}:\n{screen}"
             time.sleep(0.1)
         return screen
+
+    def wait_for(self, words):
+        return self._wait(lambda screen: words in screen, f"{words!r} never appeared")
+
+    def wait_until_idle(self):
+        """What is typed before a turn has ended joins that turn."""
+        self._wait(lambda screen: "❯" in screen and "esc to interrupt" not in screen, "the turn never ended")
 
     def say(self, line):
         self.wait_for("❯")

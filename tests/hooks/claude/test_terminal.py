@@ -12,6 +12,7 @@ def test_the_interactive_client_is_cut_at_the_end_of_a_turn_and_again_after_clea
         terminal.say("Check the parts.")
         terminal.wait_for("cliff cut")
         terminal.wait_for("cache warm")
+        terminal.wait_until_idle()
         assert cut_positions(provider.main) == []
         [transcript] = bare_claude.config.glob("projects/*/*.jsonl")
 
@@ -19,6 +20,7 @@ def test_the_interactive_client_is_cut_at_the_end_of_a_turn_and_again_after_clea
         terminal.say("Go on.")
         terminal.wait_for("SECOND-ANSWER")
         terminal.wait_for("epoch 2 · cuts")
+        terminal.wait_until_idle()
         assert [(cut.id, cut.route) for cut in cuts_of(transcript.stem)] == [(cut_id_in(provider.main[-1]), "live")]
 
         terminal.say("/clear")
