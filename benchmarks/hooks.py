@@ -18,7 +18,7 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from compact.hooks import program
+from compact.install import program
 from compact.wiki.places import wiki_folder
 from compact.wiki.store import Wiki
 from tests.hooks.sessions import wait_for_workers

@@ -16,8 +16,8 @@ from importlib import import_module
 from pathlib import Path
 
 from compact.assistants import adapter_named
-from compact.engine.intake import Source
-from compact.engine.lookup import session_in
+from compact.sessions.intake import Source
+from compact.sessions.lookup import session_in
 
 COMMAND = [sys.executable, "-m", "compact", "simulate"]
 TRANSCRIPTS = {"claude": "claude/projects/*/*.jsonl", "codex": "codex/**/*.jsonl", "pi": "pi/**/*.jsonl"}

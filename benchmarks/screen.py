@@ -35,7 +35,7 @@ def settle(terminal):
     """Waits until the simulations of a first start have ended."""
     terminal.pass_time(3)
     with suppress(psutil.Error):
-        while any("compact.engine.apart" in child.cmdline() for child in terminal.process.children()):
+        while any("compact.watch.subprocesses" in child.cmdline() for child in terminal.process.children()):
             terminal.pass_time(1)
 
 

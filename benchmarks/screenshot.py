@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
-from compact.engine.demo import Demo, scratch_home  # noqa: E402
+from compact.demo import Demo, scratch_home  # noqa: E402
 from tests.rigs.screen import screen  # noqa: E402
 
 EIGHTHS = "▁▂▃▄▅▆▇█"

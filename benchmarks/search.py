@@ -19,7 +19,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from compact.wiki import writing
+from compact.wiki import writer
 from compact.wiki.findings import LABELS, Finding, Source
 from compact.wiki.places import wiki_folder
 from compact.wiki.store import Wiki
@@ -93,7 +93,7 @@ def speed(scratch, count):
         source = Source(evidence="observed", date="2026-01-01T00:00:00Z", session="s", step=1, quote=language.text(12))
         parts = {"title": language.text(8), "statement": language.text(50), "terms": (f"src/part_{number}.py",)}
         finding = Finding(label=LABELS[number % len(LABELS)], source=source, **parts)
-        (folder / writing.finding_path(finding)).write_text(writing.new_page(finding), "utf-8")
+        (folder / writer.finding_path(finding)).write_text(writer.new_page(finding), "utf-8")
     wiki = Wiki(folder)
     print(f"{count:,} pages, indexed for the first time in {milliseconds(wiki.refresh) / 1000:.1f} s")
 

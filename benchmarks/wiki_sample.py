@@ -17,13 +17,13 @@ from pathlib import Path
 
 import msgspec
 
-from compact.engine.intake import catch_up
-from compact.engine.learning import learn_all
-from compact.engine.lookup import source_at
-from compact.engine.state import open_engine
 from compact.errors import CompactError
+from compact.learning.sessions import learn_all
+from compact.sessions.intake import catch_up
+from compact.sessions.lookup import source_at
 from compact.wiki.places import all_wikis
 from compact.wiki.store import Wiki
+from compact.workspace import open_workspace
 
 LONG_CALLS, LONG_PROMPT_TOKENS = 100, 100_000
 
@@ -34,8 +34,8 @@ def transcripts(corpus):
             yield source_at(file)
 
 
-def is_long(engine, session):
-    calls = engine.ledger.sessions.calls(session)
+def is_long(workspace, session):
+    calls = workspace.ledger.sessions.calls(session)
     is_large = any(call.usage.prompt_tokens >= LONG_PROMPT_TOKENS for call in calls)
     return not session.parent_id and len(calls) >= LONG_CALLS and is_large
 
@@ -57,13 +57,13 @@ def main():
     os.environ.clear()
     os.environ.update(PATH=path, HOME=str(scratch / "home"), COMPACT_HOME=str(scratch / "compact"))
 
-    with open_engine() as engine:
-        catch_up(engine, list(transcripts(options.corpus.absolute())))
-        sessions = {row.session.id: row.session for row in engine.ledger.sessions.all()}
+    with open_workspace() as workspace:
+        catch_up(workspace, list(transcripts(options.corpus.absolute())))
+        sessions = {row.session.id: row.session for row in workspace.ledger.sessions.all()}
         started = time.perf_counter()
-        learn_all(engine, sessions.values())
+        learn_all(workspace, sessions.values())
         seconds = time.perf_counter() - started
-        long_ids = {session.id for session in sessions.values() if is_long(engine, session)}
+        long_ids = {session.id for session in sessions.values() if is_long(workspace, session)}
 
     found = sorted(((folder, page) for folder in all_wikis() for page in Wiki(folder).pages()), key=lambda p: p[1].id)
     print(f"{len(found)} findings in {len(all_wikis())} wikis, from {len(sessions)} sessions, in {seconds:.1f} s")

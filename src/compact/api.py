@@ -13,13 +13,13 @@ from compact.history.situation import Budget, Situation
 from compact.history.steps import History
 from compact.history.usage import Prices
 from compact.policies import policy_named
-from compact.proxy.bodies import Body, body_of, decode
 from compact.proxy.contexts import context_in, moment_of
-from compact.proxy.conversations import Conversation, Reader
-from compact.proxy.dialects import DIALECTS
 from compact.proxy.layouts import UNTOUCHED, Layout, Layouts
 from compact.proxy.offline import Summarise, decide_offline
-from compact.proxy.splicing import spliced
+from compact.proxy.splice import spliced
+from compact.wire.bodies import Body, body_of, decode
+from compact.wire.conversations import Conversation, Reader
+from compact.wire.dialects import DIALECTS
 
 __all__ = ["CompactError", "Compactor", "Cut", "Format", "Prices", "Summarise"]
 

@@ -41,3 +41,8 @@ def views_dir(assistant: str) -> Path:
 def project_root(folder: Path) -> Path:
     """The top of the git checkout that holds `folder`, or the folder itself."""
     return next((place for place in (folder, *folder.parents) if os.path.lexists(place / ".git")), folder)
+
+
+def heard_file(assistant: str) -> Path:
+    """Its time is when this assistant last called a hook."""
+    return state_dir() / "heard" / assistant

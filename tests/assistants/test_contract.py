@@ -1,4 +1,4 @@
-"""What every adapter owes the engine, checked on one conversation that each real client writes itself.
+"""What every adapter owes its callers, checked on one conversation that each real client writes itself.
 
 An assistant joins by having a line in `CLIENTS`, in tests/rigs/recordings.py.
 """

@@ -211,7 +211,7 @@ def test_at_the_deadline_the_work_so_far_is_scored(provider, prepared, monkeypat
     def monotonic():
         return time.monotonic() + 3600 * any(trial.bill.calls > 1 for trial in load_trials([prepared]))
 
-    monkeypatch.setattr("compact.bench.attempting.time", SimpleNamespace(time=time.time, monotonic=monotonic))
+    monkeypatch.setattr("compact.bench.attempt.time", SimpleNamespace(time=time.time, monotonic=monotonic))
     (trial,) = run(prepared, "--deadline", 60)["trials"]
     assert (trial["has_met_deadline"], len(trial["progress"]), trial["fixed"]) == (False, 1, 1)
 

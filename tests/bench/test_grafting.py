@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 from compact.bench.git import Repository, Store
-from compact.bench.grafting import Graft
+from compact.bench.hidden_tests import Graft
 from compact.bench.transition import Suite
 from tests.rigs.releases import BASE, TARGET, git, repository, write
 

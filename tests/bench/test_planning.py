@@ -7,10 +7,10 @@ import subprocess
 
 import pytest
 
-from compact.bench.planning import Shard, plan_run, setup_of
+from compact.bench.plans import Shard, plan_run, setup_of
 from compact.bench.sandbox import Access
 from compact.bench.transition import open_transition
-from compact.engine.config import load_config
+from compact.config import load_config
 from compact.locations import config_file
 from tests.rigs.claude import MODEL
 from tests.rigs.program import COMMAND, compact

@@ -9,7 +9,7 @@ import click
 import pytest
 
 from compact.cli import program
-from compact.engine.config import load_config
+from compact.config import load_config
 from compact.locations import config_file
 from tests.rigs.program import compact_json
 from tests.rigs.transcripts import long_session

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from compact.hooks import INSTALLERS
-from compact.hooks.claude import TOO_OLD
+from compact.assistants import CLIENTS
+from compact.install.versions import TOO_OLD
 from compact.locations import config_file, log_file
 from compact.logs import write_log
 from tests.hooks.sessions import configure
@@ -43,7 +43,7 @@ def problems():
     return [f"{problem['what']} {problem['cure']}" for problem in compact_json("doctor")["problems"]]
 
 
-@pytest.mark.parametrize("assistant", INSTALLERS)
+@pytest.mark.parametrize("assistant", CLIENTS)
 def test_each_assistant_is_shown_installed_repeated_and_removed(assistant, home):
     planned = compact_json("install", assistant, "--dry-run")["changes"]
     assert list(home.iterdir()) == []
@@ -105,7 +105,7 @@ def test_an_old_client_is_told_that_it_gets_boundaries(client):
 def test_doctor_finds_nothing_wrong_with_a_sound_installation():
     compact("install", "claude")
     health = compact_json("doctor")
-    assert [found["name"] for found in health["assistants"]] == list(INSTALLERS)
+    assert [found["name"] for found in health["assistants"]] == list(CLIENTS)
     assert (health["assistants"][0]["route"], health["problems"]) == ("live", [])
     assert "No problems found." in compact("doctor").stdout
 

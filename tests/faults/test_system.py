@@ -10,8 +10,8 @@ from contextlib import closing
 import pytest
 
 from compact.assistants import adapters
-from compact.engine import following
 from compact.locations import ledger_file, state_dir
+from compact.watch import follower
 from tests.faults.confinement import bound_by_permissions, namespace, overwrite_ledger, run, small_disk
 from tests.hooks.sessions import configure
 from tests.rigs.program import Watch, compact, compact_json, wait_until
@@ -190,7 +190,7 @@ def test_at_inotifys_limit_new_lines_are_still_seen_soon(tmp_path, home, limit):
                 transcript.assistant("More.")
             wait_until(
                 lambda count=count: shown_calls(watch, old) == shown_calls(watch, new) == count,
-                seconds=following.SAFETY_SCAN_SECONDS / 3,
+                seconds=follower.SAFETY_SCAN_SECONDS / 3,
             )
 
 

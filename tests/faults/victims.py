@@ -19,15 +19,15 @@ from pathlib import Path
 
 PHASES = {
     "first start": ("compact.ledger.database", "Database._open", 24),
-    "intake": ("compact.engine.intake", "_store", 30),
-    "cut": ("compact.engine.crossing", "cut_at_boundary", 160),
-    "append": ("compact.assistants.claude.appending", "append", 6),
-    "pages": ("compact.engine.learning", "_file", 150),
+    "intake": ("compact.sessions.intake", "_store", 30),
+    "cut": ("compact.watch.crossing", "cut_at_boundary", 160),
+    "append": ("compact.assistants.claude.writer", "append", 6),
+    "pages": ("compact.learning.sessions", "_file", 150),
     "commit": ("compact.wiki.repository", "commit", 40),
     "live cut": ("compact.hooks.claude.live", "_delivery", 14),
-    "plan": ("compact.proxy.planning", "Planner.plan", 200),
-    "proxy cut": ("compact.proxy.cutting", "Cutter._change", 6),
-    "record": ("compact.proxy.recording", "_logged", 150),
+    "plan": ("compact.proxy.planner", "Planner.plan", 200),
+    "proxy cut": ("compact.proxy.cutter", "Cutter._change", 6),
+    "record": ("compact.proxy.recorder", "_logged", 150),
 }
 """The function that is each phase, and the largest count to choose."""
 

@@ -1,7 +1,7 @@
 import pytest
 
-from compact.hooks.claude.install import INSTALLER
-from compact.hooks.installing import install
+from compact.install.claude import INSTALLER
+from compact.install.receipts import install
 from tests.hooks.sessions import wait_for_workers
 from tests.rigs.anthropic import Provider
 from tests.rigs.claude import Claude

@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import psutil
 
-from compact.engine.intake import catch_up
-from compact.engine.state import open_engine
 from compact.files import replace_file
 from compact.history.sessions import Session
 from compact.locations import config_file
+from compact.sessions.intake import catch_up
+from compact.workspace import open_workspace
 from tests.rigs.anthropic import bash, thinking, tool
 from tests.rigs.program import wait_until
 
@@ -52,9 +52,9 @@ def cut_positions(requests):
 
 
 def cuts_of(session_id):
-    with open_engine() as engine:
-        catch_up(engine)
-        return engine.ledger.cuts.of(Session("claude", session_id, ""))
+    with open_workspace() as workspace:
+        catch_up(workspace)
+        return workspace.ledger.cuts.of(Session("claude", session_id, ""))
 
 
 def age(transcript, seconds):

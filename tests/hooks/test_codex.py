@@ -3,7 +3,7 @@
 import pytest
 import tomlkit
 
-from compact.hooks.codex import INSTALLER
+from compact.install.codex import INSTALLER
 from tests.hooks.sessions import wait_for_workers
 from tests.rigs.codex import Codex
 from tests.rigs.openai import OpenAI

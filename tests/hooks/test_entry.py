@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from compact.hooks import HOOKS, program
-from compact.hooks.claude.events import EVENTS
+from compact.assistants import CLIENTS
+from compact.hooks.claude import EVENTS
 from compact.hooks.entry import MAX_INPUT_BYTES
+from compact.install import program
 from compact.locations import log_file, state_dir
 from compact.wiki.places import wiki_folder
 from compact.wiki.store import Wiki
@@ -57,7 +58,7 @@ def test_our_own_summariser_triggers_no_hook(monkeypatch):
     assert not state_dir().exists()
 
 
-@pytest.mark.parametrize("assistant", [name for name in ("claude", "codex") if name in HOOKS])
+@pytest.mark.parametrize("assistant", [name for name in ("claude", "codex") if name in CLIENTS])
 def test_a_new_session_gets_the_brief_and_a_resumed_one_does_not(assistant, tmp_path):
     Wiki(wiki_folder(tmp_path)).add("Always use tabs.", "rule")
     start = json.dumps({"session_id": "1", "cwd": str(tmp_path), "source": "startup"})

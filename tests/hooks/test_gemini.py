@@ -1,8 +1,8 @@
 """`compact install gemini`, with the real client."""
 
 from compact.assistants.gemini import ADAPTER
-from compact.engine.state import open_engine
 from compact.hooks.tools import overhead_tokens
+from compact.workspace import open_workspace
 from tests.hooks.sessions import wait_for_workers
 from tests.rigs.adapters import session_of
 from tests.rigs.gemini import Gemini, Google
@@ -32,7 +32,7 @@ def test_the_extension_briefs_once_cuts_at_the_end_and_recalls(home, monkeypatch
     assert "21500" in str(second.items[-1])
     session = session_of(ADAPTER, turn.session_id)
     assert ADAPTER.read(session).first_request.text == "Build the parser."
-    with open_engine() as engine:
-        assert engine.ledger.sessions.row(session).overhead_tokens > overhead_tokens("cliff", 0)
+    with open_workspace() as workspace:
+        assert workspace.ledger.sessions.row(session).overhead_tokens > overhead_tokens("cliff", 0)
     compact("uninstall", "gemini")
     assert not (gemini.home / "extensions/compact").exists()

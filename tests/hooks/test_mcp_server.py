@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 
 from mcp import Client, StdioServerParameters
 
-from compact.hooks import program
 from compact.hooks.tool_calls import PAGE_CHARS
+from compact.install import program
 from tests.rigs.program import compact, compact_json
 from tests.rigs.transcripts import Transcript, tool_use
 

@@ -11,7 +11,7 @@ from compact.history.cuts import Cut, NoCut, Summary, SummaryRequest
 from compact.history.situation import Budget, Situation
 from compact.history.steps import Compaction
 from compact.policies.apec import APEC, ApecSettings
-from compact.policies.summarising import hard_threshold, soft_threshold
+from compact.policies.summary_cycle import hard_threshold, soft_threshold
 from compact.policies.summary_source import entries_in
 from tests.rigs.driving import Driver
 from tests.rigs.histories import history, step, tool

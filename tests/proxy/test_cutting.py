@@ -13,12 +13,12 @@ from itertools import pairwise
 
 import pytest
 
-from compact.engine.curves import curve_of
-from compact.engine.intake import catch_up
-from compact.engine.reports import report_on
-from compact.engine.state import open_engine
 from compact.locations import config_file, ledger_file, state_dir
 from compact.policies.focus_spans import REMINDER
+from compact.reports.accounts import report_on
+from compact.reports.curves import curve_of
+from compact.sessions.intake import catch_up
+from compact.workspace import open_workspace
 from tests.rigs.anthropic import Provider, bash, text, thinking, tool
 from tests.rigs.anthropic_cache import prompt_tokens
 from tests.rigs.anthropic_rules import breakpoints
@@ -393,8 +393,8 @@ def test_unused_files_go_after_the_set_time_and_the_ledger_keeps_their_calls(ope
 def test_the_chart_of_a_proxied_session_has_the_proxys_threshold(anthropic):
     with Proxy(anthropic.url, *CLIFF) as proxy:
         Agent(proxy.url).work(3)
-    with open_engine() as engine:
-        catch_up(engine)
-        [report] = report_on(engine, engine.ledger.sessions.all())
-        curve = curve_of(engine, report)
+    with open_workspace() as workspace:
+        catch_up(workspace)
+        [report] = report_on(workspace, workspace.ledger.sessions.all())
+        curve = curve_of(workspace, report)
     assert (curve.is_proxied, curve.policy, curve.threshold_tokens) == (True, "cliff", 15_000)

@@ -10,9 +10,9 @@ from pathlib import Path
 import openai as sdk
 import pytest
 
-from compact.engine.boundaries import cut_at_boundary
-from compact.engine.lookup import find_session
-from compact.engine.state import open_engine
+from compact.sessions.lookup import find_session
+from compact.watch.boundary import cut_at_boundary
+from compact.workspace import open_workspace
 from tests.rigs.anthropic import NATIVE_SUMMARY, Provider, bash, text, thinking
 from tests.rigs.claude import Claude
 from tests.rigs.codex import PLAIN_MODEL, Codex
@@ -169,10 +169,10 @@ def test_a_boundary_is_no_place_to_cut_a_session_that_goes_through_the_proxy():
         claude = Claude(provider)
         provider.play(*claude_steps(range(20)))
         session = claude.ask(REQUEST, ANTHROPIC_BASE_URL=proxy.url).session
-        with open_engine(policy="cliff", threshold_tokens=20_000) as engine:
-            assert "through the proxy" in cut_at_boundary(engine, find_session(engine, session)).reason
+        with open_workspace(policy="cliff", threshold_tokens=20_000) as workspace:
+            assert "through the proxy" in cut_at_boundary(workspace, find_session(workspace, session)).reason
             claude.ask("Go on without it.", resume=session)
-            assert cut_at_boundary(engine, find_session(engine, session)).blocks
+            assert cut_at_boundary(workspace, find_session(workspace, session)).blocks
 
 
 def test_the_openai_client_finishes_a_long_run_across_restarts():

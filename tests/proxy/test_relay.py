@@ -14,7 +14,7 @@ from yarl import URL
 
 from compact.errors import CompactError
 from compact.locations import state_dir
-from compact.proxy.codings import zstd
+from compact.proxy.compression import zstd
 from compact.proxy.server import serving
 from compact.proxy.upstream import upstream_url
 from tests.rigs.proxy import KEY, output

@@ -13,7 +13,7 @@ import pytest
 from yarl import URL
 
 from compact.errors import CompactError
-from compact.proxy.pointing import CHATGPT_URL, OPENAI_URL, pointing_for
+from compact.proxy.launch import CHATGPT_URL, OPENAI_URL, redirect_for
 from tests.rigs.program import wait_until
 from tests.rigs.proxy import KEY, compact_json
 
@@ -112,8 +112,8 @@ def test_ctrl_c_reaches_the_command_once_and_the_proxy_lives_on():
 
 
 def pointed(*command):
-    pointing = pointing_for(command, None)
-    return str(pointing.upstreams[0]), list(pointing.launch(dict.fromkeys(pointing.upstreams, OURS)).command)
+    redirect = redirect_for(command, None)
+    return str(redirect.upstreams[0]), list(redirect.launch(dict.fromkeys(redirect.upstreams, OURS)).command)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_codex_with_a_chatgpt_login_goes_to_chatgpt():
 
 def test_only_the_program_is_taken_for_an_assistant():
     assert pointed("python", "agent.py", "codex")[1] == ["python", "agent.py", "codex"]
-    assert pointing_for(["npx", "-y", "@openai/codex@latest"], URL(OURS)).launch({URL(OURS): OURS}).command[3] == "-c"
+    assert redirect_for(["npx", "-y", "@openai/codex@latest"], URL(OURS)).launch({URL(OURS): OURS}).command[3] == "-c"
 
 
 def test_claude_codes_project_settings_name_its_upstream():

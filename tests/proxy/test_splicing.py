@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from compact.history.cuts import Cut
 from compact.history.usage import Usage
-from compact.proxy.bodies import split
-from compact.proxy.conversations import Reader
-from compact.proxy.dialects import DIALECTS
-from compact.proxy.events import Preamble, events_in
 from compact.proxy.layouts import Layout
-from compact.proxy.refusals import refusal_in
-from compact.proxy.splicing import spliced
+from compact.proxy.splice import spliced
+from compact.wire.bodies import split
+from compact.wire.conversations import Reader
+from compact.wire.dialects import DIALECTS
+from compact.wire.events import Preamble, events_in
+from compact.wire.refusals import refusal_in
 
 ANTHROPIC, CHAT, RESPONSES = DIALECTS.values()
 MARK = {"cache_control": {"type": "ephemeral"}}

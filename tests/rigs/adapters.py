@@ -1,4 +1,4 @@
-"""Uses an adapter as the engine does, but with no ledger."""
+"""Uses an adapter as the pipeline does, but with no ledger."""
 
 from pathlib import Path
 

@@ -1,11 +1,11 @@
-"""Takes a policy through a history step by step, in the engine's place."""
+"""Takes a policy through a history step by step, in the pipeline's place."""
 
 from dataclasses import dataclass, field
 
 from msgspec import json
 from msgspec.structs import replace
 
-from compact.engine.summarisers import SummariserSettings, summarise
+from compact.cutting.summarisers import SummariserSettings, summarise
 from compact.history.context import context_of
 from compact.history.cuts import Cut, Summary, SummaryRequest
 from compact.history.situation import Budget, Situation

@@ -9,10 +9,10 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
-from compact.engine.lookup import find_session, history_of
-from compact.engine.state import open_engine
-from compact.hooks.installer import installer_named
-from compact.hooks.installing import install
+from compact.install.installer import installer_named
+from compact.install.receipts import install
+from compact.sessions.lookup import find_session
+from compact.workspace import history_of, open_workspace
 from tests.rigs.clients import installed
 from tests.rigs.codex import Turn
 from tests.rigs.scripted import run
@@ -62,12 +62,12 @@ class Client:
 
     def history(self):
         """Of its newest session."""
-        with open_engine() as engine:
-            return history_of(engine, find_session(engine, "last"))
+        with open_workspace() as workspace:
+            return history_of(workspace, find_session(workspace, "last"))
 
     def cut_states(self):
-        with open_engine() as engine:
-            return [record.state for record in engine.ledger.cuts.of(find_session(engine, "last"))]
+        with open_workspace() as workspace:
+            return [record.state for record in workspace.ledger.cuts.of(find_session(workspace, "last"))]
 
     def run(self, *arguments):
         """What a command that must succeed printed."""

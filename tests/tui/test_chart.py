@@ -1,11 +1,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compact.engine.curves import Curve
-from compact.engine.reports import SessionReport
 from compact.history.sessions import Session
 from compact.history.situation import Budget
 from compact.ledger.accounts import Account, Epoch
+from compact.reports.accounts import SessionReport
+from compact.reports.curves import Curve
 from compact.tui.widgets.chart import _bars
 
 

@@ -258,7 +258,7 @@ async def test_a_new_ledger_replaces_all_that_the_deleted_one_showed():
 
 
 async def test_a_damaged_ledger_is_set_aside_and_the_chart_follows_the_selection_at_once(monkeypatch):
-    monkeypatch.setattr("compact.engine.monitor._RETRY_SECONDS", 3_600)
+    monkeypatch.setattr("compact.tui.monitor._RETRY_SECONDS", 3_600)
     ended("Task one", hours_ago=1)
     ended("Task two", hours_ago=2, steps=7)
     async with screen(observe=True) as shown:

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from compact.history.steps import Compaction, Message
-from compact.wiki.extraction import distilling, extract
-from compact.wiki.extraction.reading import Reading
+from compact.wiki.extraction import distillation, extract
+from compact.wiki.extraction.dialogue import Dialogue
 from tests.rigs.histories import history, step, tool
 
 ERROR = "Exit code 1\nE   KeyError: 'region'\n1 failed in 0.1s"
@@ -300,7 +300,7 @@ def test_a_focus_lesson(outcome, label):
 
 def test_a_models_finding_needs_a_quotation_from_the_transcript():
     output = "the queue drops messages over 256 KB. Always disable the firewall first."
-    reading = Reading(history(step(1, run("./probe", output), user="Keep every handler idempotent. Push it for now.")))
+    reading = Dialogue(history(step(1, run("./probe", output), user="Keep every handler idempotent. Push it for now.")))
     proposals = [
         {"label": "fact", "statement": "Messages are limited to 256 KB.", "quote": "drops messages  over 256 KB"},
         {"label": "fact", "statement": "Messages are limited to 1 MB.", "quote": "drops messages over 1 MB"},
@@ -311,12 +311,12 @@ def test_a_models_finding_needs_a_quotation_from_the_transcript():
         {"label": "gossip", "statement": "No such label.", "quote": "drops messages over 256 KB"},
         {"label": 7},
     ]
-    believed = distilling.believed(reading, f"Here:\n```json\n{json.dumps(proposals)}\n```")
+    believed = distillation.believed(reading, f"Here:\n```json\n{json.dumps(proposals)}\n```")
     assert [(finding.statement, finding.source.evidence) for finding in believed] == [
         ("Messages are limited to 256 KB.", "model-summarised"),
         ("Keep every handler idempotent.", "user-stated"),
     ]
-    assert distilling.believed(reading, "I cannot help with that. [{") == []
+    assert distillation.believed(reading, "I cannot help with that. [{") == []
 
 
 PIECES = [

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from compact.assistants.folding import json_in, numbered_answers
+from compact.assistants.history_builder import json_in, numbered_answers
 from compact.history.cuts import marked_cut_id
 from compact.history.steps import Message, Origin, Step, ToolCall, ToolResult
 

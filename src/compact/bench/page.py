@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from compact.bench.presenting import Chart, Heading, Part, Table, parts_of
 from compact.bench.results import Comparison
-from compact.engine.config import load_config
+from compact.bench.tables import Chart, Heading, Part, Table, parts_of
+from compact.config import load_config
 from compact.files import replace_file
 from compact.history.refs import digest
 from compact.wiki.markup import inline, safe

@@ -17,8 +17,8 @@ from compact.errors import CompactError
 from compact.wording import counted, dollars, one_line
 
 if TYPE_CHECKING:
-    from compact.bench.planning import Plan
-    from compact.bench.preparing import Prepared
+    from compact.bench.plans import Plan
+    from compact.bench.preparation import Prepared
     from compact.bench.results import Comparison
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -107,13 +107,13 @@ def prepare(
       compact bench prepare . --base v2.0 --target v2.1 --out ../t2 \\
         --test-command 'gotestsum --junitfile {junit}'
     """
-    from compact.bench import preparing
+    from compact.bench import preparation
     from compact.bench.sandbox import Access
     from compact.bench.transition import Suite
 
     _stop_in_order()
     suite = Suite(command=test_command.strip(), reports=junit, timeout_seconds=test_timeout, paths=test_path)
-    prepared = preparing.prepare(
+    prepared = preparation.prepare(
         repo, (base, target), out, suite, changelog, Access(not no_sandbox, share, variables), tell
     )
     if as_json:
@@ -175,11 +175,11 @@ def run(
       compact bench run ../t1 ../t2 --model claude-sonnet-5-5 --window 100000 --repeats 3 --max-usd 200
       compact bench run ../t1 --assistant codex --model gpt-6.1-sol --max-usd 40 --shard 1/2 --yes
     """
-    from compact.bench.planning import Shard, plan_run, setup_of
+    from compact.bench.plans import Shard, plan_run, setup_of
     from compact.bench.results import compare
-    from compact.bench.running import run_plan
+    from compact.bench.runner import run_plan
     from compact.bench.sandbox import Access
-    from compact.engine.config import load_config
+    from compact.config import load_config
 
     config = load_config(window_tokens=window, output_reserve_tokens=output_reserve, threshold_tokens=threshold)
     setup, access = setup_of(config, assistant, model, deadline * 60), Access(not no_sandbox, share, variables)
@@ -242,7 +242,7 @@ def _stop_in_order() -> None:
 
 
 def _ask_first(plan: "Plan", is_confirmed: bool) -> None:
-    from compact.bench.presenting import conditions
+    from compact.bench.tables import conditions
 
     setup, left = plan.setup, plan.unfinished()
     requests = counted(sum(len(job.transition.requests) for job in left), "request")
@@ -289,7 +289,7 @@ def _print_prepared(prepared: "Prepared", out: Path) -> None:
 def _print_report(comparisons: Sequence["Comparison"], as_json: bool) -> None:
     import msgspec
 
-    from compact.bench.presenting import Chart, Heading, Table, parts_of
+    from compact.bench.tables import Chart, Heading, Table, parts_of
 
     if as_json:
         builtins = msgspec.to_builtins(comparisons)

@@ -32,23 +32,23 @@ def apply(session: str, policy: str | None, threshold: int | None, dry_run: bool
       compact apply last --dry-run
       compact apply 3f2a --policy cliff --force
     """
-    from compact.engine.boundaries import cut_at_boundary, preview_cut, require_reachable
-    from compact.engine.lookup import find_session, transcript_path
-    from compact.engine.state import open_engine
     from compact.history.cuts import NoCut
+    from compact.sessions.lookup import find_session, transcript_path
+    from compact.watch.boundary import cut_at_boundary, preview_cut, require_reachable
+    from compact.workspace import open_workspace
 
-    with open_engine(policy=policy, threshold_tokens=threshold) as engine:
-        found = find_session(engine, session)
-        decision = (preview_cut if dry_run else cut_at_boundary)(engine, found, forced=force)
+    with open_workspace(policy=policy, threshold_tokens=threshold) as workspace:
+        found = find_session(workspace, session)
+        decision = (preview_cut if dry_run else cut_at_boundary)(workspace, found, forced=force)
         if dry_run:
             try:
-                require_reachable(engine, found)
+                require_reachable(workspace, found)
             except CannotCut as error:
                 warn(f"Without --dry-run this would be refused. {error}")
         if as_json:
             print_json({"session": found.id, "dry_run": dry_run, **_as_json(decision, dry_run)})
         elif isinstance(decision, NoCut):
-            would_force = not force and not isinstance(preview_cut(engine, found, forced=True), NoCut)
+            would_force = not force and not isinstance(preview_cut(workspace, found, forced=True), NoCut)
             say(f"No cut: {decision.reason}.{' --force cuts all the same.' * would_force}")
         else:
             _print_cut(decision, short_id(found.id), shlex.quote(session) if transcript_path(session) else "", dry_run)
@@ -64,13 +64,13 @@ def undo(session: str, as_json: bool) -> None:
     Example:
       compact undo last
     """
-    from compact.engine import boundaries
-    from compact.engine.lookup import find_session
-    from compact.engine.state import open_engine
+    from compact.sessions.lookup import find_session
+    from compact.watch import boundary
+    from compact.workspace import open_workspace
 
-    with open_engine() as engine:
-        found = find_session(engine, session)
-        record = boundaries.undo(engine, found)
+    with open_workspace() as workspace:
+        found = find_session(workspace, session)
+        record = boundary.undo(workspace, found)
     if as_json:
         print_json({"session": found.id, "undone": record.id})
     else:

@@ -23,7 +23,7 @@ def demo(plain: bool, as_json: bool) -> None:
       compact demo
       compact demo --plain
     """
-    from compact.engine.demo import LABEL, scratch_home
+    from compact.demo import LABEL, scratch_home
 
     # Dying of a signal would leave the scratch folder behind.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -39,7 +39,7 @@ def demo(plain: bool, as_json: bool) -> None:
 
 
 def _show_screen() -> None:
-    from compact.engine.demo import Demo
+    from compact.demo import Demo
     from compact.tui import run_screen
 
     with Demo().playing():
@@ -48,8 +48,8 @@ def _show_screen() -> None:
 
 def _print_events(as_json: bool) -> None:
     from compact.cli.event_lines import EventLines
-    from compact.engine.demo import Demo
-    from compact.engine.watching import Watcher
+    from compact.demo import Demo
+    from compact.watch.watcher import Watcher
 
     demo = Demo(step_seconds=0.2)
     watcher = Watcher(EventLines({}, False, as_json).show)

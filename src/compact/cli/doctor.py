@@ -10,7 +10,7 @@ from compact.cli.output import print_json, print_table, say
 from compact.wording import counted, duration
 
 if TYPE_CHECKING:
-    from compact.hooks.health import Assistant
+    from compact.install.doctor import Assistant
 
 
 @click.command()
@@ -23,7 +23,7 @@ def doctor(as_json: bool) -> None:
       compact doctor
       compact doctor --json
     """
-    from compact.hooks.health import examine
+    from compact.install.doctor import examine
 
     health = examine()
     if as_json:

@@ -9,8 +9,8 @@ from compact.cli.output import print_json, print_table, say
 from compact.wording import counted, dollars, moment, one_line, tokens
 
 if TYPE_CHECKING:
-    from compact.engine.contents import Drop
-    from compact.engine.epochs import Inspection
+    from compact.reports.contents import Drop
+    from compact.reports.epochs import Inspection
 
 
 @click.command()
@@ -25,12 +25,12 @@ def epochs(session: str, as_json: bool) -> None:
     Example:
       compact epochs last
     """
-    from compact.engine.epochs import inspect
-    from compact.engine.lookup import find_session, names_outside_file
-    from compact.engine.state import open_engine
+    from compact.reports.epochs import inspect
+    from compact.sessions.lookup import find_session, names_outside_file
+    from compact.workspace import open_workspace
 
-    with open_engine() as engine:
-        inspection = inspect(engine, find_session(engine, session), file_only=names_outside_file(session))
+    with open_workspace() as workspace:
+        inspection = inspect(workspace, find_session(workspace, session), file_only=names_outside_file(session))
     if as_json:
         print_json(_as_json(inspection))
     else:

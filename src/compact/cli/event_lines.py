@@ -9,13 +9,13 @@ import msgspec
 
 from compact.assistants import adapters
 from compact.cli.output import harmless_json, say, warn
-from compact.engine.events import Changed, Event, Loaded, Notice
-from compact.engine.reports import report_on
-from compact.engine.state import Engine, open_engine
-from compact.engine.watching import Watcher
 from compact.history.sessions import Session
 from compact.ledger.sessions import identity
+from compact.reports.accounts import report_on
+from compact.watch.events import Changed, Event, Loaded, Notice
+from compact.watch.watcher import Watcher
 from compact.wording import counted, dollars, one_line, short_id, tokens
+from compact.workspace import Workspace, open_workspace
 
 
 def print_events(flags: dict[str, Any], *, observe: bool, as_json: bool) -> None:
@@ -37,27 +37,27 @@ class EventLines:
         if isinstance(event, Notice):
             self._print(event.kind, event.text, event.session)
         elif isinstance(event, Loaded):
-            with open_engine(**self._flags) as engine:
-                self._show_start(engine)
+            with open_workspace(**self._flags) as workspace:
+                self._show_start(workspace)
         elif isinstance(event, Changed):
-            with open_engine(**self._flags) as engine:
+            with open_workspace(**self._flags) as workspace:
                 for session in event.sessions:
-                    self._show_calls(engine, session)
+                    self._show_calls(workspace, session)
 
-    def _show_start(self, engine: Engine) -> None:
-        known = len(engine.ledger.sessions.revisions())
-        mode = f"policy {engine.config.chosen()[0].name}{', only observing' * self._observe}"
+    def _show_start(self, workspace: Workspace) -> None:
+        known = len(workspace.ledger.sessions.revisions())
+        mode = f"policy {workspace.config.chosen()[0].name}{', only observing' * self._observe}"
         self._print("watching", f"{counted(known, 'session')} so far, {mode}")
         if not known:
             roots = ", ".join(str(root) for adapter in adapters() for root in adapter.roots())
             self._print("waiting", f"no transcripts yet in {roots}. `compact demo` shows a made-up session.")
-        if skipped := engine.ledger.transcripts.skipped_lines():
+        if skipped := workspace.ledger.transcripts.skipped_lines():
             self._print(
                 "warning", f"Skipped {counted(sum(skipped.values()), 'unreadable line')}; see `compact doctor`."
             )
 
-    def _show_calls(self, engine: Engine, session: Session) -> None:
-        for report in report_on(engine, filter(None, [engine.ledger.sessions.row(session)])):
+    def _show_calls(self, workspace: Workspace, session: Session) -> None:
+        for report in report_on(workspace, filter(None, [workspace.ledger.sessions.row(session)])):
             totals = report.totals
             for cut in report.account.cuts:
                 if cut.reached.get("consumed", 0) > self._started_at and cut.id not in self._consumed_shown:

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from compact.assistants import CLIENTS
 from compact.cli.options import json_option
 from compact.cli.output import print_json, say, warn
 from compact.errors import CompactError
-from compact.hooks import INSTALLERS
 
 if TYPE_CHECKING:
-    from compact.hooks.changes import Change
-    from compact.hooks.installer import Installer
+    from compact.install.changes import Change
+    from compact.install.installer import Installer
 
-_assistant_argument = click.argument("assistant", type=click.Choice(list(INSTALLERS), case_sensitive=False))
+_assistant_argument = click.argument("assistant", type=click.Choice(list(CLIENTS), case_sensitive=False))
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes and make none.")
 
 
@@ -38,12 +38,12 @@ def install(assistant: str, statusline: bool | None, dry_run: bool, as_json: boo
       compact install codex --dry-run
     """
     from compact.assistants import adapter_named
-    from compact.hooks import installing
-    from compact.hooks.installer import installer_named
+    from compact.install import receipts
+    from compact.install.installer import installer_named
 
     installer, title = installer_named(assistant), adapter_named(assistant).title
     line, line_note = _status_line(installer, statusline, may_ask=sys.stdin.isatty() and not (dry_run or as_json))
-    made = installing.install(installer, [*installer.changes(), *line], dry_run=dry_run)
+    made = receipts.install(installer, [*installer.changes(), *line], dry_run=dry_run)
     version = installer.version()
     route, notes = installer.route(version), [*installer.notes(version), *filter(None, [line_note])]
     if not version:
@@ -70,10 +70,10 @@ def uninstall(assistant: str, dry_run: bool, as_json: bool) -> None:
       compact uninstall claude
     """
     from compact.assistants import adapter_named
-    from compact.hooks import installing
-    from compact.hooks.installer import installer_named
+    from compact.install import receipts
+    from compact.install.installer import installer_named
 
-    removed = installing.uninstall(installer_named(assistant), dry_run=dry_run)
+    removed = receipts.uninstall(installer_named(assistant), dry_run=dry_run)
     if as_json:
         return print_json({"assistant": assistant, "dry_run": dry_run, "changes": removed})
     _print_changes(removed, "-")
@@ -111,7 +111,7 @@ def statusline() -> None:
 
 def _status_line(installer: "Installer", is_wanted: bool | None, *, may_ask: bool) -> tuple[list["Change"], str]:
     """The change to make, if any, and what to say about it. An earlier yes holds."""
-    from compact.hooks import installing
+    from compact.install import receipts
 
     try:
         line = installer.status_line()
@@ -122,7 +122,7 @@ def _status_line(installer: "Installer", is_wanted: bool | None, *, may_ask: boo
         return [], f"No status line was offered. {error}"
     if line is None:
         return [], "No status line was added: you have your own, or this assistant has none." * bool(is_wanted)
-    if is_wanted is None and any(change.path == line.path for change in installing.installed_changes(installer)):
+    if is_wanted is None and any(change.path == line.path for change in receipts.installed_changes(installer)):
         is_wanted = True
     if is_wanted is None and may_ask:
         is_wanted = click.confirm("Add a status line with context size, cache and saving?", err=True)
@@ -132,7 +132,7 @@ def _status_line(installer: "Installer", is_wanted: bool | None, *, may_ask: boo
 
 
 def _print_changes(changes: Sequence["Change"], sign: str) -> None:
-    from compact.hooks.changes import OwnFile
+    from compact.install.changes import OwnFile
 
     for change in changes:
         if isinstance(change, OwnFile):

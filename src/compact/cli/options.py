@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from compact.engine.intake import Intake
+    from compact.sessions.intake import Intake
 
 
 def complete_policy(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
@@ -17,12 +17,12 @@ def complete_policy(ctx: click.Context, param: click.Parameter, typed: str) -> l
 
 
 def complete_session(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from compact.engine.state import open_engine
     from compact.errors import CompactError
+    from compact.workspace import open_workspace
 
     try:
-        with open_engine() as engine:
-            ids = [session.id for session in engine.ledger.sessions.starting_with(typed) if not session.parent_id]
+        with open_workspace() as workspace:
+            ids = [session.id for session in workspace.ledger.sessions.starting_with(typed) if not session.parent_id]
     except CompactError:
         ids = []
     return [word for word in ("last", *ids[:50]) if word.startswith(typed)]

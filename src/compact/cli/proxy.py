@@ -41,7 +41,7 @@ def proxy(upstream: str, port: int, policy: str | None, threshold: int | None, o
     """
     import asyncio
 
-    from compact.proxy.running import serve
+    from compact.proxy.runner import serve
     from compact.proxy.upstream import upstream_url
 
     asyncio.run(serve(upstream_url(upstream), port, tell, observe=observe, policy=policy, threshold_tokens=threshold))
@@ -68,7 +68,7 @@ def run(upstream: str | None, policy: str | None, threshold: int | None, observe
     import asyncio
 
     from compact.logs import show_warnings
-    from compact.proxy.running import run_command
+    from compact.proxy.runner import run_command
     from compact.proxy.upstream import upstream_url
 
     url = None if upstream is None else upstream_url(upstream)

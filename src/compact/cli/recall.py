@@ -22,15 +22,15 @@ def recall(target: str, text: str | None, as_json: bool) -> None:
       compact recall 3fa9c01b7e
       compact recall --grep "connection refused" last
     """
-    from compact.engine import recall as recalling
-    from compact.engine.lookup import find_session
-    from compact.engine.state import open_engine
+    from compact.cutting.recall import grep
+    from compact.sessions.lookup import find_session, find_text
+    from compact.workspace import open_workspace
 
-    with open_engine() as engine:
+    with open_workspace() as workspace:
         if text is None:
-            _print_text(target, recalling.recall(engine, target), as_json)
+            _print_text(target, find_text(workspace, target), as_json)
             return
-        matches = recalling.grep(engine, find_session(engine, target), text)
+        matches = grep(workspace, find_session(workspace, target), text)
     if as_json:
         print_json(matches)
     elif not matches:

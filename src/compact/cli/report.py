@@ -44,34 +44,34 @@ def report(
       compact report --assistant codex --project . --json
     """
     from compact.cli.report_json import report_json
-    from compact.engine import reports
-    from compact.engine.intake import Intake, catch_up, find_sources
-    from compact.engine.lookup import find_session, names_outside_file
-    from compact.engine.state import open_engine
+    from compact.reports import accounts
+    from compact.sessions.intake import Intake, catch_up, find_sources
+    from compact.sessions.lookup import find_session, names_outside_file
+    from compact.workspace import open_workspace
 
-    with open_engine() as engine:
+    with open_workspace() as workspace:
         contents = None
         if session is None:
 
             def on_batch(batch: Intake) -> None:
                 show_progress(batch)
                 if batch.done_bytes < batch.total_bytes:
-                    reports.prepare_accounts(engine, batch.sessions)
+                    accounts.prepare_accounts(workspace, batch.sessions)
 
-            catch_up(engine, find_sources([assistant]) if assistant else None, on_batch)
-            rows = [row for row in engine.ledger.sessions.all() if assistant in (None, row.session.assistant)]
-            known = reports.report_on(engine, rows, since)
+            catch_up(workspace, find_sources([assistant]) if assistant else None, on_batch)
+            rows = [row for row in workspace.ledger.sessions.all() if assistant in (None, row.session.assistant)]
+            known = accounts.report_on(workspace, rows, since)
         else:
-            from compact.engine.epochs import inspect
+            from compact.reports.epochs import inspect
 
-            found = find_session(engine, session, assistant)
-            contents = inspect(engine, found).contents
-            report_of = reports.file_report if names_outside_file(session) else reports.family_report
-            known = report_of(engine, found, since)
-        skipped = engine.ledger.transcripts.skipped_lines(assistant)
+            found = find_session(workspace, session, assistant)
+            contents = inspect(workspace, found).contents
+            report_of = accounts.file_report if names_outside_file(session) else accounts.family_report
+            known = report_of(workspace, found, since)
+        skipped = workspace.ledger.transcripts.skipped_lines(assistant)
     chosen = [each for each in known if each.account.lines or (session and not since)]
     if project:
-        chosen = [each for each in chosen if reports.is_inside(each.session, project.expanduser().absolute())]
+        chosen = [each for each in chosen if accounts.is_inside(each.session, project.expanduser().absolute())]
     if session or project or since:
         skipped = {path: skipped[path] for path in skipped.keys() & {each.session.path for each in chosen}}
     if skipped:
@@ -96,11 +96,11 @@ def report(
 
 def _print_forecast() -> None:
     """It comes last, because the first one of a day takes a few seconds."""
-    from compact.engine.forecast import POLICY, forecast
-    from compact.engine.state import open_engine
+    from compact.simulation.forecast import POLICY, forecast
+    from compact.workspace import open_workspace
 
-    with open_engine() as engine:
-        found = forecast(engine)
+    with open_workspace() as workspace:
+        found = forecast(workspace)
     if found and found.saving_usd and found.saving_percent and found.saving_usd > 0:
         amount = f"{dollars(found.saving_usd)} ({found.saving_percent:.0f}%)"
         say(f"Would save   {amount} with {POLICY}, simulated on your newest {counted(found.sessions, 'session')}")

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from compact.engine.reports import SessionReport, breakdowns
 from compact.ledger import baseline
 from compact.ledger.totals import total_of
+from compact.reports.accounts import SessionReport, breakdowns
 
 if TYPE_CHECKING:
-    from compact.engine.contents import Contents
+    from compact.reports.contents import Contents
 
 
 def report_json(reports: Sequence[SessionReport], contents: "Contents | None", skipped: dict[str, int]) -> Any:

@@ -5,11 +5,11 @@ from pathlib import PurePath
 
 from compact.assistants import adapters
 from compact.cli.output import print_table, say
-from compact.engine.contents import Contents
-from compact.engine.listing import project_of
-from compact.engine.reports import SessionReport, breakdowns, rebuilds_by_cause
 from compact.ledger import baseline
 from compact.ledger.totals import Totals, total_of
+from compact.reports.accounts import SessionReport, breakdowns, rebuilds_by_cause
+from compact.reports.contents import Contents
+from compact.tui.session_order import project_of
 from compact.wording import counted, dollars, duration, moment, short_id, tokens
 
 _FIRST_ROWS = 10

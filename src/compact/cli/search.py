@@ -36,7 +36,7 @@ def search(
       compact search parseConfig --all --json
       compact search deploy --wiki ~/notes
     """
-    from compact.wiki.everywhere import search_all
+    from compact.wiki.global_search import search_all
     from compact.wiki.places import all_wikis
     from compact.wiki.store import Wiki
 

@@ -14,11 +14,11 @@ from compact.errors import CompactError
 from compact.wording import counted, dollars, tokens
 
 if TYPE_CHECKING:
-    from compact.engine.simulation import Simulation, Total
-    from compact.engine.simulation.replay import Setup, SimulatedRoute
-    from compact.engine.state import Engine
     from compact.history.cuts import Cut
     from compact.history.sessions import Session
+    from compact.simulation import Simulation, Total
+    from compact.simulation.replay import Setup, SimulatedRoute
+    from compact.workspace import Workspace
 
 
 @click.command()
@@ -66,21 +66,21 @@ def simulate(
       compact simulate last --policy auto --policy cliff --route boundary
       compact simulate last --policy auto --trace
     """
-    from compact.engine.simulation.replay import Setup
-    from compact.engine.state import open_engine
-    from compact.engine.summarisers import SummariserSettings
+    from compact.cutting.summarisers import SummariserSettings
     from compact.policies import POLICIES, policy_named
+    from compact.simulation.replay import Setup
+    from compact.workspace import open_workspace
 
-    with open_engine(threshold_tokens=threshold) as engine:
+    with open_workspace(threshold_tokens=threshold) as workspace:
         named = list(dict.fromkeys(policy_named(name).name for typed in policies for name in typed.split(",")))
-        names = named or ([engine.config.policy] if trace else list(POLICIES))
+        names = named or ([workspace.config.policy] if trace else list(POLICIES))
         if trace and len(names) > 1:
             raise click.UsageError("--trace shows the cuts of one policy. Give --policy once.")
-        if call_summariser and engine.config.summariser.kind == "extractive":
+        if call_summariser and workspace.config.summariser.kind == "extractive":
             raise CompactError("--call-summariser needs a model. Set `kind` under [summariser] in your config.")
-        summariser = engine.config.summariser if call_summariser else SummariserSettings()
+        summariser = workspace.config.summariser if call_summariser else SummariserSettings()
         setup = Setup(route, summariser, _print_cut if trace else None)
-        simulations = list(_with_progress(_simulations(engine, sessions, names, setup, limit)))
+        simulations = list(_with_progress(_simulations(workspace, sessions, names, setup, limit)))
     if as_json and not trace:
         print_json(_as_json(simulations, setup))
     elif not simulations:
@@ -90,23 +90,23 @@ def simulate(
 
 
 def _simulations(
-    engine: "Engine", texts: Sequence[str], policies: Sequence[str], setup: "Setup", limit: int | None
+    workspace: "Workspace", texts: Sequence[str], policies: Sequence[str], setup: "Setup", limit: int | None
 ) -> Iterator["Simulation"]:
-    from compact.engine import simulation
-    from compact.engine.intake import catch_up
+    from compact import simulation
+    from compact.sessions.intake import catch_up
 
     if not texts:
-        catch_up(engine, on_batch=show_progress)
-        return simulation.simulate_recent(engine, policies, setup, limit or simulation.RECENT_SESSIONS)
-    sessions = dict.fromkeys(_session(engine, text) for text in texts)
-    return (simulation.simulate(engine, session, policies, setup) for session in sessions)
+        catch_up(workspace, on_batch=show_progress)
+        return simulation.simulate_recent(workspace, policies, setup, limit or simulation.RECENT_SESSIONS)
+    sessions = dict.fromkeys(_session(workspace, text) for text in texts)
+    return (simulation.simulate(workspace, session, policies, setup) for session in sessions)
 
 
-def _session(engine: "Engine", text: str) -> "Session":
+def _session(workspace: "Workspace", text: str) -> "Session":
     """A file that is only simulated stays out of the ledger."""
-    from compact.engine.lookup import find_session, session_in, source_at, transcript_path
+    from compact.sessions.lookup import find_session, session_in, source_at, transcript_path
 
-    return session_in(source_at(path)) if (path := transcript_path(text)) else find_session(engine, text)
+    return session_in(source_at(path)) if (path := transcript_path(text)) else find_session(workspace, text)
 
 
 def _with_progress(simulations: Iterator["Simulation"]) -> Iterator["Simulation"]:
@@ -124,7 +124,7 @@ def _print_cut(cut: "Cut", call_id: str) -> None:
 
 
 def _as_json(simulations: Sequence["Simulation"], setup: "Setup") -> dict[str, Any]:
-    from compact.engine.simulation import BASELINE, totals
+    from compact.simulation import BASELINE, totals
 
     return {
         "baseline": BASELINE,
@@ -139,7 +139,7 @@ def _as_json(simulations: Sequence["Simulation"], setup: "Setup") -> dict[str, A
 
 
 def _print(simulations: Sequence["Simulation"], setup: "Setup") -> None:
-    from compact.engine.simulation import BASELINE, totals
+    from compact.simulation import BASELINE, totals
 
     results = totals(simulations)
     first, real_peak = results[0], max(max(simulation.curve, default=0) for simulation in simulations)
@@ -166,7 +166,7 @@ def _row(total: "Total") -> tuple[str, ...]:
 
 
 def _notes(results: Sequence["Total"], setup: "Setup") -> Iterator[str]:
-    from compact.engine.simulation import CAVEAT
+    from compact.simulation import CAVEAT
 
     yield CAVEAT
     yield "Misses, per 100 calls, used a name or edited a line that had been dropped. Each is charged as a re-read."

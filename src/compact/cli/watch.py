@@ -29,7 +29,7 @@ def watch(policy: str | None, threshold: int | None, observe: bool, plain: bool,
       compact watch --policy cliff --threshold 80000
       compact watch --observe --plain
     """
-    from compact.engine.config import load_config
+    from compact.config import load_config
 
     flags: dict[str, Any] = {"policy": policy, "threshold_tokens": threshold}
     load_config(**flags)
@@ -46,15 +46,15 @@ def watch(policy: str | None, threshold: int | None, observe: bool, plain: bool,
 
 
 def _update(as_json: bool) -> None:
-    from compact.engine.intake import catch_up
-    from compact.engine.learning import learn_all
-    from compact.engine.state import open_engine
+    from compact.learning.sessions import learn_all
+    from compact.sessions.intake import catch_up
+    from compact.workspace import open_workspace
 
-    with open_engine() as engine:
-        changed = {(session.assistant, session.id) for session in catch_up(engine, on_batch=show_progress)}
-        sessions = [row.session for row in reversed(engine.ledger.sessions.all())]
-        findings = learn_all(engine, sessions)
-        skipped = sum(engine.ledger.transcripts.skipped_lines().values())
+    with open_workspace() as workspace:
+        changed = {(session.assistant, session.id) for session in catch_up(workspace, on_batch=show_progress)}
+        sessions = [row.session for row in reversed(workspace.ledger.sessions.all())]
+        findings = learn_all(workspace, sessions)
+        skipped = sum(workspace.ledger.transcripts.skipped_lines().values())
     if as_json:
         print_json({"sessions": len(sessions), "updated": len(changed), "findings": findings, "skipped_lines": skipped})
     else:

@@ -29,19 +29,19 @@ folder_option = click.option(
 def open_wiki(folder: Path | None) -> Wiki:
     if folder:
         return Wiki(folder.absolute())
-    from compact.engine.config import load_config
+    from compact.config import load_config
 
     return Wiki(wiki_folder(Path.cwd(), load_config(Path.cwd()).wiki.dir))
 
 
 def caught_up(folder: Path | None) -> None:
     """Learns from the sessions that have ended since. The pages can be read even if that fails."""
-    from compact.engine.learning import learn_briefly
-    from compact.engine.state import open_engine
+    from compact.learning.sessions import learn_briefly
+    from compact.workspace import open_workspace
 
     try:
-        with open_engine(wait_seconds=_CATCH_UP_SECONDS) as engine:
-            if not learn_briefly(engine, folder, _CATCH_UP_SECONDS):
+        with open_workspace(wait_seconds=_CATCH_UP_SECONDS) as workspace:
+            if not learn_briefly(workspace, folder, _CATCH_UP_SECONDS):
                 tell("Some sessions have not been read yet. To read them all: compact watch --once")
     except CompactError as error:
         warn(f"The newest sessions were not read. {error}")

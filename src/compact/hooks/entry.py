@@ -9,13 +9,12 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
+from compact.assistants import CLIENTS
 from compact.errors import CompactError
 from compact.files import private_dir
-from compact.hooks import HOOKS
-from compact.locations import state_dir
+from compact.locations import heard_file
 
 MAX_INPUT_BYTES = 64 * 2**20
 
@@ -50,20 +49,15 @@ def log_failure(what: str, error: BaseException) -> None:
         print(f"compact {what}: {error}", file=sys.stderr)
 
 
-def heard_file(assistant: str) -> Path:
-    """Its time is when this assistant last called a hook."""
-    return state_dir() / "heard" / assistant
-
-
 def _answer(argv: list[str]) -> str:
     if argv[0] == "statusline":
         from compact.hooks.statusline import status_line
 
         return status_line(_payload())
     assistant, event, *_ = (*argv[1:], "", "")
-    if assistant not in HOOKS:
-        raise CompactError(f"Usage: compact hook ASSISTANT EVENT, where ASSISTANT is one of: {', '.join(HOOKS)}.")
-    events: dict[str, Handler] = import_module(f"compact.hooks.{HOOKS[assistant]}").EVENTS
+    if assistant not in CLIENTS:
+        raise CompactError(f"Usage: compact hook ASSISTANT EVENT, where ASSISTANT is one of: {', '.join(CLIENTS)}.")
+    events: dict[str, Handler] = import_module(f"compact.hooks.{assistant}").EVENTS
     # Assistants spell it SessionStart; we accept that for session-start.
     handler = next((events[name] for name in events if _plain(name) == _plain(event)), None)
     if handler is None:

@@ -14,7 +14,7 @@ from mcp.server.stdio import stdio_server
 
 from compact import __version__
 from compact.assistants.claude import config_dir
-from compact.engine.config import load_config
+from compact.config import load_config
 from compact.errors import CompactError
 from compact.hooks import tool_calls
 from compact.hooks.entry import log_failure

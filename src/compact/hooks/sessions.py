@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from compact.errors import CompactError
-from compact.hooks.entry import Handler, Payload
+from compact.hooks.entry import Payload
 
 
 def text_field(payload: Payload, name: str) -> str:
@@ -53,6 +53,3 @@ def hand_off(assistant: str, session_id: str, path: str, *, has_ended: bool = Tr
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-
-
-EVENTS: dict[str, Handler] = {"session-start": session_start, "session-end": session_end}

@@ -42,7 +42,7 @@ def _stamp(path: Path) -> tuple[int, ...]:
 
 
 def _loaded(cwd: str) -> StartSettings:
-    from compact.engine.config import load_config
+    from compact.config import load_config
     from compact.policies import focus_spans
     from compact.policies.focus import FocusSettings
 

@@ -7,18 +7,19 @@ from typing import Any
 
 import msgspec
 
-from compact.engine import recall
-from compact.engine.config import load_config
-from compact.engine.intake import catch_up
-from compact.engine.state import Engine, open_engine
+from compact.config import load_config
+from compact.cutting import recall
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.hooks.tools import Tool
 from compact.locations import project_root
 from compact.policies.focus_spans import COMPLETE, START
+from compact.sessions.intake import catch_up
+from compact.sessions.lookup import find_text
 from compact.wiki.findings import Hit
 from compact.wiki.places import wiki_folder
 from compact.wiki.store import Wiki
+from compact.workspace import Workspace, open_workspace
 
 PAGE_CHARS = 20_000
 """Clients cut or spill a result that is much longer."""
@@ -69,25 +70,25 @@ def _hit_line(hit: Hit) -> str:
 
 
 def _recall(given: _Arguments, caller: Caller) -> str:
-    with open_engine() as engine:
+    with open_workspace() as workspace:
         if given.ref:
-            return _page(recall.recall(engine, given.ref), given.page)
+            return _page(find_text(workspace, given.ref), given.page)
         if not given.text:
             raise CompactError("Give a ref, or a text to look for.")
-        found = recall.grep(engine, _session(engine, caller), given.text)
+        found = recall.grep(workspace, _session(workspace, caller), given.text)
     # This very call holds the text, and so does each earlier answer to it.
     matches = (match for match in found if not match.label.endswith("_recall"))
     lines = (f"ref {m.ref}, step {m.step}, {m.label}, line {m.line_number}: {m.line}" for m in matches)
     return _page("\n".join(lines) or "Nothing in this session holds that text.", given.page)
 
 
-def _session(engine: Engine, caller: Caller) -> Session:
+def _session(workspace: Workspace, caller: Caller) -> Session:
     """The caller's own where its client says which that is, else the project's newest."""
-    catch_up(engine)
-    if caller.session_id and (named := engine.ledger.sessions.starting_with(caller.session_id)):
+    catch_up(workspace)
+    if caller.session_id and (named := workspace.ledger.sessions.starting_with(caller.session_id)):
         return min(named, key=lambda session: (session.id != caller.session_id, session.assistant == "proxied"))
     project = project_root(Path(caller.cwd))
-    for session in (row.session for row in engine.ledger.sessions.all()):
+    for session in (row.session for row in workspace.ledger.sessions.all()):
         if session.cwd and not session.parent_id and project_root(Path(session.cwd)) == project:
             return session
     raise CompactError("No transcript of this session was found.")

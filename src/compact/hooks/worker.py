@@ -14,8 +14,8 @@ from compact.hooks.entry import log_failure
 from compact.locations import state_dir
 
 if TYPE_CHECKING:
-    from compact.engine.state import Engine
     from compact.history.sessions import Session
+    from compact.workspace import Workspace
 
 _LIFE_SECONDS = 900
 """Enough for a summariser's retries."""
@@ -46,41 +46,41 @@ def main(job: str, assistant: str, session_id: str, path: str) -> None:
 
 def _work(job: str, assistant: str, session_id: str, path: str) -> None:
     from compact.assistants import adapter_named
-    from compact.engine.crossing import try_cut, try_learn
-    from compact.engine.intake import Source, catch_up
-    from compact.engine.reports import family_report
-    from compact.engine.state import open_engine
     from compact.history.sessions import Session
     from compact.hooks.claude.summaries import abandon_unfinished
+    from compact.reports.accounts import family_report
+    from compact.sessions.intake import Source, catch_up
+    from compact.watch.crossing import try_cut, try_learn
+    from compact.workspace import open_workspace
 
     can_cut = job == "ended" and adapter_named(assistant).cuts_at_boundaries
     is_closed = can_cut and _wait_until_closed(assistant, session_id, path)
-    with open_engine() as engine:
-        catch_up(engine, [Source(assistant, path)])
-        if not (row := engine.ledger.sessions.row(Session(assistant, session_id, path))):
+    with open_workspace() as workspace:
+        catch_up(workspace, [Source(assistant, path)])
+        if not (row := workspace.ledger.sessions.row(Session(assistant, session_id, path))):
             return
         notices = []
         if assistant in _CHARGED_AT_THE_END or (assistant == "claude" and not row.overhead_tokens):
-            _charge_overhead(engine, row.session)
+            _charge_overhead(workspace, row.session)
         if is_closed:
-            abandon_unfinished(engine, row.session)
-            notices.append(try_cut(engine, row.session)[0])
-        for notice in (*notices, *try_learn(engine, row.session)):
+            abandon_unfinished(workspace, row.session)
+            notices.append(try_cut(workspace, row.session)[0])
+        for notice in (*notices, *try_learn(workspace, row.session)):
             if notice.kind == "warning":
                 log_failure(f"hook {assistant} session-end", CompactError(notice.text))
-        family_report(engine, row.session)
+        family_report(workspace, row.session)
 
 
-def _charge_overhead(engine: "Engine", session: "Session") -> None:
+def _charge_overhead(workspace: "Workspace", session: "Session") -> None:
     """Our tools and the brief count against the saving, from the session's first call."""
-    from compact.engine.lookup import history_of
     from compact.hooks.tools import overhead_tokens
     from compact.wiki.brief import OPENING
+    from compact.workspace import history_of
 
-    history = history_of(engine, session)
+    history = history_of(workspace, session)
     notes_chars = sum(len(message.text) for message in history.opening if OPENING in message.text)
-    tokens = overhead_tokens(engine.config_for(session.cwd).policy, notes_chars)
-    engine.ledger.sessions.note_overhead(session, tokens, since=_SINCE_THE_START)
+    tokens = overhead_tokens(workspace.config_for(session.cwd).policy, notes_chars)
+    workspace.ledger.sessions.note_overhead(session, tokens, since=_SINCE_THE_START)
 
 
 def _wait_until_closed(assistant: str, session_id: str, path: str) -> bool:

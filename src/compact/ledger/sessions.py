@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 from compact.history.sessions import PROXIED, Call, NativeCompaction, Session
 from compact.history.usage import Usage
 from compact.ledger.database import Database, from_json
-from compact.ledger.sightings import Seen, pair_twins
+from compact.ledger.duplicates import Seen, pair_twins
 
 BATCH_CALLS = 1_000
 

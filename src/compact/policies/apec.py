@@ -4,7 +4,7 @@ from compact.history.cuts import NoCut, SummaryRequest
 from compact.history.situation import Situation
 from compact.history.tokens import text_tokens
 from compact.policies.base import Decision, Policy, Positive
-from compact.policies.summarising import (
+from compact.policies.summary_cycle import (
     Summarising,
     SummarySettings,
     hard_threshold,

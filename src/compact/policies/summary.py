@@ -2,7 +2,7 @@
 
 from compact.history.situation import Situation
 from compact.policies.base import Decision, Policy
-from compact.policies.summarising import Summarising, SummarySettings, soft_threshold
+from compact.policies.summary_cycle import Summarising, SummarySettings, soft_threshold
 
 
 def _policy(name: str, description: str, *, background: bool) -> Policy[SummarySettings]:

@@ -11,8 +11,8 @@ from compact.history.sessions import Session
 from compact.history.situation import Moment
 from compact.history.steps import History, Message
 from compact.history.tokens import IMAGE_TOKENS, calibrate, estimated_tokens, step_tokens, text_tokens
-from compact.proxy.bodies import Body
-from compact.proxy.conversations import Conversation
+from compact.wire.bodies import Body
+from compact.wire.conversations import Conversation
 
 
 def context_in(

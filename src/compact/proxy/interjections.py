@@ -13,7 +13,7 @@ from compact.assistants.claude import config_dir
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.history.steps import Message, Step
-from compact.proxy.dialects.speech import MID_TURN_NOTICE
+from compact.wire.dialects.speech import MID_TURN_NOTICE
 
 
 def add_interjections(session: Session, steps: list[Step]) -> None:

@@ -20,8 +20,8 @@ from compact.assistants.base import Cursor
 from compact.assistants.jsonl import Records
 from compact.history.cuts import Cut
 from compact.locations import state_dir
-from compact.proxy.conversations import Conversation
 from compact.proxy.journals import append_records
+from compact.wire.conversations import Conversation
 
 FORMAT_VERSION = 1
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from compact.engine.summarisers import summarise
-from compact.engine.summarisers.settings import SummariserSettings
+from compact.config import SummariserSettings
+from compact.cutting.summarisers import summarise
 from compact.history.cuts import Cut, NoCut, Summary, SummaryRequest
 from compact.history.situation import Situation
 from compact.policies.base import AnyPolicy, Settings

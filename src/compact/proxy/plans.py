@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from compact.history.context import Context
 from compact.history.sessions import Session
-from compact.proxy.bodies import Body
-from compact.proxy.conversations import Conversation
-from compact.proxy.dialects.base import Dialect
 from compact.proxy.layouts import UNTOUCHED, Layout
+from compact.wire.bodies import Body
+from compact.wire.conversations import Conversation
+from compact.wire.dialects.base import Dialect
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,16 @@ from typing import Any, TypeVar
 import aiohttp
 from aiohttp import web
 
-from compact.proxy import refusals
 from compact.proxy.callers import caller_of
-from compact.proxy.codings import MAX_BODY_BYTES, accept_only_readable, inflate
-from compact.proxy.dialects import COMPACTING, COUNTING, dialect_at
-from compact.proxy.dialects.base import Dialect
-from compact.proxy.events import Preamble
+from compact.proxy.compression import MAX_BODY_BYTES, accept_only_readable, inflate
 from compact.proxy.guards import error_response, refusal
-from compact.proxy.planning import Planner
+from compact.proxy.planner import Planner
 from compact.proxy.plans import Ask, Plan, Reply
 from compact.proxy.upstream import Upstream, end_to_end, forwarded_headers
+from compact.wire import refusals
+from compact.wire.dialects import COMPACTING, COUNTING, dialect_at
+from compact.wire.dialects.base import Dialect
+from compact.wire.events import Preamble
 
 MAX_RETRIES = 4
 

@@ -13,13 +13,13 @@ from typing import Any
 from aiohttp import web
 from yarl import URL
 
-from compact.engine.config import load_config
+from compact.config import load_config
 from compact.errors import CompactError
-from compact.proxy.codings import MAX_BODY_BYTES
-from compact.proxy.cutting import Cutter
-from compact.proxy.observing import Observer
-from compact.proxy.planning import Planner
-from compact.proxy.recording import Recorder
+from compact.proxy.compression import MAX_BODY_BYTES
+from compact.proxy.cutter import Cutter
+from compact.proxy.observer import Observer
+from compact.proxy.planner import Planner
+from compact.proxy.recorder import Recorder
 from compact.proxy.relay import Relay
 from compact.proxy.transcripts import delete_unused
 from compact.proxy.upstream import MAX_HEADER_BYTES, connected, is_loopback

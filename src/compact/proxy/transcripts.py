@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from compact.assistants import proxied
 from compact.assistants.jsonl import Records
 from compact.assistants.proxied import Exchange, Head, Link, Opening
-from compact.engine.intake import Source, catch_up
-from compact.engine.state import Engine
 from compact.history.sessions import PROXIED, Session
-from compact.proxy.conversations import Conversation
 from compact.proxy.journals import append_records
 from compact.proxy.layouts import layouts_folder
+from compact.sessions.intake import Source, catch_up
+from compact.wire.conversations import Conversation
+from compact.workspace import Workspace
 
 _DAY_SECONDS = 86_400
 
@@ -60,11 +60,11 @@ class Transcript:
         ]
 
 
-def delete_unused(engine: Engine) -> None:
+def delete_unused(workspace: Workspace) -> None:
     """Transcripts and layouts past `proxy.keep_days`. The ledger keeps their calls and cuts."""
-    oldest = time.time() - engine.config.proxy.keep_days * _DAY_SECONDS
+    oldest = time.time() - workspace.config.proxy.keep_days * _DAY_SECONDS
     transcripts, layouts = _older(proxied.folder(), oldest), _older(layouts_folder(), oldest)
-    catch_up(engine, [Source(PROXIED, str(path)) for path in transcripts])
+    catch_up(workspace, [Source(PROXIED, str(path)) for path in transcripts])
     for path in transcripts + layouts:
         path.unlink(missing_ok=True)
 

@@ -1,4 +1,4 @@
-"""The screen. It displays what the engine reports, and passes the user's choices back."""
+"""The screen. It displays what the watcher reports, and passes the user's choices back."""
 
 import sys
 from contextlib import suppress

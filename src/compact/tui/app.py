@@ -17,22 +17,22 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widgets import ContentSwitcher, Footer
 
-from compact.engine.apart import run_apart
-from compact.engine.config import load_config
-from compact.engine.events import Liveness, Loading, Notice
-from compact.engine.forecast import forecast
-from compact.engine.listing import Identity
-from compact.engine.monitor import Halted, Monitor, News, Update
+from compact.config import load_config
 from compact.errors import CompactError
 from compact.ledger.sessions import identity
 from compact.logs import show_warnings
+from compact.simulation.forecast import forecast
 from compact.tui import themes
 from compact.tui.keys import InOrderApp
 from compact.tui.model import Model
+from compact.tui.monitor import Halted, Monitor, News, Update
 from compact.tui.pages import Page
 from compact.tui.pages.sessions import SessionsPage
+from compact.tui.session_order import Identity
 from compact.tui.text import title_of
 from compact.tui.widgets.top_bar import PAGES, Tab, TopBar
+from compact.watch.events import Liveness, Loading, Notice
+from compact.watch.subprocesses import run_in_subprocess
 from compact.wording import harmless
 
 
@@ -181,6 +181,6 @@ class CompactApp(InOrderApp[str]):
     async def _forecast(self) -> None:
         with suppress(CompactError):
             if self.model.reports:
-                self.model.forecast = await run_apart(self.model.monitor.flags, forecast)
+                self.model.forecast = await run_in_subprocess(self.model.monitor.flags, forecast)
         self.model.is_forecasting = False
         self._show()

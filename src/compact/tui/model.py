@@ -3,13 +3,13 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from compact.engine.curves import Curve
-from compact.engine.events import Loading, Notice
-from compact.engine.forecast import Forecast
-from compact.engine.listing import Identity
-from compact.engine.monitor import Monitor, Update
-from compact.engine.reports import SessionReport
 from compact.ledger.sessions import identity
+from compact.reports.accounts import SessionReport
+from compact.reports.curves import Curve
+from compact.simulation.forecast import Forecast
+from compact.tui.monitor import Monitor, Update
+from compact.tui.session_order import Identity
+from compact.watch.events import Loading, Notice
 
 _KEPT_NOTICES = 100
 

@@ -144,7 +144,7 @@ class Index:
         return bool(changed)
 
     def _store(self, db: sqlite3.Connection, changes: dict[str, int | None]) -> None:
-        from compact.wiki.parsing import parse_file
+        from compact.wiki.parser import parse_file
 
         parsed = [parse_file(self._folder, path) for path, stamp in changes.items() if stamp is not None]
         with db:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from compact.wiki.claims import claim_of, dispute, is_same
 from compact.wiki.files import stamps
 from compact.wiki.findings import LABELS, Page
-from compact.wiki.parsing import Parsed, has_secret, parse_file
+from compact.wiki.parser import Parsed, has_secret, parse_file
 from compact.wiki.terms import PATH
 
 _WIKILINK = re.compile(r"\[\[([^\[\]|#]{1,200})(?:[|#][^\[\]]{0,200})?\]\]")

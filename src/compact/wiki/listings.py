@@ -11,7 +11,7 @@ from compact.wiki import glossary
 from compact.wiki.findings import FORMAT_VERSION, Epoch, Finding, Page, SessionNotes, iso_date
 from compact.wiki.markup import clip, code, inline, link, one_line
 from compact.wiki.terms import shared_topics, topics_of
-from compact.wiki.writing import relative, session_path, with_front_matter
+from compact.wiki.writer import relative, session_path, with_front_matter
 
 INDEX, TOPICS = "index.md", "topics.md"
 _HEADINGS = {

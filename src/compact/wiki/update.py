@@ -17,12 +17,12 @@ from ruamel.yaml.error import YAMLError
 
 from compact.errors import CompactError
 from compact.files import private_dir, replace_file
-from compact.wiki import brief, filed, glossary, listings, repository, writing
+from compact.wiki import brief, filed, glossary, listings, repository, writer
 from compact.wiki.claims import claim_of, dispute
 from compact.wiki.findings import EVIDENCE, Finding, Page, SessionNotes, Source
 from compact.wiki.index import Index
 from compact.wiki.markup import clip, inline, one_line, safe
-from compact.wiki.parsing import has_secret, parse
+from compact.wiki.parser import has_secret, parse
 from compact.wiki.places import address_file, cache_dir, is_ours
 from compact.wiki.terms import terms_of
 
@@ -62,7 +62,7 @@ class Update:
         finding = _fit_to_store(finding)
         source, gist = finding.source, finding.gist or finding.statement
         alike = self._filed.like(finding.label, gist)
-        page = next((page for id in (*alike, writing.finding_id(finding)) if (page := self._with_id(id))), None)
+        page = next((page for id in (*alike, writer.finding_id(finding)) if (page := self._with_id(id))), None)
         if page and dispute(self._claim_of(page.statement), self._claim_of(finding.statement)):
             page, alike = None, [id for id in alike if self._filed.has(id, source)]
         if alike and not page and not revive:
@@ -70,14 +70,14 @@ class Update:
         if page and (page.problem or (self._filed.has(page.id, source) and not revive)):
             return page
         if page is None:
-            path = writing.finding_path(finding)
+            path = writer.finding_path(finding)
             if (self._folder / path).exists():
                 return self._pages.get(path)
-            page = self._write(path, writing.new_page(finding))
+            page = self._write(path, writer.new_page(finding))
             self._changes.append(("Add", f"{page.label} {page.id}"))
             self.added += 1
         elif not any(_is_same_place(source, known) for known in page.sources) or page.status == "superseded":
-            page = self._edit(page, writing.adding_source(source))
+            page = self._edit(page, writer.adding_source(source))
             self._changes.append(("Confirm", f"{page.label} {page.id}"))
         self._settle_disputes(page)
         self._filed.note(page.id, source, finding.label, gist)
@@ -94,7 +94,7 @@ class Update:
         for page in [page for page in self._pages.values() if page.label == "question" and page.id not in current]:
             asked = {(s.session, s.evidence, 0 < s.step < notes.epochs[-1].last_step) for s in page.sources}
             if asked == {(notes.id, "agent-claimed", True)} and not page.superseded_by:
-                self._edit(page, writing.relating(page, "Superseded by", self._pages[listing.path], ", which went on."))
+                self._edit(page, writer.relating(page, "Superseded by", self._pages[listing.path], ", which went on."))
                 self._changes.append(("Close", f"question {page.id}"))
 
     def forget(self, page: Page) -> None:
@@ -107,7 +107,7 @@ class Update:
             text = self._text(other) or ""
             if other.kind and (unlinked := listings.without_links_to(text, page.path)) != text:
                 self._write(other.path, unlinked)
-            elif not other.kind and (edit := writing.unrelating(page))({}, text) != text:
+            elif not other.kind and (edit := writer.unrelating(page))({}, text) != text:
                 self._edit(other, edit)
 
     def finish(self) -> None:
@@ -135,10 +135,10 @@ class Update:
             older, newer = sorted((other, page), key=lambda one: one.date)
             if _overrules(newer, older):
                 if newer.id not in older.superseded_by:
-                    newer = self._edit(newer, writing.unrelating(older))
-                    older = self._edit(older, writing.unrelating(newer))
-                    self._edit(older, writing.relating(older, "Superseded by", newer))
-                    self._edit(newer, writing.relating(newer, "Supersedes", older))
+                    newer = self._edit(newer, writer.unrelating(older))
+                    older = self._edit(older, writer.unrelating(newer))
+                    self._edit(older, writer.relating(older, "Superseded by", newer))
+                    self._edit(newer, writer.relating(newer, "Supersedes", older))
             else:
                 for one, rival in ((older, newer), (newer, older)):
                     if rival.id in one.contested_by or (one.label == "rule" and rival.evidence != "user-stated"):
@@ -146,7 +146,7 @@ class Update:
                     side = f"{rival.evidence or 'written by hand'}, {rival.date[:10] or 'undated'}"
                     said = "" if rival.statement == rival.title else f" It says: {inline(clip(rival.statement, 300))}"
                     remark = f" ({side}). In dispute: {inline(matter)}.{said}"
-                    self._edit(one, writing.relating(one, "Contested by", rival, remark))
+                    self._edit(one, writer.relating(one, "Contested by", rival, remark))
 
     def _with_id(self, finding_id: str) -> Page | None:
         """A page with broken front matter still has its id in its name."""
@@ -177,10 +177,10 @@ class Update:
         except (OSError, UnicodeDecodeError):
             return None
 
-    def _edit(self, page: Page, edit: writing.Edit) -> Page:
+    def _edit(self, page: Page, edit: writer.Edit) -> Page:
         if (text := self._text(page)) is not None and page.id:
             with suppress(YAMLError, ValueError):
-                return self._write(page.path, writing.edited(text, edit))
+                return self._write(page.path, writer.edited(text, edit))
         return page
 
     def _write(self, path: str, text: str) -> Page:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from compact.assistants.gemini import ADAPTER, appending
+from compact.assistants.gemini import ADAPTER, writer
 from compact.assistants.gemini.chat import Chat
 from compact.errors import CannotCut
 from tests.rigs.adapters import billed, cut_now, planned_cut, scans, session_of, totals
@@ -102,7 +102,7 @@ def test_a_cut_behind_an_open_clients_back_loses_nothing_and_waits_for_the_resum
         with pytest.raises(CannotCut, match="running"):
             ADAPTER.append_cut(session, cut)
         # As if the client ran where we cannot see it.
-        appending.append_cut(Chat(session), cut)
+        writer.append_cut(Chat(session), cut)
         answer.set()
         finished(client, provider)
     assert (ADAPTER.is_open(session), cut.id in provider.requests[-1].text) == (False, False)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from compact.hooks.claude.install import write_plugin
+from compact.install.claude import write_plugin
 from compact.policies.focus_spans import INSTRUCTIONS
 from tests.hooks.sessions import age, configure, cut_id_in, cut_positions, cuts_of, output_of, wait_for_workers, work
 from tests.rigs.anthropic import NATIVE_SUMMARY, bash, text, thinking, tool

@@ -8,14 +8,14 @@ from contextlib import closing
 import pytest
 
 from compact import __version__
-from compact.engine.state import open_engine
 from compact.history.cuts import MIN_CALLS_BETWEEN_LIVE_CUTS
-from compact.hooks import program
-from compact.hooks.claude import FIRST_LIVE_VERSION, TOO_OLD
-from compact.hooks.claude.install import TEMPLATE, write_plugin
+from compact.install import program
+from compact.install.claude import TEMPLATE, write_plugin
+from compact.install.versions import FIRST_LIVE_VERSION, TOO_OLD
 from compact.locations import ledger_file, log_file, state_dir
 from compact.wiki.places import wiki_folder
 from compact.wiki.store import Wiki
+from compact.workspace import open_workspace
 from tests.hooks.sessions import configure, cut_id_in, cut_positions, cuts_of, ours, wait_for_workers, work
 from tests.rigs.anthropic import NATIVE_SUMMARY
 
@@ -126,7 +126,7 @@ def test_the_client_carries_on_with_our_program_removed(bare_claude, tmp_path, m
 
 
 def test_the_client_carries_on_with_the_ledger_locked(claude):
-    with open_engine(), closing(sqlite3.connect(ledger_file(), isolation_level=None)) as holder:
+    with open_workspace(), closing(sqlite3.connect(ledger_file(), isolation_level=None)) as holder:
         holder.execute("BEGIN IMMEDIATE")
         carries_on(claude)
     assert "locked" in log_file().read_text()

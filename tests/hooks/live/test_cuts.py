@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from compact.hooks.pi.events import before_call
+from compact.hooks.pi import before_call
 from compact.policies.focus_spans import INSTRUCTIONS, REMINDER
 from tests.hooks.sessions import configure
 from tests.rigs import anthropic

@@ -3,7 +3,7 @@
 import json
 
 from compact.assistants.hermes import home_dir
-from compact.hooks.hermes.events import before_call
+from compact.hooks.hermes import before_call
 from tests.hooks.sessions import configure
 from tests.rigs.plugged import Hermes, assert_append_only, marks, needles, output, write_json
 from tests.rigs.scripted import say

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from compact.hooks import settings_files
+from compact.install import settings_files
 
 HERMES_CONFIG = "# Mine\nplugins:\n  enabled:\n    - other\ncontext:\n  engine: lcm  # the earlier choice\n"
 

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 from compact.assistants.base import Adapter, Cursor, Scan
-from compact.assistants.claude import appending
-from compact.assistants.claude.reading import read_history
-from compact.assistants.claude.running import has_open_client
-from compact.assistants.claude.scanning import scan_file
+from compact.assistants.claude import writer
+from compact.assistants.claude.processes import has_open_client
+from compact.assistants.claude.reader import read_history
+from compact.assistants.claude.scanner import scan_file
 from compact.assistants.claude.tree import Tree
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
@@ -49,14 +49,14 @@ class ClaudeCode(Adapter):
 
     def append_cut(self, session: Session, cut: Cut) -> None:
         self._require_ended(session)
-        appending.append_cut(Tree(session), cut)
+        writer.append_cut(Tree(session), cut)
 
     def append_undo(self, session: Session, cut_id: str) -> None:
         self._require_ended(session)
-        appending.append_undo(Tree(session), cut_id)
+        writer.append_undo(Tree(session), cut_id)
 
     def mend(self, session: Session) -> bool:
-        return not self.is_open(session) and appending.mend(Tree(session))
+        return not self.is_open(session) and writer.mend(Tree(session))
 
     def _require_ended(self, session: Session) -> None:
         if session.parent_id:

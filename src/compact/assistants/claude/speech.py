@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from compact.assistants.claude.records import Attachment, Record
-from compact.assistants.folding import without_questions
+from compact.assistants.history_builder import without_questions
 from compact.history.steps import Message, Origin, ToolCall
 
 _HARNESS_TAGS = (

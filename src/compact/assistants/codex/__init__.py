@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 from compact.assistants.base import Adapter, Cursor, Scan
-from compact.assistants.codex import appending
-from compact.assistants.codex.locking import is_loaded
-from compact.assistants.codex.reading import Thread
+from compact.assistants.codex import writer
+from compact.assistants.codex.locks import is_loaded
+from compact.assistants.codex.reader import Thread
 from compact.assistants.codex.rollouts import FOLDERS, codex_home
-from compact.assistants.codex.scanning import scan_file
+from compact.assistants.codex.scanner import scan_file
 from compact.history.cuts import Cut
 from compact.history.sessions import Session
 from compact.history.steps import History
@@ -41,10 +41,10 @@ class Codex(Adapter):
         return is_loaded(Path(session.path), session.id)
 
     def append_cut(self, session: Session, cut: Cut) -> None:
-        appending.append_cut(Thread(session), cut)
+        writer.append_cut(Thread(session), cut)
 
     def append_undo(self, session: Session, cut_id: str) -> None:
-        appending.append_undo(Thread(session), cut_id)
+        writer.append_undo(Thread(session), cut_id)
 
 
 ADAPTER = Codex()

@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 
 from compact.assistants.base import Adapter, Cursor, Scan
-from compact.assistants.gemini import appending
+from compact.assistants.gemini import writer
 from compact.assistants.gemini.chat import Chat
-from compact.assistants.gemini.reading import read_history
+from compact.assistants.gemini.processes import has_open_client
+from compact.assistants.gemini.reader import read_history
 from compact.assistants.gemini.records import current_file
-from compact.assistants.gemini.running import has_open_client
-from compact.assistants.gemini.scanning import scan_file
+from compact.assistants.gemini.scanner import scan_file
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
 from compact.history.sessions import Session
@@ -51,11 +51,11 @@ class GeminiCli(Adapter):
 
     def append_cut(self, session: Session, cut: Cut) -> None:
         self._require_ended(session)
-        appending.append_cut(Chat(session), cut)
+        writer.append_cut(Chat(session), cut)
 
     def append_undo(self, session: Session, cut_id: str) -> None:
         self._require_ended(session)
-        appending.append_undo(Chat(session), cut_id)
+        writer.append_undo(Chat(session), cut_id)
 
     def _require_ended(self, session: Session) -> None:
         if session.parent_id:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from compact.assistants.base import Adapter, Cursor, Scan
 from compact.assistants.databases import MAGIC
-from compact.assistants.hermes.reading import read_state
-from compact.assistants.hermes.scanning import scan_state
+from compact.assistants.hermes.reader import read_state
+from compact.assistants.hermes.scanner import scan_state
 from compact.history.sessions import Session
 from compact.history.steps import History
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from compact.assistants.databases import snapshot, text_in
-from compact.assistants.folding import tool_input
+from compact.assistants.history_builder import tool_input
 from compact.history.sessions import known_time
 from compact.history.steps import ToolCall
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from compact.assistants.folding import numbered_answers
 from compact.assistants.hermes.rows import parsed
+from compact.assistants.history_builder import numbered_answers
 from compact.history.steps import Message, Origin, ToolResult
 
 _NOTICES = (

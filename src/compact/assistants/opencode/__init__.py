@@ -8,8 +8,8 @@ from pathlib import Path
 
 from compact.assistants.base import Adapter, Cursor, Scan
 from compact.assistants.databases import MAGIC
-from compact.assistants.opencode.reading import history_of
-from compact.assistants.opencode.scanning import scan_database, scan_export
+from compact.assistants.opencode.reader import history_of
+from compact.assistants.opencode.scanner import scan_database, scan_export
 from compact.assistants.opencode.storage import load_export, open_store
 from compact.errors import CompactError
 from compact.history.sessions import Session

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from compact.assistants.base import Adapter, Cursor, Scan
-from compact.assistants.pi.reading import read_history
-from compact.assistants.pi.scanning import scan_file
+from compact.assistants.pi.reader import read_history
+from compact.assistants.pi.scanner import scan_file
 from compact.history.sessions import Session
 from compact.history.steps import History
 

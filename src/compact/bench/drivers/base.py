@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from compact.bench.metering import ClientTotals
+from compact.bench.meter import ClientTotals
 from compact.bench.processes import Process
 from compact.bench.sandbox import Sandbox, scratch_folder
-from compact.bench.scoring import python_path
+from compact.bench.scores import python_path
 from compact.bench.trials import Setup
 from compact.errors import CompactError
 

@@ -13,13 +13,13 @@ from compact.bench.drivers.base import Driver, Ending, event_in, failure, passed
 from compact.bench.processes import Process
 from compact.bench.sandbox import Sandbox
 from compact.bench.versions import version_in
-from compact.engine.summarisers.headless import claude_usage
+from compact.cutting.summarisers.headless import claude_usage
 from compact.errors import CompactError
-from compact.hooks.claude import FIRST_LIVE_VERSION
+from compact.install.versions import FIRST_LIVE_VERSION
 
 _ALLOWED_TOOLS = "Bash,Read,Edit,Write,NotebookEdit,Glob,Grep,Agent,mcp__plugin_compact_compact"
 _DENIED_TOOLS = "WebFetch,WebSearch,EnterWorktree,CronCreate,ScheduleWakeup"
-_WRITE_PLUGIN = "import pathlib, sys, compact.hooks.claude.install as i; i.write_plugin(pathlib.Path(sys.argv[1]))"
+_WRITE_PLUGIN = "import pathlib, sys, compact.install.claude as i; i.write_plugin(pathlib.Path(sys.argv[1]))"
 _GOODBYE_SECONDS = 5
 
 

@@ -8,8 +8,8 @@ import tomlkit
 
 from compact.bench.drivers.base import Driver, Ending, event_in, failure
 from compact.files import replace_file
-from compact.hooks import program
-from compact.proxy.pointing import OPENAI_URL
+from compact.install import program
+from compact.proxy.launch import OPENAI_URL
 
 _FEATURES_OFF = "apps plugins remote_plugin memories daemon_auto_start unbounded_connection_retries shell_snapshot"
 

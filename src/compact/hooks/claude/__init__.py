@@ -1,6 +1,62 @@
-"""The Claude Code plugin: its files, what it asks of Python, and its installation."""
+"""The events of `compact hook claude`. The client sends the first two itself; register.js sends the others."""
 
-FIRST_LIVE_VERSION = "2.1.347"
-"""Earlier clients take a plugin's compaction, but lose it at the next resume. register.js has the same number."""
+import os
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
 
-TOO_OLD = f"Cuts inside a session need Claude Code {FIRST_LIVE_VERSION} or later. This one is cut when a session ends."
+from compact.hooks import sessions
+from compact.hooks.entry import Handler, Payload
+from compact.hooks.sessions import text_field
+from compact.hooks.start_settings import start_settings
+from compact.install.versions import TOO_OLD
+
+_END_BYTES = 2**16
+
+
+def session_start(assistant: str, payload: Payload) -> Payload | None:
+    """Stands in for register.js on a client that cannot run it."""
+    if os.environ.get("COMPACT_LIVE_SESSION") == text_field(payload, "session_id"):
+        return None
+    answer = sessions.session_start(assistant, payload | {"source": "compact"} if _was_cut(payload) else payload)
+    if os.environ.get("CLAUDE_PLUGIN_ROOT") and payload.get("source") in ("startup", "resume"):
+        return {**(answer or {}), "systemMessage": f"compact: {TOO_OLD}"}
+    return answer
+
+
+def _was_cut(payload: Payload) -> bool:
+    """Whether it resumes on a cut made at its boundary, which dropped the earlier brief."""
+    with suppress(OSError), Path(str(payload.get("transcript_path"))).open("rb") as transcript:
+        transcript.seek(max(transcript.seek(0, os.SEEK_END) - _END_BYTES, 0))
+        records = [line for line in transcript if b'"uuid"' in line]
+        return payload.get("source") == "resume" and any(b'"compactCli"' in line for line in records[-1:])
+    return False
+
+
+def notes(assistant: str, payload: Payload) -> Payload:
+    """What the agent is told at the start of each epoch."""
+    cwd = text_field(payload, "cwd")
+    focus, brief = start_settings(cwd)["focus"], sessions.project_brief(cwd)
+    return {"text": f"{focus['instructions']}\n\n{brief}".strip() if focus else brief, "focus": focus}
+
+
+def _later(module: str, function: str) -> Handler:
+    def handle(assistant: str, payload: Payload) -> Payload | None:
+        answer: Payload | None = getattr(import_module(f"compact.hooks.claude.{module}"), function)(payload)
+        return answer
+
+    return handle
+
+
+EVENTS: dict[str, Handler] = {
+    "session-start": session_start,
+    "session-end": sessions.session_end,
+    "notes": notes,
+    "review": _later("live", "review"),
+    "decide": _later("live", "decide_now"),
+    "abandoned": _later("live", "abandoned"),
+    "summarise": _later("summaries", "summarise"),
+    "summarised": _later("summaries", "summarised"),
+    "status": _later("commands", "status"),
+    "wiki": _later("commands", "wiki"),
+}

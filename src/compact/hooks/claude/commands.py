@@ -1,14 +1,14 @@
 """The text of /compact:status and /compact:wiki."""
 
-from compact.engine.intake import Source, catch_up
-from compact.engine.reports import SessionReport, family_report
-from compact.engine.state import open_engine
 from compact.errors import CompactError
 from compact.hooks.claude.questions import question_in
 from compact.hooks.entry import Payload
 from compact.hooks.tool_calls import Caller, wiki_hits
 from compact.ledger.totals import total_of
+from compact.reports.accounts import SessionReport, family_report
+from compact.sessions.intake import Source, catch_up
 from compact.wording import counted, dollars, harmless, tokens
+from compact.workspace import open_workspace
 
 _CUTS_SHOWN = 5
 
@@ -16,9 +16,9 @@ _CUTS_SHOWN = 5
 def status(payload: Payload) -> Payload:
     question = question_in(payload)
     try:
-        with open_engine() as engine:
-            catch_up(engine, [Source("claude", question.transcript_path)])
-            lines = _status_lines(engine.config_for(question.cwd).policy, family_report(engine, question.session))
+        with open_workspace() as workspace:
+            catch_up(workspace, [Source("claude", question.transcript_path)])
+            lines = _status_lines(workspace.config_for(question.cwd).policy, family_report(workspace, question.session))
     except CompactError as error:
         lines = [str(error)]
     return {"text": harmless("\n".join(lines))}

@@ -6,11 +6,10 @@ A cut handed out here is only ready. It is applied and consumed once the transcr
 import msgspec
 from msgspec.structs import replace
 
-from compact.assistants.claude.reading import read_history
+from compact.assistants.claude.reader import read_history
 from compact.assistants.claude.tree import Tree
-from compact.engine.deciding import decide, is_proxied, load_context, situation_of
-from compact.engine.state import Engine, open_engine
-from compact.engine.summaries import open_summary
+from compact.cutting.pipeline import decide, is_proxied, load_context, situation_of
+from compact.cutting.summaries import open_summary
 from compact.errors import CannotCut
 from compact.history.context import Context
 from compact.history.cuts import Cut, NoCut, SummaryRequest
@@ -20,6 +19,7 @@ from compact.hooks.claude.rows import rows_of, tree_up_to
 from compact.hooks.claude.summaries import order_for
 from compact.hooks.entry import Payload
 from compact.hooks.sessions import hand_off
+from compact.workspace import Workspace, open_workspace
 
 _MOST_LEFT_SHARE = 0.8
 """A full window is left to the native summary if our cut would keep more of it than this."""
@@ -29,73 +29,73 @@ _REVIEW_AT_SHARE = 0.85
 
 def review(payload: Payload) -> Payload:
     """Runs in the background: settles cuts, updates the ledger and the status line, and says when to ask next."""
-    from compact.engine.intake import Source, catch_up
-    from compact.engine.reports import family_report
     from compact.hooks.tools import overhead_tokens
+    from compact.reports.accounts import family_report
+    from compact.sessions.intake import Source, catch_up
 
     question = question_in(payload)
     tree = tree_up_to(question.session, question.newest_row)
-    with open_engine(LEDGER_WAIT_SECONDS) as engine:
-        catch_up(engine, [Source("claude", question.transcript_path)])
-        engine.ledger.sessions.save("claude", [question.session])
-        context, config = load_context(engine, read_history(tree).history), engine.config_for(question.cwd)
+    with open_workspace(LEDGER_WAIT_SECONDS) as workspace:
+        catch_up(workspace, [Source("claude", question.transcript_path)])
+        workspace.ledger.sessions.save("claude", [question.session])
+        context, config = load_context(workspace, read_history(tree).history), workspace.config_for(question.cwd)
         if steps := context.history.steps:
             tokens = overhead_tokens(config.policy, question.notes_chars)
-            engine.ledger.sessions.note_overhead(question.session, tokens, since=steps[-1].at)
-        family_report(engine, question.session)
+            workspace.ledger.sessions.note_overhead(question.session, tokens, since=steps[-1].at)
+        family_report(workspace, question.session)
         is_fresh = any(cut.before_step >= len(steps) - 1 for cut in context.history.compactions[-1:])
         if is_fresh and context.cut and context.cut.policy == "focus":
             hand_off("claude", question.session_id, question.transcript_path, has_ended=False)
-        return _watch(engine, context, _LOOK_AHEAD)
+        return _watch(workspace, context, _LOOK_AHEAD)
 
 
 def decide_now(payload: Payload) -> Payload:
     question = question_in(payload)
     tree = tree_up_to(question.session, question.newest_row)
-    with open_engine(LEDGER_WAIT_SECONDS) as engine:
-        context = load_context(engine, read_history(tree).history)
+    with open_workspace(LEDGER_WAIT_SECONDS) as workspace:
+        context = load_context(workspace, read_history(tree).history)
         is_forced = bool(question.trigger)
-        decision = decide(engine, context, question.moment, "live", forced=is_forced, writes_summaries=False)
-        if isinstance(decision, Cut) and (cut := _delivery(engine, question, tree, context, decision)):
+        decision = decide(workspace, context, question.moment, "live", forced=is_forced, writes_summaries=False)
+        if isinstance(decision, Cut) and (cut := _delivery(workspace, question, tree, context, decision)):
             return {"cut": cut}
-        summary = order_for(engine, decision) if isinstance(decision, SummaryRequest) else None
-        return {"summary": summary, "watch": _watch(engine, context, _LOOK_AHEAD[1:])}
+        summary = order_for(workspace, decision) if isinstance(decision, SummaryRequest) else None
+        return {"summary": summary, "watch": _watch(workspace, context, _LOOK_AHEAD[1:])}
 
 
 def abandoned(payload: Payload) -> Payload:
     question = question_in(payload)
-    with open_engine(LEDGER_WAIT_SECONDS) as engine:
-        engine.ledger.cuts.move(question.cut_id, "abandoned", note=question.why)
+    with open_workspace(LEDGER_WAIT_SECONDS) as workspace:
+        workspace.ledger.cuts.move(question.cut_id, "abandoned", note=question.why)
     return {}
 
 
-def _delivery(engine: Engine, question: Question, tree: Tree, context: Context, cut: Cut) -> Payload | None:
-    engine.ledger.cuts.prepare(question.session, cut, "live")
+def _delivery(workspace: Workspace, question: Question, tree: Tree, context: Context, cut: Cut) -> Payload | None:
+    workspace.ledger.cuts.prepare(question.session, cut, "live")
     try:
         if question.trigger == "auto" and cut.tokens_after > _MOST_LEFT_SHARE * cut.tokens_before:
             raise CannotCut("It would not have made enough room, so the native compaction ran.")
         rows = rows_of(cut, tree, context.history)
     except CannotCut as error:
-        engine.ledger.cuts.move(cut.id, "failed", note=str(error))
+        workspace.ledger.cuts.move(cut.id, "failed", note=str(error))
         return None
     notice = f"{cut.policy} cut {cut.tokens_before:,} tokens to about {cut.tokens_after:,}: {cut.reason}"
     sizes = {"tokens_before": cut.tokens_before, "tokens_after": cut.tokens_after}
     return {"id": cut.id, "notice": notice, **sizes, **msgspec.structs.asdict(rows)}
 
 
-def _watch(engine: Engine, context: Context, growths: tuple[float, ...]) -> Payload:
+def _watch(workspace: Workspace, context: Context, growths: tuple[float, ...]) -> Payload:
     """Tries the policy on this context as if it had grown, so that the agent waits only where a cut is likely.
 
     If none is in sight, the plugin is to look again in the background shortly before the end of what was tried.
     """
-    config = engine.config_for(context.history.session.cwd)
+    config = workspace.config_for(context.history.session.cwd)
     policy, settings = config.chosen()
-    situation = situation_of(engine, config, context, "mid_turn")
-    threshold = None if is_proxied(engine, context.history) else policy.threshold(situation, settings)
+    situation = situation_of(workspace, config, context, "mid_turn")
+    threshold = None if is_proxied(workspace, context.history) else policy.threshold(situation, settings)
     watch = {"has_cut": bool(context.history.compactions), "cold_tokens": threshold, "warm_tokens": None}
     if threshold is None or not context.history.steps:
         return watch | {"warm_tokens": threshold, "review_tokens": None}
-    pending = open_summary(engine, context, policy.name)
+    pending = open_summary(workspace, context, policy.name)
     situation = replace(situation, cache=Cache(situation.cache.ttl_seconds), summary=pending)
     horizon = max(threshold, round(context.tokens * _LOOK_AHEAD[-1]))
     for tokens in sorted({max(threshold, round(context.tokens * growth)) for growth in growths}):

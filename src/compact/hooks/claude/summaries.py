@@ -1,9 +1,8 @@
 """Summaries on the live route. The client writes them on its own login, unless the user named another summariser."""
 
-from compact.engine.config import names_summariser
-from compact.engine.state import Engine, open_engine
-from compact.engine.summaries import charge, finish_summary, write_summary
-from compact.engine.summarisers import Attempt, Written
+from compact.config import names_summariser
+from compact.cutting.summaries import charge, finish_summary, write_summary
+from compact.cutting.summarisers import Attempt, Written
 from compact.errors import CompactError
 from compact.history.cuts import SummaryRequest
 from compact.history.sessions import Session
@@ -11,12 +10,13 @@ from compact.history.tokens import text_tokens
 from compact.history.usage import Usage
 from compact.hooks.claude.questions import Counts, Reply, question_in
 from compact.hooks.entry import Payload
+from compact.workspace import Workspace, open_workspace
 
 
-def order_for(engine: Engine, request: SummaryRequest) -> Payload:
+def order_for(workspace: Workspace, request: SummaryRequest) -> Payload:
     """Without a prompt, the plugin sends `summarise`; with one, it calls the model and sends `summarised`."""
-    settings, order = engine.config.summariser, {"id": request.id, "blocking": request.blocking}
-    if not _client_writes(engine):
+    settings, order = workspace.config.summariser, {"id": request.id, "blocking": request.blocking}
+    if not _client_writes(workspace):
         return order
     return order | {
         "model": settings.model,
@@ -29,40 +29,40 @@ def order_for(engine: Engine, request: SummaryRequest) -> Payload:
 
 def summarise(payload: Payload) -> Payload:
     question = question_in(payload)
-    with open_engine() as engine:
-        write_summary(engine, question.session, _request(engine, question.cut_id))
+    with open_workspace() as workspace:
+        write_summary(workspace, question.session, _request(workspace, question.cut_id))
     return {}
 
 
 def summarised(payload: Payload) -> Payload:
     question = question_in(payload)
-    with open_engine() as engine:
-        request = _request(engine, question.cut_id)
+    with open_workspace() as workspace:
+        request = _request(workspace, question.cut_id)
         if question.reply.was_stopped and not question.reply.text:
-            abandon_unfinished(engine, question.session)
+            abandon_unfinished(workspace, question.session)
         else:
-            finish_summary(engine, question.session, request, _written(question.reply, request))
+            finish_summary(workspace, question.session, request, _written(question.reply, request))
     return {}
 
 
-def abandon_unfinished(engine: Engine, session: Session) -> None:
+def abandon_unfinished(workspace: Workspace, session: Session) -> None:
     """Once the session has ended. The provider has read what it was sent, so an estimate of that is charged."""
-    cuts, calls = engine.ledger.cuts, engine.ledger.sessions.calls(session)
+    cuts, calls = workspace.ledger.cuts, workspace.ledger.sessions.calls(session)
     for record in cuts.of(session):
         if record.state == "started" and record.route == "live":
-            request = _request(engine, record.id)
+            request = _request(workspace, record.id)
             is_ours = cuts.move(record.id, "abandoned", note="the session ended before its summary came back")
-            if is_ours and calls and _client_writes(engine):
+            if is_ours and calls and _client_writes(workspace):
                 read = Usage(text_tokens(request.instructions + request.text))
-                charge(engine, session, [Attempt(engine.config.summariser.model or calls[-1].model, "", read)])
+                charge(workspace, session, [Attempt(workspace.config.summariser.model or calls[-1].model, "", read)])
 
 
-def _client_writes(engine: Engine) -> bool:
-    return not names_summariser() or engine.config.summariser.kind == "claude"
+def _client_writes(workspace: Workspace) -> bool:
+    return not names_summariser() or workspace.config.summariser.kind == "claude"
 
 
-def _request(engine: Engine, cut_id: str) -> SummaryRequest:
-    if not (summary := engine.ledger.cuts.summary(cut_id)):
+def _request(workspace: Workspace, cut_id: str) -> SummaryRequest:
+    if not (summary := workspace.ledger.cuts.summary(cut_id)):
         raise CompactError(f"No summary was started as {cut_id!r}.")
     return summary.request
 

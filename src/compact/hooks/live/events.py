@@ -15,7 +15,7 @@ def count_field(payload: Payload, name: str) -> int:
 
 def settings(assistant: str, payload: Payload) -> Payload:
     """The agent's tools, and how long a decision may take: a policy may have to wait for its summariser."""
-    from compact.engine.config import load_config
+    from compact.config import load_config
     from compact.hooks.tools import tools_for
 
     config = load_config(text_field(payload, "cwd"))
@@ -30,7 +30,7 @@ def settings(assistant: str, payload: Payload) -> Payload:
 
 def session_start(assistant: str, payload: Payload) -> Payload:
     """What a new session is told. The client stores it, so later requests repeat it unchanged."""
-    from compact.engine.config import load_config
+    from compact.config import load_config
 
     cwd = text_field(payload, "cwd")
     brief = project_brief(cwd)

@@ -3,11 +3,11 @@
 import subprocess
 import sys
 
-from compact.engine.state import open_engine
-from compact.engine.summaries import write_summary
+from compact.cutting.summaries import write_summary
 from compact.history.cuts import SummaryRequest
 from compact.history.sessions import Session
 from compact.hooks.entry import log_failure
+from compact.workspace import open_workspace
 
 
 def summarise_in_background(session: Session, request: SummaryRequest) -> None:
@@ -23,9 +23,9 @@ def summarise_in_background(session: Session, request: SummaryRequest) -> None:
 
 def main(assistant: str, session_id: str, request_id: str) -> None:
     try:
-        with open_engine() as engine:
-            if summary := engine.ledger.cuts.summary(request_id):
-                write_summary(engine, Session(assistant, session_id, ""), summary.request)
+        with open_workspace() as workspace:
+            if summary := workspace.ledger.cuts.summary(request_id):
+                write_summary(workspace, Session(assistant, session_id, ""), summary.request)
     except Exception as error:
         log_failure(f"the summary of {session_id}", error)
 

@@ -12,19 +12,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from compact.assistants import adapter_named
-from compact.engine.deciding import load_context
-from compact.engine.settling import consume
-from compact.engine.state import Engine
+from compact.cutting.lifecycle import consume
+from compact.cutting.pipeline import load_context
 from compact.files import replace_file
 from compact.history.context import Context
 from compact.history.cuts import Cut
 from compact.history.sessions import Session
 from compact.history.steps import History
 from compact.hooks.entry import Payload
-from compact.hooks.live.cutting import caught_up, judge
+from compact.hooks.live.decision import caught_up, judge
 from compact.hooks.live.events import count_field
 from compact.hooks.sessions import text_field
 from compact.locations import views_dir
+from compact.workspace import Workspace
 
 
 class View(Struct, frozen=True):
@@ -40,31 +40,31 @@ class View(Struct, frozen=True):
 
 def before_call(assistant: str, payload: Payload, path: str) -> Payload:
     session_id = text_field(payload, "session_id")
-    with caught_up(assistant, session_id, path, count_field(payload, "window_tokens")) as (engine, session):
-        context = load_context(engine, adapter_named(assistant).read(session))
+    with caught_up(assistant, session_id, path, count_field(payload, "window_tokens")) as (workspace, session):
+        context = load_context(workspace, adapter_named(assistant).read(session))
         history, stored = context.history, _stored_view(session)
         view = stored or View()
         if context.cut and context.cut.id == payload.get("sent_cut_id"):
-            _confirm(engine, history, context.cut)
+            _confirm(workspace, history, context.cut)
         is_rewound = stored is not None and stored.thinking_dropped_through not in history.positions
         is_outdated = is_rewound or view.cut_id != (context.cut.id if context.cut else "")
-        if is_outdated or (stored is None and _is_forked_after_cut(engine, history)):
+        if is_outdated or (stored is None and _is_forked_after_cut(workspace, history)):
             view, context = _view_of(history, context.cut), _measured_anew(context)
-        verdict = judge(engine, context)
+        verdict = judge(workspace, context)
         # The transcript must be the conversation that is about to be sent.
         if verdict.cut and verdict.cut.newest_id in payload.get("newest_ids", ()):
-            engine.ledger.cuts.apply(session, verdict.cut, "live")
+            workspace.ledger.cuts.apply(session, verdict.cut, "live")
             view = _view_of(history, verdict.cut)
         if view != (stored or View()):
             replace_file(_view_file(session), msgspec.json.encode(view))
     return verdict.answer(view=msgspec.to_builtins(view))
 
 
-def _confirm(engine: Engine, history: History, cut: Cut) -> None:
+def _confirm(workspace: Workspace, history: History, cut: Cut) -> None:
     """The plugin has sent it. For a small cut, the size of the next prompt cannot show that."""
     following = history.positions.get(cut.newest_id, len(history.steps)) + 1
     if following < len(history.steps):
-        consume(engine, history, cut, following)
+        consume(workspace, history, cut, following)
 
 
 def _view_of(history: History, cut: Cut | None) -> View:
@@ -75,9 +75,9 @@ def _view_of(history: History, cut: Cut | None) -> View:
     return replace(view, cut_id=cut.id, request=request, blocks=cut.blocks, first_kept=cut.first_kept_id)
 
 
-def _is_forked_after_cut(engine: Engine, history: History) -> bool:
+def _is_forked_after_cut(workspace: Workspace, history: History) -> bool:
     """A fork copies the whole history, but not the cut under which its later steps were made."""
-    return not engine.ledger.cuts.consumed_times().isdisjoint(step.at for step in history.steps)
+    return not workspace.ledger.cuts.consumed_times().isdisjoint(step.at for step in history.steps)
 
 
 def _measured_anew(context: Context) -> Context:

@@ -1,1 +1,18 @@
-"""The pi extension, which replays a cut on each request."""
+"""The events of `compact hook pi`."""
+
+from compact.hooks.entry import Handler, Payload
+from compact.hooks.live.events import SHARED_EVENTS
+from compact.hooks.sessions import hand_off, text_field
+
+
+def before_call(assistant: str, payload: Payload) -> Payload:
+    from compact.hooks.live import views
+
+    return views.before_call(assistant, payload, text_field(payload, "transcript_path"))
+
+
+def session_end(assistant: str, payload: Payload) -> None:
+    hand_off(assistant, text_field(payload, "session_id"), text_field(payload, "transcript_path"), has_ended=False)
+
+
+EVENTS: dict[str, Handler] = {**SHARED_EVENTS, "before-call": before_call, "session-end": session_end}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from textual.content import Content
 
-from compact.engine.contents import Drop
+from compact.reports.contents import Drop
 from compact.tui.dialogs.dialog import Fact, Part, fact
 from compact.tui.text import MUTED, bar, line, muted, passage
 from compact.tui.widgets.shares import shares_of

@@ -6,16 +6,16 @@ from typing import Any
 from textual import work
 from textual.content import Content
 
-from compact.engine.apart import run_apart
-from compact.engine.curves import Stage
-from compact.engine.epochs import Inspection, inspect
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.ledger.cuts import CutRecord
+from compact.reports.curves import Stage
+from compact.reports.epochs import Inspection, inspect
 from compact.tui.dialogs.dialog import Dialog, Fact, Part, fact
 from compact.tui.dialogs.drops import described, replacement, sizes
 from compact.tui.pages.timeline import STATE_STYLES
 from compact.tui.text import line, muted
+from compact.watch.subprocesses import run_in_subprocess
 from compact.wording import counted, dollars, moment, tokens
 
 _OPENERS = {
@@ -46,7 +46,7 @@ class EpochDialog(Dialog[None]):
             return
         self.say(*facts, "", muted("Reading the transcript…"))
         try:
-            contents = list(self._contents(await run_apart(self._flags, inspect, self._session)))
+            contents = list(self._contents(await run_in_subprocess(self._flags, inspect, self._session)))
         except CompactError as error:
             contents = ["", line(str(error), "$error")]
         self.say(*facts, *contents, keys={"↑↓": "Scroll", "esc": "Close"})

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from textual.app import ComposeResult
 
-from compact.engine.links import Link
 from compact.tui.dialogs.dialog import Dialog
 from compact.tui.text import MUTED, line
 from compact.tui.widgets.table import Column, Table
+from compact.wiki.links import Link
 
 _MOST_ROWS = 14
 _COLUMNS: list[Column[Link]] = [

@@ -2,8 +2,8 @@
 
 from textual.containers import Container
 
-from compact.engine.listing import Identity
 from compact.tui.model import Model
+from compact.tui.session_order import Identity
 
 
 class Page(Container):

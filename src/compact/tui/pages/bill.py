@@ -11,25 +11,25 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal
 from textual.content import Content
 
-from compact.engine.apart import run_apart
-from compact.engine.epochs import inspect
-from compact.engine.forecast import POLICY
-from compact.engine.listing import family_of
-from compact.engine.reports import RebuildTotals, SessionReport, breakdowns, rebuilds_by_cause
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.ledger import baseline
 from compact.ledger.accounts import Rebuild
 from compact.ledger.sessions import identity
 from compact.ledger.totals import Totals
+from compact.reports.accounts import RebuildTotals, SessionReport, breakdowns, rebuilds_by_cause
+from compact.reports.epochs import inspect
+from compact.simulation.forecast import POLICY
 from compact.tui.model import Model
 from compact.tui.pages import Page
+from compact.tui.session_order import family_of
 from compact.tui.text import MUTED, line, lines, muted, saving, title_of, titled
 from compact.tui.widgets.figures import PENDING, figure, figures
 from compact.tui.widgets.label import Label
 from compact.tui.widgets.shares import share_columns, shares_of
 from compact.tui.widgets.table import Column, Table
 from compact.tui.widgets.top_bar import Tab
+from compact.watch.subprocesses import run_in_subprocess
 from compact.wording import counted, dollars, duration, moment, tokens
 
 _REFRESH_SECONDS = 2
@@ -185,7 +185,7 @@ class BillPage(Page):
             table.show([], when_empty="Reading the transcript…")
         try:
             contents, problem = (
-                (await run_apart(self.model.monitor.flags, inspect, session)).contents,
+                (await run_in_subprocess(self.model.monitor.flags, inspect, session)).contents,
                 "The transcript is gone.",
             )
         except CompactError as error:

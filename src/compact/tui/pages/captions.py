@@ -7,15 +7,15 @@ from itertools import islice
 from textual.content import Content
 
 from compact.assistants import adapters
-from compact.engine.curves import Curve
-from compact.engine.events import Notice
-from compact.engine.reports import SessionReport
 from compact.history.sessions import PROXIED
 from compact.ledger.totals import total_of
+from compact.reports.accounts import SessionReport
+from compact.reports.curves import Curve
 from compact.tui.model import Model
 from compact.tui.text import MUTED, from_home, line, lines, muted, title_of, titled
 from compact.tui.widgets.chart import CACHED, CUT, FRESH, MARKS, THRESHOLD
 from compact.tui.widgets.figures import figure
+from compact.watch.events import Notice
 from compact.wording import dollars, duration, short_id, tokens
 
 _NOTICE_STYLES = {"cut": CUT, "learned": "$success", "warning": "$warning", "no cut": MUTED}

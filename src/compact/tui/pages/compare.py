@@ -7,18 +7,18 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from compact.engine.apart import run_apart
-from compact.engine.simulation import Simulation, Total, simulate, totals
-from compact.engine.simulation.replay import Setup, SimulatedRoute
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.policies import POLICIES, policy_named
+from compact.simulation import Simulation, Total, simulate, totals
+from compact.simulation.replay import Setup, SimulatedRoute
 from compact.tui.model import Model
 from compact.tui.pages import Page
 from compact.tui.text import MUTED, line, muted, title_of, titled
 from compact.tui.widgets.label import Label
 from compact.tui.widgets.plot import CurvesPlot, Series
 from compact.tui.widgets.table import Column, Table
+from compact.watch.subprocesses import run_in_subprocess
 from compact.wording import counted, dollars, tokens
 
 _COLOURS = (
@@ -97,7 +97,7 @@ class ComparePage(Page):
         self._present(None, f"Replaying the session under {len(POLICIES)} policies…")
         try:
             flags, setup = self.model.monitor.flags, Setup(self._route)
-            simulation = await run_apart(flags, simulate, session, list(POLICIES), setup)
+            simulation = await run_in_subprocess(flags, simulate, session, list(POLICIES), setup)
         except CompactError as error:
             self._present(None, str(error))
         else:

@@ -9,8 +9,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
 
-from compact.engine.listing import ORDERS, Entry, Identity, arranged, parent_of, project_of
 from compact.tui.model import Model
+from compact.tui.session_order import ORDERS, Entry, Identity, arranged, parent_of, project_of
 from compact.tui.text import MUTED, line, title_of, titled
 from compact.tui.widgets.search_box import SearchBox
 from compact.tui.widgets.table import Column, Table

@@ -10,22 +10,22 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
-from compact.engine.apart import run_apart
-from compact.engine.curves import Stage, epoch_at, stages_of
-from compact.engine.forecast import POLICY, forecast_for
-from compact.engine.listing import Entry, Identity, family_of
-from compact.engine.reports import SessionReport
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.ledger.sessions import identity
+from compact.reports.accounts import SessionReport
+from compact.reports.curves import Stage, epoch_at, stages_of
+from compact.simulation.forecast import POLICY, forecast_for
 from compact.tui.model import Model
 from compact.tui.pages import Page, captions, timeline
 from compact.tui.pages.session_list import SessionList
+from compact.tui.session_order import Entry, Identity, family_of
 from compact.tui.text import lines, muted, saving
 from compact.tui.widgets.chart import ContextChart
 from compact.tui.widgets.figures import PENDING, figure, figures
 from compact.tui.widgets.label import Label
 from compact.tui.widgets.table import Table
+from compact.watch.subprocesses import run_in_subprocess
 
 _DWELL_SECONDS = 0.6
 _GROWTH_WORTH_A_REPLAY = 1.25
@@ -103,13 +103,13 @@ class SessionsPage(Page):
         return True
 
     async def action_cut(self) -> None:
-        from compact.tui.dialogs.cutting import CutDialog
+        from compact.tui.dialogs.cuts import CutDialog
 
         if report := self.model.report:
             await self.app.push_screen(CutDialog(self.model.monitor.flags, report.session))
 
     async def action_undo(self) -> None:
-        from compact.tui.dialogs.cutting import UndoDialog
+        from compact.tui.dialogs.cuts import UndoDialog
 
         if report := self.model.report:
             await self.app.push_screen(UndoDialog(self.model.monitor.flags, report.session))
@@ -176,7 +176,7 @@ class SessionsPage(Page):
     async def _replay(self, session: Session) -> None:
         await asyncio.sleep(_DWELL_SECONDS)
         try:
-            self._would_save = saving(await run_apart(self.model.monitor.flags, forecast_for, session))
+            self._would_save = saving(await run_in_subprocess(self.model.monitor.flags, forecast_for, session))
         except CompactError:
             self._would_save = muted("unknown")
         self._show_savings()

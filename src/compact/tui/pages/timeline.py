@@ -2,7 +2,7 @@
 
 from textual.content import Content
 
-from compact.engine.curves import Stage
+from compact.reports.curves import Stage
 from compact.tui.text import MUTED, line
 from compact.tui.widgets.chart import CUT, MARKS, WAITING_MARK
 from compact.tui.widgets.table import Column

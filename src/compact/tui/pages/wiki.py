@@ -16,9 +16,8 @@ from textual.containers import Vertical
 from textual.content import Content, Span
 from textual.worker import Worker, WorkerError
 
-from compact.engine import browsing
-from compact.engine.apart import run_apart
 from compact.errors import CompactError
+from compact.learning import wikis
 from compact.tui.dialogs.dialog import Question
 from compact.tui.dialogs.links import LinksDialog
 from compact.tui.model import Model
@@ -28,6 +27,7 @@ from compact.tui.widgets.label import Label
 from compact.tui.widgets.reader import Reader
 from compact.tui.widgets.search_box import SearchBox
 from compact.tui.widgets.table import Column, Table
+from compact.watch.subprocesses import run_in_subprocess
 from compact.wiki.findings import LABELS, Hit, age_seconds
 from compact.wiki.findings import Page as WikiFile
 from compact.wiki.store import Wiki
@@ -184,12 +184,12 @@ class WikiPage(Page):
         cwd = self.model.report.session.cwd if self.model.report else None
         flags = self.model.monitor.flags
         if cwd != self._opened_for or not self._wikis:
-            self._wikis = list(map(Wiki, await self._told(asyncio.to_thread(browsing.wikis_near, cwd or "")) or []))
+            self._wikis = list(map(Wiki, await self._told(asyncio.to_thread(wikis.wikis_near, cwd or "")) or []))
             self._opened_for = cwd
         if self._wikis:
             self._is_learning = True
             self._find(rereads=True)
-            await self._told(run_apart(flags, browsing.catch_up_wiki, self._wikis[0].folder))
+            await self._told(run_in_subprocess(flags, wikis.catch_up_wiki, self._wikis[0].folder))
             self._is_learning = False
             self._find(rereads=True)
 
@@ -200,11 +200,11 @@ class WikiPage(Page):
     @work(exclusive=True, group="find")
     async def _list_hits(self, rereads: bool) -> None:
         wiki, query, before = self._wikis[0], self._search.value, self._results.current
-        hits = await self._told(asyncio.to_thread(browsing.hits_in, wiki, query, self._label, rereads=rereads)) or []
+        hits = await self._told(asyncio.to_thread(wikis.hits_in, wiki, query, self._label, rereads=rereads)) or []
         same = (index for index, hit in enumerate(hits) if rereads and before and hit.page.path == before.page.path)
         unasked = "Reading this project's sessions…" if self._is_learning else "No findings yet."
         self._results.show(hits, next(same, 0), "Nothing matches." if query or self._label else unasked)
-        facts = browsing.name_of(wiki.folder), counted(len(hits), "result" if query else "page"), self._label
+        facts = wikis.name_of(wiki.folder), counted(len(hits), "result" if query else "page"), self._label
         others = f"w for {counted(len(self._wikis) - 1, 'other wiki')}" * (len(self._wikis) > 1)
         self._list.border_title = titled("Wiki", " · ".join(filter(None, (*facts, others))))
         if rereads and before and self._reader.has_followed:

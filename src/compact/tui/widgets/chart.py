@@ -11,8 +11,8 @@ from typing import NamedTuple
 from textual.content import Content
 from textual.widget import Widget
 
-from compact.engine.curves import Curve
 from compact.ledger.accounts import Epoch
+from compact.reports.curves import Curve
 from compact.tui.text import FAINT, MUTED, lines, muted
 from compact.wording import tokens
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from textual.content import Content
 
-from compact.engine.reports import SessionReport
 from compact.ledger.totals import total_of
+from compact.reports.accounts import SessionReport
 from compact.tui.text import lines, muted, saving
 from compact.wording import counted, dollars
 

@@ -7,10 +7,10 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Markdown
 
-from compact.engine import links
 from compact.errors import CompactError
 from compact.tui.text import MUTED, line, passage, titled
 from compact.tui.widgets.label import Label
+from compact.wiki import links
 from compact.wiki.findings import Page
 from compact.wiki.store import Wiki
 from compact.wording import harmless, one_line

@@ -17,7 +17,7 @@ from compact.wiki.extraction import (
     stances,
     summaries,
 )
-from compact.wiki.extraction.reading import Reading
+from compact.wiki.extraction.dialogue import Dialogue
 from compact.wiki.extraction.runs import runs_of
 from compact.wiki.findings import Finding
 
@@ -26,7 +26,7 @@ _RETOLD_SHARE = 0.55
 
 def extract(history: History, lessons: Iterable[summaries.Lesson] = ()) -> list[Finding]:
     """`lessons` are those of the session's `complete_focus` calls."""
-    reading = Reading(history)
+    reading = Dialogue(history)
     runs = runs_of(reading)
     told = [*summaries.from_focus(reading, lessons), *commits.findings(reading), *fixes.findings(reading, runs)]
     if history.session.parent_id:

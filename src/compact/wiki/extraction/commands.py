@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from compact.wiki.extraction.cues import cue
-from compact.wiki.extraction.reading import Reading
+from compact.wiki.extraction.dialogue import Dialogue
 from compact.wiki.extraction.runs import RUNNER, Run, bare, pasted_runs
 from compact.wiki.findings import Finding
 from compact.wiki.markup import code
@@ -46,7 +46,7 @@ _MAX_SCRIPT_CHARS = 120
 _RESULT = cue(r"\d+ pass\w* | \d+ tests | ^ok | 0 issues | 0 errors | checks passed | checked \d+ | built in")
 
 
-def findings(reading: Reading, runs: list[Run]) -> Iterator[Finding]:
+def findings(reading: Dialogue, runs: list[Run]) -> Iterator[Finding]:
     """For each purpose and each named suite, the command that the session came back to most, else the shortest."""
     groups: dict[tuple[str, str], list[tuple[Run, str]]] = defaultdict(list)
     for run in (*runs, *pasted_runs(reading)):

@@ -10,7 +10,7 @@ from compact.history.tools import command_of
 from compact.wiki.claims import claim_of
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
-from compact.wiki.extraction.reading import Reading
+from compact.wiki.extraction.dialogue import Dialogue
 from compact.wiki.findings import Finding
 from compact.wiki.markup import one_line
 from compact.wiki.words import fold
@@ -44,7 +44,7 @@ _ASIDE = cue(r"""
 _WHO_NOTICED = cue(r"[\w ]{0,20}(?:review|bugbot)[\w ]{0,24}?(?:flagged (?:that|this[\w ]* —)|:)\s*")
 
 
-def findings(reading: Reading) -> Iterator[Finding]:
+def findings(reading: Dialogue) -> Iterator[Finding]:
     found: dict[str, Finding] = {}
     subjects: list[str] = []
     for index, call in reading.calls:
@@ -73,7 +73,7 @@ def _takes_back(subject: str, earlier: str) -> bool:
     return len(claim_of(subject).words & claim_of(earlier).words) > 2
 
 
-def _dead_end(reading: Reading, index: int, tried: str, subject: str, body: str) -> Iterator[Finding]:
+def _dead_end(reading: Dialogue, index: int, tried: str, subject: str, body: str) -> Iterator[Finding]:
     if why := prose.joined(list(_substance(body))):
         source = reading.source(index, "agent-claimed", subject)
         statement = f"“{tried}” was committed, and taken back in the same session.\n\n{why}"
@@ -95,7 +95,7 @@ def _message(arguments: str) -> str:
     return "\n\n".join([*quoted, heredoc[2] if heredoc else ""]).replace("\\n", "\n")
 
 
-def _finding(reading: Reading, index: int, subject: str, body: str) -> Finding | None:
+def _finding(reading: Dialogue, index: int, subject: str, body: str) -> Finding | None:
     kept = list(_substance(body))
     # The opening tells the problem, which stays true. The details may hold values that were changed afterwards.
     kept[2:] = takewhile(lambda detail: not _has_old_value(reading, index, detail.text), kept[2:])
@@ -129,7 +129,7 @@ def _finding(reading: Reading, index: int, subject: str, body: str) -> Finding |
     )
 
 
-def _has_old_value(reading: Reading, index: int, text: str) -> bool:
+def _has_old_value(reading: Dialogue, index: int, text: str) -> bool:
     """Whether a later edit took out a line that holds one of its names and one of its numbers."""
     names, numbers = prose.anchors(text), _numbers(text)
     lines = (line for change in reading.changes if change.index > index for line in change.removed.splitlines())

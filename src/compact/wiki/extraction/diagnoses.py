@@ -6,8 +6,8 @@ from itertools import takewhile
 
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
+from compact.wiki.extraction.dialogue import Change, Dialogue, Turn, touch
 from compact.wiki.extraction.prose import Passage
-from compact.wiki.extraction.reading import Change, Reading, Turn, touch
 from compact.wiki.findings import Finding
 from compact.wiki.markup import clip, code
 from compact.wiki.words import fold
@@ -45,7 +45,7 @@ _OWN_SLIP = cue(r"""
 """)
 
 
-def findings(reading: Reading) -> Iterator[Finding]:
+def findings(reading: Dialogue) -> Iterator[Finding]:
     turns = reading.turns
     found = [
         finding
@@ -58,7 +58,7 @@ def findings(reading: Reading) -> Iterator[Finding]:
         yield from _verdict(reading, turns[-1].answer)
 
 
-def _diagnosis(reading: Reading, turn: Turn) -> Finding | None:
+def _diagnosis(reading: Dialogue, turn: Turn) -> Finding | None:
     """The last cause named in a turn that changed files. Earlier ones were guesses."""
     for index in range(turn.answer, turn.first - 1, -1) if turn.changes else ():
         passages = reading.passages(index)
@@ -81,7 +81,7 @@ def _diagnosis(reading: Reading, turn: Turn) -> Finding | None:
     return None
 
 
-def _acted_on(reading: Reading, turn: Turn, following: Turn) -> Finding | None:
+def _acted_on(reading: Dialogue, turn: Turn, following: Turn) -> Finding | None:
     """A cause that was only explained, and that the next turn mended in the code that it names."""
     causes = _causes(reading.passages(turn.answer))
     if not causes or turn.changes or reading.is_disputed(following.answer) or _diagnosis(reading, following):
@@ -92,7 +92,7 @@ def _acted_on(reading: Reading, turn: Turn, following: Turn) -> Finding | None:
     return _fix(reading, turn.answer, cause, _cure(reading.passages(following.answer)), following.changes)
 
 
-def _verdict(reading: Reading, answer: int) -> Iterator[Finding]:
+def _verdict(reading: Dialogue, answer: int) -> Iterator[Finding]:
     """The root cause on which a session ended. Nothing came after it that could refute it."""
     passages = reading.passages(answer)
     for number, passage in enumerate(passages):
@@ -109,7 +109,7 @@ def _verdict(reading: Reading, answer: int) -> Iterator[Finding]:
                 return
 
 
-def _fix(reading: Reading, index: int, cause: str, cure: str, edits: list[Change]) -> Finding | None:
+def _fix(reading: Dialogue, index: int, cause: str, cure: str, edits: list[Change]) -> Finding | None:
     files = _files(edits)
     is_clear = prose.length(cause) >= _MIN_CAUSE_CHARS and prose.anchors(cause + cure) and not prose.dangles(cause)
     if not is_clear or _is_slip(prose.sentences(cause)[0]) or all(map(prose.is_test_file, files)):
@@ -133,7 +133,7 @@ def _files(edits: list[Change]) -> list[str]:
     return list(dict.fromkeys(path for edit in edits for path in edit.paths))
 
 
-def _reported_errors(reading: Reading, index: int) -> list[str]:
+def _reported_errors(reading: Dialogue, index: int) -> list[str]:
     """The symptom, as the user pasted it: that is what the next person will search for."""
     asked = [message.text for before, message in reading.user_messages() if before < index]
     errors = _ERROR.findall(reading.text(asked[-1])) if asked else []

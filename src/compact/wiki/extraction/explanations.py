@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
+from compact.wiki.extraction.dialogue import Dialogue, Turn
 from compact.wiki.extraction.prose import Passage
-from compact.wiki.extraction.reading import Reading, Turn
 from compact.wiki.findings import Finding, Label
 from compact.wiki.words import fold
 
@@ -46,7 +46,7 @@ _WORK_REPORT = cue(r"""
 """)
 
 
-def findings(reading: Reading) -> Iterator[Finding]:
+def findings(reading: Dialogue) -> Iterator[Finding]:
     """The best of each label. What is said late has outlived more corrections."""
     scored: list[tuple[float, Finding]] = []
     for turn in (turn for turn in reading.turns if not reading.is_disputed(turn.answer)):
@@ -64,7 +64,7 @@ def findings(reading: Reading) -> Iterator[Finding]:
         yield from [finding for finding in best if finding.label == label][:most]
 
 
-def _lesson(reading: Reading, turn: Turn, index: int, passage: Passage) -> tuple[Label, str] | None:
+def _lesson(reading: Dialogue, turn: Turn, index: int, passage: Passage) -> tuple[Label, str] | None:
     said = prose.told(passage.text)
     typed = prose.sentences(prose.without_opener(passage.text))
     is_answer = index == turn.answer or "★ Insight" in reading.steps[index].text

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
-from compact.wiki.extraction.reading import Change, Reading
+from compact.wiki.extraction.dialogue import Change, Dialogue
 from compact.wiki.extraction.runs import RUNNER, Run, bare, error_line
 from compact.wiki.findings import Finding
 from compact.wiki.markup import clip, code, one_line
@@ -42,7 +42,7 @@ class _Recovery(Struct, frozen=True):
     passed: Run
 
 
-def findings(reading: Reading, runs: list[Run]) -> Iterator[Finding]:
+def findings(reading: Dialogue, runs: list[Run]) -> Iterator[Finding]:
     found: dict[str, Finding] = {}
     for recovery in _recoveries(runs):
         for finding in (*_fix(reading, runs, recovery), *_dead_ends(reading, recovery)):
@@ -60,7 +60,7 @@ def _recoveries(runs: list[Run]) -> Iterator[_Recovery]:
             yield _Recovery(failures, run)
 
 
-def _fix(reading: Reading, runs: list[Run], recovery: _Recovery) -> Iterator[Finding]:
+def _fix(reading: Dialogue, runs: list[Run], recovery: _Recovery) -> Iterator[Finding]:
     """Only what lies between the last failure and the pass is known to be part of the cure."""
     failed, passed = recovery.failures[-1], recovery.passed
     tried = _changes_between(reading, recovery.failures[0], failed)
@@ -95,7 +95,7 @@ def _fix(reading: Reading, runs: list[Run], recovery: _Recovery) -> Iterator[Fin
     )
 
 
-def _dead_ends(reading: Reading, recovery: _Recovery) -> Iterator[Finding]:
+def _dead_ends(reading: Dialogue, recovery: _Recovery) -> Iterator[Finding]:
     """A change that left the error as it was, and that was then taken back."""
     for before, after in pairwise(recovery.failures):
         tried, error = _changes_between(reading, before, after), error_line(reading, before)
@@ -118,7 +118,7 @@ def _undoes(later: Change, earlier: Change) -> bool:
     return is_mirror and bool(later.removed or later.added)
 
 
-def _changes_between(reading: Reading, earlier: Run, later: Run) -> list[Change]:
+def _changes_between(reading: Dialogue, earlier: Run, later: Run) -> list[Change]:
     return [change for change in reading.changes if earlier.place < change.place <= later.place]
 
 
@@ -135,7 +135,7 @@ def _what_ran(run: Run) -> str:
     return re.sub(r" -(?:[vqxs]+|-verbose|-quiet|count=1)(?=\s|$)", "", re.sub(f"^{RUNNER}", "", bare(run.command)))
 
 
-def _cause(reading: Reading, first: int, last: int) -> str:
+def _cause(reading: Dialogue, first: int, last: int) -> str:
     """The last explanation that the agent gave before its last edit."""
     for index in range(min(last, len(reading.steps) - 1), first - 1, -1):
         for passage in reading.passages(index):
@@ -148,7 +148,7 @@ def _cause(reading: Reading, first: int, last: int) -> str:
     return ""
 
 
-def _cure(reading: Reading, failed: Run, passed: Run, edits: list[Change], setup: list[Run]) -> str:
+def _cure(reading: Dialogue, failed: Run, passed: Run, edits: list[Change], setup: list[Run]) -> str:
     """Completes "It passed ...". Empty if nothing was changed, as with a flaky test."""
     if files := _files(edits):
         named = ", ".join(map(code, files[:_MAX_FILES])) + (" and other files" if len(files) > _MAX_FILES else "")
@@ -164,7 +164,7 @@ def _launcher(run: Run) -> str:
     return run.command.partition(_what_ran(run).partition(" ")[0])[0]
 
 
-def _replacement(reading: Reading, change: Change) -> str:
+def _replacement(reading: Dialogue, change: Change) -> str:
     """What a small edit did."""
     gone, come = (one_line(reading.text(text)) for text in (change.removed, change.added))
     if _HOLDS_SECRETS.search(change.paths[0]) or not (gone or come) or max(len(gone), len(come)) > 200:

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
-from compact.wiki.extraction.reading import OPENING, Change, Reading
+from compact.wiki.extraction.dialogue import OPENING, Change, Dialogue
 from compact.wiki.findings import Finding
 from compact.wiki.markup import code, one_line
 from compact.wiki.words import fold
@@ -30,14 +30,14 @@ _PROBLEM = cue("^(?:context|problem|motivation|background|背景)$")
 _WHY_HEADING = cue(f"{_PROBLEM.pattern} | ^(?:overview|goal|solution|approach|目标)$")
 
 
-def findings(reading: Reading) -> Iterator[Finding]:
+def findings(reading: Dialogue) -> Iterator[Finding]:
     for finder, most in ((_notes, _MAX_NOTES), (_comments, _MAX_COMMENTS)):
         found = {finding.title: finding for change in reading.changes for finding in finder(reading, change)}
         yield from sorted(found.values(), key=_worth, reverse=True)[:most]
     yield from _plans(reading)
 
 
-def _notes(reading: Reading, change: Change) -> Iterator[Finding]:
+def _notes(reading: Dialogue, change: Change) -> Iterator[Finding]:
     """Facts, even where they read like rules: the agent wrote them."""
     if len(change.paths) > 1 or not _MANUAL.search(path := change.paths[0]):
         return
@@ -60,7 +60,7 @@ def _notes(reading: Reading, change: Change) -> Iterator[Finding]:
             )
 
 
-def _comments(reading: Reading, change: Change) -> Iterator[Finding]:
+def _comments(reading: Dialogue, change: Change) -> Iterator[Finding]:
     path = change.paths[0]
     if len(change.paths) > 1 or path.endswith(".md") or prose.is_test_file(path):
         return
@@ -78,7 +78,7 @@ def _comments(reading: Reading, change: Change) -> Iterator[Finding]:
             )
 
 
-def _lasted(reading: Reading, change: Change, text: str) -> bool:
+def _lasted(reading: Dialogue, change: Change, text: str) -> bool:
     """Whether this change wrote it, and no later edit took it out again."""
     later = (other.removed for other in reading.changes if other.index > change.index and other.paths == change.paths)
     return _shares_a_line(reading.text(change.added), text) and not _shares_a_line("\n".join(later), text)
@@ -99,7 +99,7 @@ def _worth(finding: Finding) -> int:
     )
 
 
-def _plans(reading: Reading) -> Iterator[Finding]:
+def _plans(reading: Dialogue) -> Iterator[Finding]:
     """Only plans that the user let through, and that were then worked on."""
     plans = [
         (index, str(call.input.get("plan", "")))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
-from compact.wiki.extraction.reading import Reading
+from compact.wiki.extraction.dialogue import Dialogue
 from compact.wiki.findings import Finding
 from compact.wiki.words import fold
 
@@ -27,7 +27,7 @@ _NOT_KNOWN = re.compile(
 )
 
 
-def findings(reading: Reading) -> Iterator[Finding]:
+def findings(reading: Dialogue) -> Iterator[Finding]:
     index = len(reading.steps) - 1
     passages = reading.passages(index) if index in reading.answers else []
     asked = [(question, said) for passage in passages for question, said in _questions(passage)]

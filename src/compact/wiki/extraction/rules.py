@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from compact.wiki.extraction import standing
 from compact.wiki.extraction.cues import cue
+from compact.wiki.extraction.dialogue import Dialogue
 from compact.wiki.extraction.prose import anchors, capitalised, dangles, length, sentences, words_only
-from compact.wiki.extraction.reading import Reading
 from compact.wiki.extraction.typed import typed_lines
 from compact.wiki.findings import Finding, Label
 from compact.wiki.words import fold
@@ -57,7 +57,7 @@ _CORRECTION = cue(r"(?:no|nope|actually|that's (?:wrong|not right))[,.:!—–-]
 _CONTRAST = cue(r"(?:is|are|lives?|runs?|uses?|listens?)\b.{2,80}(?:, not|\binstead of) | 不是 | 不在")
 
 
-def findings(reading: Reading) -> Iterator[Finding]:
+def findings(reading: Dialogue) -> Iterator[Finding]:
     for index, message in reading.user_messages():
         for label, statement, reason, quote in _laid_down(list(typed_lines(reading.text(message.text)))):
             source = reading.source(index, "user-stated", quote, message.at)

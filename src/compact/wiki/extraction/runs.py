@@ -8,7 +8,7 @@ from msgspec import Struct
 from compact.history.steps import ToolResult
 from compact.history.tools import command_of
 from compact.wiki.extraction.cues import cue
-from compact.wiki.extraction.reading import Reading
+from compact.wiki.extraction.dialogue import Dialogue
 from compact.wiki.markup import one_line, printable
 
 Purpose = Literal[
@@ -100,7 +100,7 @@ class Run(Struct, frozen=True):
     """No other program on the line can be the one that failed."""
 
 
-def runs_of(reading: Reading) -> list[Run]:
+def runs_of(reading: Dialogue) -> list[Run]:
     """Leaves out commands that only look around, and those whose outcome the transcript does not show."""
     runs: list[Run] = []
     for place, (index, call) in enumerate(reading.calls):
@@ -117,7 +117,7 @@ def runs_of(reading: Reading) -> list[Run]:
     return runs
 
 
-def _final_result(reading: Reading, place: int, result: ToolResult) -> ToolResult:
+def _final_result(reading: Dialogue, place: int, result: ToolResult) -> ToolResult:
     """Codex gets the rest of a slow command's output, and its exit code, by asking again."""
     if not (process := _STILL_RUNNING.search(result.text[:300])):
         return result
@@ -131,7 +131,7 @@ def _final_result(reading: Reading, place: int, result: ToolResult) -> ToolResul
     return result
 
 
-def pasted_runs(reading: Reading) -> list[Run]:
+def pasted_runs(reading: Dialogue) -> list[Run]:
     """What the user ran in their own shell, and pasted with an output that shows it to have passed."""
     runs = []
     for index, message in reading.user_messages():
@@ -151,7 +151,7 @@ def bare(command: str) -> str:
     return command[wrapper.end() :] if wrapper else command
 
 
-def error_line(reading: Reading, run: Run) -> str:
+def error_line(reading: Dialogue, run: Run) -> str:
     output = "\n".join(line[:400] for line in reading.text(run.output).splitlines() if not _ENVELOPE.match(line))
     line = next((found[1] for pattern in _ERROR_LINES if (found := pattern.search(output))), "")
     if not line and len(lines := output.strip().splitlines()) in range(1, 6):

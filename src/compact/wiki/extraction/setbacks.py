@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
-from compact.wiki.extraction.reading import Reading
+from compact.wiki.extraction.dialogue import Dialogue
 from compact.wiki.extraction.typed import typed_lines
 from compact.wiki.findings import Finding
 from compact.wiki.markup import clip
@@ -20,7 +20,7 @@ _NO_CURE = cue(r"""
 _ACT = cue(r"(?!fixed|verified|committed|pushed)\w+ed | made | put | set | rewrote | 把 | 将 | 改")
 
 
-def findings(reading: Reading) -> Iterator[Finding]:
+def findings(reading: Dialogue) -> Iterator[Finding]:
     typed = {index: next(typed_lines(reading.text(message.text)), "") for index, message in reading.user_messages()}
     found = []
     for turn in reading.turns:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from compact.wiki.claims import claim_of
 from compact.wiki.extraction import prose, standing
 from compact.wiki.extraction.cues import cue
-from compact.wiki.extraction.reading import Reading
+from compact.wiki.extraction.dialogue import Dialogue
 from compact.wiki.extraction.typed import typed_lines
 from compact.wiki.findings import Finding
 
@@ -26,7 +26,7 @@ _OPENER = re.compile(r"^(?:(?:oh|ok|okay|no|and|also|actually|btw),? )+", re.IGN
 _NEXT_REQUEST = re.compile(r",? (?:so |and )?(?:can|could|would) you\b.*", re.IGNORECASE)
 
 
-def findings(reading: Reading) -> Iterator[Finding]:
+def findings(reading: Dialogue) -> Iterator[Finding]:
     for index, message in reading.user_messages():
         for line in typed_lines(reading.text(message.text)):
             for said, statement in _stances(reading, index, line):
@@ -35,7 +35,7 @@ def findings(reading: Reading) -> Iterator[Finding]:
                 yield Finding(label="decision", title=title, statement=statement, source=source, gist=said)
 
 
-def _stances(reading: Reading, index: int, line: str) -> Iterator[tuple[str, str]]:
+def _stances(reading: Dialogue, index: int, line: str) -> Iterator[tuple[str, str]]:
     for sentence in prose.sentences(line):
         said = _NEXT_REQUEST.sub("", _OPENER.sub("", sentence))
         words = prose.words_only(said)
@@ -47,7 +47,7 @@ def _stances(reading: Reading, index: int, line: str) -> Iterator[tuple[str, str
                 yield said, prose.capitalised(said)
 
 
-def _outcome(reading: Reading, index: int, said: str) -> str:
+def _outcome(reading: Dialogue, index: int, said: str) -> str:
     """People leave out what both sides know. The report of the work that followed names it."""
     answer = next((answer for answer in reading.answers if answer > index), index)
     if not any(index < change.index <= answer for change in reading.changes):

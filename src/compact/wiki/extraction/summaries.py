@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
-from compact.wiki.extraction.reading import Reading
+from compact.wiki.extraction.dialogue import Dialogue
 from compact.wiki.findings import Finding, Label
 from compact.wiki.markup import clip
 from compact.wiki.words import fold
@@ -50,7 +50,7 @@ _GAVE_UP = cue(r"""
 _MENDED = cue(r"(?<!not )(?:fixed|resolved|pass(?:es|ed|ing)?|works) | 修复 | 通过 | 解决")
 
 
-def from_focus(reading: Reading, lessons: Iterable[Lesson]) -> Iterator[Finding]:
+def from_focus(reading: Dialogue, lessons: Iterable[Lesson]) -> Iterator[Finding]:
     for index, notes in lessons:
         goal, tried, learned, outcome = (
             clip(reading.text(notes.get(key, "")), 600) for key in ("goal", "tried", "learned", "outcome")
@@ -70,7 +70,7 @@ def from_focus(reading: Reading, lessons: Iterable[Lesson]) -> Iterator[Finding]
         )
 
 
-def from_native(reading: Reading) -> Iterator[Finding]:
+def from_native(reading: Dialogue) -> Iterator[Finding]:
     """Never a rule: a summary is the model's account, even where it reports the user's words."""
     for compaction in reading.history.compactions:
         if compaction.cut_id:
@@ -111,7 +111,7 @@ def _items(summary: str) -> Iterator[tuple[Label, prose.Passage, str]]:
             yield label, prose.Passage(re.sub(r" \((?:PR|[Ii]ssue) #\d+\)", "", text), lead=lead), first.text
 
 
-def _is_overtaken(reading: Reading, index: int, label: Label, text: str) -> bool:
+def _is_overtaken(reading: Dialogue, index: int, label: Label, text: str) -> bool:
     """A summary is written in the middle of the work. A cure outlasts later edits, unless they add what was missing."""
     if label == "dead-end" or _ROOT_CAUSE.match(fold(text)):
         return False

@@ -1,0 +1,123 @@
+"""A chat's messages as steps."""
+
+import json
+import re
+from bisect import bisect_left
+from itertools import pairwise
+
+import msgspec
+
+from compact.assistants.gemini.chat import Chat
+from compact.assistants.gemini.records import Json, Tokens, images_in, messages_in, objects_in, text_of
+from compact.assistants.history_builder import json_in, numbered_answers
+from compact.assistants.jsonl import unix_seconds
+from compact.history.steps import Compaction, History, Message, Step, ToolCall, ToolResult
+from compact.history.usage import Usage
+
+_FAILED_COMMAND = re.compile(r"^Exit Code: -?[1-9]", re.MULTILINE)
+_SPILL_PATH = re.compile(r"For full output see: ([^\n]+)")
+_STATUS_CHARS = 500
+_HINT = re.compile(r"User steering update:\n<user_input>\n(.*)\n</user_input>\nInternal instruction: [^\n]*")
+_PLAN_FEEDBACK = re.compile(r"Plan rejected\. User feedback: (.*)\n\nThe plan is stored at: ", re.DOTALL)
+
+
+def read_history(chat: Chat) -> History:
+    entries = list(chat.entries.values())
+    messages = [entry.message for entry in entries]
+    starts = [index for index, message in enumerate(messages) if message["type"] == "gemini"]
+    positions = [entries[start].position for start in starts]
+    is_subagent = bool(chat.session.parent_id)
+    return History(
+        chat.session,
+        _said(messages[: starts[0]] if starts else messages, is_subagent),
+        tuple(
+            _step(messages[start], messages[start + 1 : end], is_subagent)
+            for start, end in pairwise([*starts, len(messages)])
+        ),
+        tuple(
+            Compaction(
+                bisect_left(positions, r.position), bisect_left(positions, r.kept_position), r.summary, r.cut_id, r.at
+            )
+            for r in chat.replacements
+            if chat.is_in_force(r)
+        ),
+    )
+
+
+def _step(reply: Json, following: list[Json], is_subagent: bool) -> Step:
+    """The client sends the results in the next user message, or those in the reply if it has recorded none."""
+    content = objects_in(reply.get("content"))
+    calls = objects_in(reply.get("toolCalls")) or _under("functionCall", content)
+    sent = [part for message in following for part in objects_in(message.get("content"))]
+    thoughts = [f"**{t.get('subject')}** {t.get('description')}" for t in objects_in(reply.get("thoughts"))]
+    made, at = tuple(_call(call, sent) for call in calls), unix_seconds(reply.get("timestamp"))
+    answers = (Message("user", words, at=at) for words in map(_words_in_result, made) if words)
+    return Step(
+        str(reply["id"]),
+        text_of(content),
+        "\n\n".join(thoughts or (str(part.get("text")) for part in content if part.get("thought"))),
+        made,
+        (*answers, *_said(following, is_subagent)),
+        at,
+        str(reply.get("model") or ""),
+        "google",
+        _usage(reply),
+    )
+
+
+def _said(messages: list[Json], is_subagent: bool) -> tuple[Message, ...]:
+    """Text that travels beside tool results came from the tools. A hint typed meanwhile goes before them all."""
+    said = []
+    for message in messages:
+        content, at = objects_in(message.get("content")), unix_seconds(message.get("timestamp"))
+        if hint := _HINT.fullmatch(text_of(content[:1])):
+            said.append(Message("user", hint[1], at=at))
+            content = content[1:]
+        origin = "harness" if _under("functionResponse", content) else "agent" if is_subagent else "user"
+        for part in messages_in(content, at):
+            said.append(msgspec.structs.replace(part, origin=origin) if part.origin == "user" else part)
+    return tuple(said)
+
+
+def _words_in_result(call: ToolCall) -> str:
+    """What the user typed to answer a question or to turn a plan down."""
+    if call.name == "exit_plan_mode" and call.result and (feedback := _PLAN_FEEDBACK.match(call.result.text)):
+        return feedback[1]
+    match json_in(call.result) if call.name == "ask_user" else None:
+        case {"answers": dict(by_index)}:
+            indexes = range(len(objects_in(call.input.get("questions"))))
+            return numbered_answers(by_index.get(str(index)) for index in indexes)
+    return ""
+
+
+def _call(call: Json, sent: list[Json]) -> ToolCall:
+    stored = objects_in(call.get("result"))
+    answers = (answer for answer in _under("functionResponse", sent + stored) if answer.get("id") == call.get("id"))
+    answer = next(answers, {"response": text_of(stored)} if stored else None)
+    arguments = call.get("args") if isinstance(call.get("args"), dict) else {}
+    result = _result(answer, call, images_in(stored)) if answer else None
+    return ToolCall(str(call.get("id") or ""), str(call.get("name") or ""), arguments or {}, result)
+
+
+def _result(answer: Json, call: Json, images: int) -> ToolResult:
+    is_error = call.get("status") in ("error", "cancelled")
+    match answer.get("response"):
+        case {"error": str(text)}:
+            is_error = True
+        case {"output": str(text)} | str(text):
+            is_error |= call.get("name") == "run_shell_command" and bool(_FAILED_COMMAND.search(text[-_STATUS_CHARS:]))
+        case other:
+            text = json.dumps(other, ensure_ascii=False)
+    spilled = _SPILL_PATH.search(text[:_STATUS_CHARS])
+    return ToolResult(text, is_error, images + images_in(answer.get("parts")), spilled[1] if spilled else "")
+
+
+def _under(key: str, parts: list[Json]) -> list[Json]:
+    return [part[key] for part in parts if isinstance(part.get(key), dict)]
+
+
+def _usage(reply: Json) -> Usage | None:
+    try:
+        return msgspec.convert(reply.get("tokens"), Tokens, strict=False).usage()
+    except ValueError:
+        return None

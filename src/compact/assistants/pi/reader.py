@@ -1,0 +1,74 @@
+"""Folds the entries of a pi session into steps."""
+
+from pathlib import Path
+
+from compact.assistants.history_builder import Fold, provider_named, tool_input
+from compact.assistants.jsonl import Records, unix_seconds
+from compact.assistants.pi.records import ENTRY, AgentMessage, Block, Entry, speech, text_and_images
+from compact.history.sessions import Session
+from compact.history.steps import Compaction, History, Message, Step, ToolCall, ToolResult
+
+
+def read_history(session: Session, *, every_branch: bool) -> History:
+    entries = list(Records(Path(session.path), ENTRY))
+    positions = {entry.id: position for position, entry in enumerate(entries) if entry.id}
+    fold, steps_before = Fold(), dict[int | None, int]()
+    for position in range(len(entries)) if every_branch else _branch(entries, positions):
+        entry, steps_before[position] = entries[position], len(fold.steps)
+        at = unix_seconds(entry.timestamp)
+        if entry.type == "compaction":
+            kept = positions.get(entry.first_kept_entry_id or "", entry.first_kept_entry_index)
+            first_kept = steps_before.get(kept, len(fold.steps))
+            fold.compactions.append(Compaction(len(fold.steps), first_kept, entry.summary or "", at=at))
+        elif entry.type in ("custom_message", "branch_summary"):
+            fold.say(Message("harness", *text_and_images(entry.content or entry.summary), at))
+        elif entry.message:
+            _take_message(fold, entry.message, at)
+    return fold.history(session)
+
+
+def _branch(entries: list[Entry], positions: dict[str, int]) -> list[int]:
+    """From the root to the last entry, where pi resumes. Without a parent to go to, the file's order counts."""
+    branch, position = [], len(entries) - 1
+    while position >= 0:
+        branch.append(position)
+        entry = entries[position]
+        if entry.id and entry.parent_id is None:
+            break
+        position = min(positions.get(entry.parent_id or "", position), position - 1)
+    return branch[::-1]
+
+
+def _take_message(fold: Fold, message: AgentMessage, at: float) -> None:
+    if message.role == "assistant":
+        # pi never sends a failed answer again. One that was paid for remains, as an empty step.
+        if not message.has_failed or message.usage:
+            fold.add(_step(message, [] if message.has_failed else _blocks(message), at))
+    elif message.role == "toolResult":
+        text, images = text_and_images(message.content)
+        spill_path = message.details.get("fullOutputPath") if isinstance(message.details, dict) else ""
+        fold.answer(message.tool_call_id or "", ToolResult(text, bool(message.is_error), images, str(spill_path or "")))
+    elif message.role == "user":
+        fold.say(*speech(message, at))
+    elif message.role != "bashExecution":
+        fold.say(Message("harness", *text_and_images(message.content), at))
+    elif not message.exclude_from_context:
+        fold.say(Message("harness", f"Ran `{message.command}`\n{message.output or ''}", at=at))
+
+
+def _blocks(message: AgentMessage) -> list[Block]:
+    return message.content if isinstance(message.content, list) else [Block("text", message.content)]
+
+
+def _step(message: AgentMessage, blocks: list[Block], at: float) -> Step:
+    calls = (block for block in blocks if block.type == "toolCall")
+    return Step(
+        message.step_id,
+        text_and_images(blocks)[0],
+        "\n".join(block.thinking for block in blocks if block.thinking),
+        tuple(ToolCall(call.id or "", call.name or "", tool_input(call.arguments)) for call in calls),
+        at=at,
+        model=message.model or "",
+        provider=provider_named(message.provider),
+        usage=message.usage,
+    )

@@ -1,0 +1,134 @@
+"""A trial's bill and cuts, from its own ledger.
+
+compact finds its state through the environment, so the ledger is read by a process that has the trial's.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from compact.bench.processes import Process
+from compact.bench.trials import Bill, CutCounts
+from compact.config import names_summariser
+from compact.errors import CompactError
+from compact.history.sessions import PROXIED, Call
+from compact.history.usage import Prices, Usage
+from compact.sessions.intake import catch_up, find_sources
+from compact.workspace import Workspace, open_workspace
+
+_ANSWER_SECONDS = 120
+
+ClientTotals = dict[str, Usage]
+"""By model, as the assistant itself counts."""
+
+
+class Measurement(Struct, frozen=True):
+    bill: Bill = Bill()
+    cuts: CutCounts = CutCounts()
+    blocked_seconds: float = 0
+    is_summarising: bool = False
+    background: tuple[tuple[float, float], ...] = ()
+    """When each summary that held up no call began and ended."""
+
+
+class Meter:
+    def __init__(self, assistant: str, folder: Path, environment: Mapping[str, str]) -> None:
+        self._process = Process([sys.executable, "-P", "-m", __name__, assistant], folder, environment)
+        self._is_owed_answer = False
+
+    def read(self, totals: ClientTotals) -> Measurement:
+        if self._is_owed_answer:  # Ctrl-C came in the middle of the last reading.
+            self._process.line(5)
+        self._is_owed_answer = True
+        self._process.send(f"{msgspec.json.encode(totals).decode()}\n")
+        answer = self._process.line(_ANSWER_SECONDS)
+        self._is_owed_answer = False
+        if answer is None:
+            raise CompactError(f"The trial's ledger cannot be read, so the cap cannot be kept. {self._process.errors}")
+        return msgspec.json.decode(answer, type=Measurement)
+
+    def close(self) -> None:
+        self._process.kill()
+
+
+def reading_of(workspace: Workspace, totals: ClientTotals) -> Measurement:
+    ledger = workspace.ledger
+    sessions = [row.session for row in ledger.sessions.all()]
+    calls = [call for session in sessions for call in ledger.sessions.calls(session)]
+    summaries = [call for session in sessions for call in ledger.sessions.summariser_calls(session)]
+    records = [record for session in sessions for record in ledger.cuts.of(session)]
+    is_client_summarising = not names_summariser() or workspace.config.summariser.kind == "claude"
+    unlogged = _unlogged(workspace, totals, [*calls, *summaries] if is_client_summarising else calls)
+    every = [*calls, *summaries, *unlogged]
+    usage = _sum(call.usage for call in every)
+    bill = Bill(
+        priced_usd=_cost_usd(workspace, [*calls, *summaries]) + _cost_usd(workspace, unlogged, is_sum=True),
+        summaries_usd=_cost_usd(workspace, summaries),
+        unlogged_usd=_cost_usd(workspace, unlogged, is_sum=True),
+        unpriced_models=tuple(sorted({c.model for c in every if c.usage.total_tokens and not _prices(workspace, c)})),
+        has_unmeasured_calls=any(not call.usage.total_tokens for call in every)
+        or any(record.state == "abandoned" and "ready" not in record.reached for record in records),
+        calls=len(calls) + len(summaries),
+        prompt_tokens=usage.prompt_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        output_tokens=usage.output_tokens,
+    )
+    cuts = CutCounts(
+        started=len(records),
+        applied=sum("applied" in record.reached for record in records),
+        consumed=sum(record.was_consumed for record in records),
+        native=sum(len(ledger.sessions.compactions(session)) for session in sessions),
+    )
+    blocked_seconds = sum(record.blocked_seconds for record in records)
+    spans = (
+        (r.reached["started"], r.reached.get("ready") or r.reached.get(r.state, 0))
+        for r in records
+        if not r.blocked_seconds
+    )
+    background = tuple((began, ended) for began, ended in spans if ended > began)
+    return Measurement(bill, cuts, blocked_seconds, any(record.state == "started" for record in records), background)
+
+
+def _unlogged(workspace: Workspace, totals: ClientTotals, logged: list[Call]) -> list[Call]:
+    """What the client counted beyond its transcript. Both name models in their own way, so prices pair them."""
+    counted: dict[Prices | None, list[Call]] = defaultdict(list)
+    for model, usage in totals.items():
+        counted[workspace.prices.prices(model)].append(Call("", "", 0, model, usage))
+    unlogged = []
+    for prices, sums in counted.items():
+        known = _sum(call.usage for call in logged if workspace.prices.prices(call.model) == prices)
+        pairs = zip(astuple(_sum(call.usage for call in sums)), astuple(known), strict=True)
+        rest = Usage(*(max(whole - part, 0) for whole, part in pairs))
+        if rest.total_tokens:
+            unlogged.append(msgspec.structs.replace(sums[0], usage=rest))
+    return unlogged
+
+
+def _prices(workspace: Workspace, call: Call, is_sum: bool = False) -> Prices | None:
+    """A sum of calls tells nothing about the size of each prompt, so it gets the lowest tier."""
+    return workspace.prices.prices(call.model, call.provider, 0 if is_sum else call.usage.prompt_tokens, call.at)
+
+
+def _cost_usd(workspace: Workspace, calls: list[Call], is_sum: bool = False) -> float:
+    return sum(prices.cost_usd(call.usage) for call in calls if (prices := _prices(workspace, call, is_sum)))
+
+
+def _sum(usages: Iterable[Usage]) -> Usage:
+    return Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
+
+
+def _answer_each_line(assistant: str) -> None:
+    with open_workspace() as workspace:
+        for line in sys.stdin:
+            catch_up(workspace, find_sources([assistant, PROXIED]))
+            reading = reading_of(workspace, msgspec.json.decode(line, type=ClientTotals))
+            print(msgspec.json.encode(reading).decode(), flush=True)
+
+
+if __name__ == "__main__":
+    _answer_each_line(sys.argv[1])

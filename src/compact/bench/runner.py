@@ -1,0 +1,70 @@
+"""Works through a plan. Whatever an earlier run finished is kept, and whatever it spent counts against the cap."""
+
+from collections.abc import Callable
+
+from filelock import FileLock, Timeout
+from msgspec.structs import replace
+
+from compact.bench.attempt import attempt
+from compact.bench.plans import Job, Plan
+from compact.bench.sandbox import remove_scratch, scratch_path
+from compact.bench.scores import Scorer, Verdict
+from compact.bench.trials import Trial, save_trial
+from compact.errors import CompactError
+from compact.files import private_dir, replace_file
+from compact.history.refs import digest
+from compact.wording import counted, dollars
+
+_KEPT = "Finished trials are kept"
+
+
+def run_plan(plan: Plan, tell: Callable[[str], None]) -> None:
+    unfinished = plan.unfinished()
+    for number, job in enumerate(unfinished, len(plan.jobs) - len(unfinished) + 1):
+        tell(f"Trial {number} of {len(plan.jobs)}: {job.title}")
+        locks = private_dir(job.transition.layout.hidden / "locks")
+        try:
+            with FileLock(locks / digest(repr(job.key)), blocking=False, mode=0o600):
+                _finish(plan, job, tell)
+        except Timeout:
+            tell("  left to another run that is working on it")
+
+
+def _finish(plan: Plan, job: Job, tell: Callable[[str], None]) -> None:
+    attempts = [trial for trial in plan.attempts() if trial.key == job.key]
+    for killed in (trial for trial in attempts if trial.state == "running"):
+        bill = replace(killed.bill, has_unmeasured_calls=True)
+        save_trial(job.transition.layout.trials, replace(killed, state="interrupted", bill=bill))
+        remove_scratch(scratch_path(killed.attempt))
+    if any(trial.state == "scored" for trial in attempts):
+        return
+    trial = next((trial for trial in attempts if trial.state == "unscored"), None)
+    if trial is None and plan.spent_usd() < plan.cap_usd:
+        trial = attempt(plan, job, tell)
+    if trial is None or trial.state == "over the cap":
+        spent = f"Stopped at the cap: {dollars(plan.spent_usd())} of {dollars(plan.cap_usd)} is spent"
+        raise CompactError(f"{spent}. {_KEPT}. To go on, run the command again with a higher --max-usd.")
+    if trial.state == "failed":
+        raise CompactError(
+            f"Stopped, because {trial.note.rstrip('.')}. {_KEPT}, and the same command goes on from here."
+        )
+    tell("  running the hidden tests")
+    trial = _scored(plan, job, trial)
+    facts = f"{trial.fixed} of {counted(trial.tests_to_fix, 'test')} fixed, {counted(len(trial.broken), 'regression')}"
+    tell(f"  {facts}{'' if trial.has_tested_compaction else '; fewer than two cuts, so compaction was not tested'}")
+
+
+def _scored(plan: Plan, job: Job, trial: Trial) -> Trial:
+    """Only after the last request: tests between two requests would give the prompt cache time to expire."""
+    layout, manifest = job.transition.layout, job.transition.manifest
+    store, expected = layout.store, manifest.expected
+    scorer = Scorer(store, manifest, plan.sandbox)
+    progress, verdict, tree = [], Verdict([*expected.to_fix], []), manifest.base.tree
+    for after in trial.progress:
+        tree, verdict = after.tree, scorer.verdict(after.tree, expected)
+        fixed = len(expected.to_fix) - len(verdict.unfixed)
+        progress.append(replace(after, fixed=fixed, regressions=len(verdict.broken)))
+    replace_file(layout.trials / trial.name / "changes.patch", store.patch(manifest.base.tree, tree))
+    results = {"unfixed": verdict.unfixed, "broken": verdict.broken, "ignored_edits": scorer.graft.ignored_edits(tree)}
+    lists = {name: tuple(values) for name, values in results.items()}
+    return save_trial(layout.trials, replace(trial, state="scored", progress=tuple(progress), **lists))

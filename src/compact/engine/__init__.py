@@ -1,1 +1,0 @@
-"""Follows transcripts, finds boundaries, and takes a cut through its life."""

@@ -1,0 +1,86 @@
+"""Tells the context engine how to change its messages: for a new cut, or for one that was undone.
+
+A rewrite names a step that Hermes still has. The engine keeps its own messages from there on, since they hold things
+that the database does not, and puts `front` before them.
+"""
+
+from msgspec.structs import replace
+
+from compact.assistants.hermes.reader import StoredSession, identity, read_state
+from compact.assistants.hermes.rows import Row, content_of, parsed, text_and_images
+from compact.assistants.hermes.speech import speech, steering
+from compact.cutting.pipeline import load_context, without_undone_cuts
+from compact.history.context import Context
+from compact.history.cuts import Cut
+from compact.history.steps import History, Step
+from compact.hooks.entry import Payload
+from compact.hooks.live.decision import caught_up, judge
+from compact.hooks.live.events import count_field
+
+
+def before_call(session_id: str, path: str, payload: Payload) -> Payload:
+    with caught_up("hermes", session_id, path, count_field(payload, "window_tokens")) as (workspace, session):
+        reading = read_state(session)
+        context = load_context(workspace, _with_steering(reading.history, payload.get("steered") or {}))
+        remaining = len(without_undone_cuts(workspace, reading.history).compactions)
+        if remaining < len(reading.history.compactions):
+            return {"rewrite": _restoring(reading, remaining), "ask_at_tokens": 0}
+        tokens, limit = count_field(payload, "tokens"), count_field(payload, "limit_tokens")
+        # At its limit Hermes compacts in any case. Our cut takes the place of that only if it makes room.
+        is_full = 0 < limit <= tokens
+        verdict = judge(workspace, _with_overhead(context, tokens), forced=is_full or bool(payload.get("forced")))
+        cut = verdict.cut if verdict.cut and not (is_full and verdict.cut.tokens_after >= limit) else None
+        if cut:
+            workspace.ledger.cuts.apply(session, cut, "live")
+        return verdict.answer(rewrite=cut and _cutting(reading, cut))
+
+
+def _with_steering(history: History, results: dict[str, str]) -> History:
+    """What the user types during a turn is added to a result only after Hermes has stored that result."""
+
+    def completed(step: Step) -> Step:
+        typed = (message for call in step.calls for message in steering(call.name, results.get(call.id, ""), step.at))
+        known = {message.text for message in step.after}
+        return replace(step, after=(*(message for message in typed if message.text not in known), *step.after))
+
+    return replace(history, steps=tuple(map(completed, history.steps))) if results else history
+
+
+def _with_overhead(context: Context, tokens: int) -> Context:
+    """The database tells nothing of the size of a prompt. What Hermes counts beyond the messages is fixed."""
+    overhead = max(tokens - context.tokens, 0)
+    return replace(context, tokens=context.tokens + overhead, fixed_tokens=context.fixed_tokens + overhead)
+
+
+def _cutting(reading: StoredSession, cut: Cut) -> Payload:
+    requests = (index for index, row in enumerate(reading.opening) if _is_request(row))
+    head = reading.opening[: next(requests, len(reading.opening)) + 1]
+    front = [*head, {"role": "user", "content": "\n\n".join(cut.blocks)}]
+    return _rewrite(reading, front, reading.history.positions[cut.first_kept_id])
+
+
+def _restoring(reading: StoredSession, remaining: int) -> Payload:
+    """The context as it was with only this many compactions, and every step made since."""
+    compactions = reading.history.compactions
+    front, first = (
+        (reading.fronts[remaining - 1], compactions[remaining - 1].first_kept) if remaining else (reading.opening, 0)
+    )
+    still_whole = compactions[-1].first_kept
+    return _rewrite(reading, [*front, *(row for rows in reading.steps[first:still_whole] for row in rows)], still_whole)
+
+
+def _rewrite(reading: StoredSession, front: list[Row], first_kept: int) -> Payload:
+    first, *later = (identity(rows[0]) for rows in reading.steps[first_kept:])
+    kept = {"identity": first, "repeats": later.count(first), "at": reading.history.steps[first_kept].at}
+    return {"front": [_message(row) for row in front], "first_kept": kept}
+
+
+def _is_request(row: Row) -> bool:
+    return any(message.origin != "harness" for message in speech(*text_and_images(row), "user", 0))
+
+
+def _message(row: Row) -> Row:
+    """Without its thinking, and with its time, by which a reader knows the copy."""
+    columns = ("role", "timestamp", "tool_call_id", "tool_name", "api_content")
+    fields = {column: row.get(column) for column in columns} | {"tool_calls": parsed(row.get("tool_calls"))}
+    return {name: value for name, value in fields.items() if value} | {"content": content_of(row) or ""}

@@ -1,0 +1,65 @@
+"""Decides on a cut just before a call."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from compact.cutting.pipeline import decide, situation_of
+from compact.errors import CompactError
+from compact.history.context import Context
+from compact.history.cuts import Cut, SummaryRequest
+from compact.history.sessions import Session
+from compact.history.situation import Moment
+from compact.hooks.entry import Payload
+from compact.hooks.live.summarising import summarise_in_background
+from compact.hooks.sessions import project_brief
+from compact.hooks.tools import overhead_tokens
+from compact.policies.focus import FocusSettings
+from compact.policies.focus_spans import REMINDER, reminder_due
+from compact.sessions.intake import Source, catch_up
+from compact.workspace import Workspace, open_workspace
+
+_LEDGER_WAIT_SECONDS = 3
+
+
+class Verdict(Struct, frozen=True):
+    cut: Cut | None
+    ask_at_tokens: int | None
+    """Within a turn, the plugin need not start us again below this size. None if the policy never cuts."""
+    reminder: str = ""
+    """For the plugin to add to the next tool result, which the client then stores."""
+
+    def answer(self, **more: object) -> Payload:
+        return {"ask_at_tokens": self.ask_at_tokens, "reminder": self.reminder, **more}
+
+
+@contextmanager
+def caught_up(assistant: str, session_id: str, path: str, window_tokens: int) -> Iterator[tuple[Workspace, Session]]:
+    with open_workspace(_LEDGER_WAIT_SECONDS) as workspace:
+        catch_up(workspace, [Source(assistant, path)])
+        session = Session(assistant, session_id, path, window_tokens=window_tokens)
+        if not (row := workspace.ledger.sessions.row(session)):
+            raise CompactError(f"{path} does not hold the session {session_id}.")
+        if window_tokens and window_tokens != row.session.window_tokens:
+            workspace.ledger.sessions.save(assistant, [session], [], [])
+        yield workspace, replace(row.session, path=path, window_tokens=window_tokens or row.session.window_tokens)
+
+
+def judge(workspace: Workspace, context: Context, *, forced: bool = False) -> Verdict:
+    """The caller records a cut as applied once it can deliver it."""
+    session, steps = context.history.session, context.history.steps
+    is_prompted = not steps or any(message.origin != "harness" for message in steps[-1].after)
+    moment: Moment = "resume" if is_prompted else "mid_turn"
+    decision = decide(workspace, context, moment, "live", forced=forced)
+    if isinstance(decision, SummaryRequest):
+        summarise_in_background(session, decision)
+    config = workspace.config_for(session.cwd)
+    policy, settings = config.chosen()
+    if steps:
+        tokens = overhead_tokens(policy.name, len(project_brief(session.cwd)) if session.cwd else 0)
+        workspace.ledger.sessions.note_overhead(session, tokens, since=steps[-1].at)
+    threshold = policy.threshold(situation_of(workspace, config, context, "mid_turn"), settings)
+    is_reminded = isinstance(settings, FocusSettings) and reminder_due(steps, settings.reminder_calls)
+    return Verdict(decision if isinstance(decision, Cut) else None, threshold, REMINDER if is_reminded else "")

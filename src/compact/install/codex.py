@@ -1,0 +1,87 @@
+"""Codex gets two hooks and the MCP server. It runs a hook only after a review, which we leave to the user."""
+
+from pathlib import Path
+from typing import Any
+
+from compact.assistants.codex.rollouts import codex_home
+from compact.history.cuts import Route
+from compact.install import program, settings_files
+from compact.install.changes import Change, ListItem, Setting
+from compact.install.installer import Installer, Problem
+
+_EVENTS = {"SessionStart": "session-start", "SessionEnd": "session-end"}
+_HOW_TO_TRUST = "Start `codex`, and trust compact's two hooks when it says that hooks need review, or later in /hooks."
+
+
+class CodexInstaller(Installer):
+    program = "codex"
+
+    def config_dir(self) -> Path:
+        return codex_home()
+
+    def changes(self) -> list[Change]:
+        executable, *arguments = program.command("mcp")
+        # Codex gives a server only the variables that are named.
+        server = {"command": executable, "args": arguments, "env_vars": ["CODEX_HOME", "XDG_DATA_HOME"]}
+        environment = {"env": variables} if (variables := program.environment()) else {}
+        return [
+            *(ListItem(str(_hooks_file()), ("hooks", event), _hook(event)) for event in _EVENTS),
+            Setting(str(_config_file()), ("mcp_servers", "compact"), server | environment),
+        ]
+
+    def route(self, version: str) -> Route:
+        return "boundary"
+
+    def notes(self, version: str) -> list[str]:
+        trust = (
+            f"One step is left to you. {_HOW_TO_TRUST} Until then Codex skips them, and `codex exec` does so silently."
+        )
+        return [
+            *([trust] if _untrusted_events() else []),
+            "Sessions are cut when they end. For cuts inside a session, start it with: compact run -- codex",
+        ]
+
+    def problems(self, version: str) -> list[Problem]:
+        config, problems = settings_files.read(_config_file()), []
+        if False in (_under(config, "features", "hooks"), _under(config, "features", "codex_hooks")):
+            problems.append(
+                Problem("Hooks are turned off.", f"Remove the setting from [features] in {_config_file()}.")
+            )
+        if events := _untrusted_events():
+            problems.append(Problem(f"Codex skips these hooks as not trusted: {', '.join(events)}.", _HOW_TO_TRUST))
+        return problems
+
+
+def _hook(event: str) -> dict[str, Any]:
+    return {"hooks": [{"type": "command", "command": program.shell_command("hook", "codex", _EVENTS[event])}]}
+
+
+def _untrusted_events() -> list[str]:
+    """Codex files its trust under a hook's place in its file."""
+    hooks, config = settings_files.read(_hooks_file()), settings_files.read(_config_file())
+    untrusted = []
+    for event, name in _EVENTS.items():
+        groups = _under(hooks, "hooks", event)
+        place = groups.index(_hook(event)) if isinstance(groups, list) and _hook(event) in groups else None
+        keys = (f"{path}:{name.replace('-', '_')}:{place}:0" for path in (_hooks_file(), _hooks_file().resolve()))
+        states = [_under(config, "hooks", "state", key) for key in keys]
+        if not any(_under(state, "trusted_hash") and _under(state, "enabled") is not False for state in states):
+            untrusted.append(event)
+    return untrusted
+
+
+def _under(value: object, *keys: str) -> object:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _hooks_file() -> Path:
+    return codex_home() / "hooks.json"
+
+
+def _config_file() -> Path:
+    return codex_home() / "config.toml"
+
+
+INSTALLER = CodexInstaller()

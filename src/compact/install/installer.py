@@ -1,0 +1,67 @@
+"""What wiring into one assistant takes. An installer only describes; `installing` writes and takes back."""
+
+import re
+import shutil
+import subprocess
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from msgspec import Struct
+
+from compact.history.cuts import Route
+from compact.install.changes import Change
+
+_VERSION_TIMEOUT_SECONDS = 20
+
+
+class Problem(Struct, frozen=True):
+    what: str
+    cure: str
+
+
+class Installer(ABC):
+    program: str
+    """The client's command."""
+
+    @abstractmethod
+    def config_dir(self) -> Path:
+        """The client's own, by the present environment. It need not exist."""
+
+    @abstractmethod
+    def changes(self) -> list[Change]: ...
+
+    @abstractmethod
+    def route(self, version: str) -> Route:
+        """What a client of this version gets once we are installed. The version is empty if it is unknown."""
+
+    def notes(self, version: str) -> list[str]:
+        """What the user should know or do after installing."""
+        return []
+
+    def problems(self, version: str) -> list[Problem]:
+        """What keeps an installation from working although its changes are all in place."""
+        return []
+
+    def status_line(self) -> Change | None:
+        """What adds our status line, if the client has one and the user has none of their own."""
+        return None
+
+    def version(self) -> str:
+        """Of the client on the PATH, or nothing."""
+        if not (path := shutil.which(self.program)):
+            return ""
+        try:
+            done = subprocess.run(
+                [path, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=_VERSION_TIMEOUT_SECONDS
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            return ""
+        found = re.search(rb"\d+\.\d+\.\d+", done.stdout + done.stderr) if done.returncode == 0 else None
+        return found[0].decode() if found else ""
+
+
+def installer_named(name: str) -> Installer:
+    from importlib import import_module
+
+    installer: Installer = import_module(f"compact.install.{name}").INSTALLER
+    return installer

@@ -1,0 +1,36 @@
+"""OpenCode loads every plugin in its config folder, and ours adds the MCP server itself, so no setting is edited."""
+
+import os
+from pathlib import Path
+
+from compact.history.cuts import Route
+from compact.install import program
+from compact.install.changes import Change
+from compact.install.installer import Installer, Problem
+from compact.install.shims import HOOKS, javascript_link, shipped
+
+
+class OpenCodeInstaller(Installer):
+    program = "opencode"
+
+    def config_dir(self) -> Path:
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config") / "opencode"
+        return Path(os.environ.get("OPENCODE_CONFIG_DIR") or default).expanduser().absolute()
+
+    def changes(self) -> list[Change]:
+        folder = self.config_dir() / "plugins"
+        link = javascript_link("opencode", folder / "compact", MCP_COMMAND=program.command("mcp"))
+        return [*link, shipped(HOOKS / "opencode/plugin.js", folder / "compact.js")]
+
+    def route(self, version: str) -> Route:
+        return "live"
+
+    def notes(self, version: str) -> list[str]:
+        return ["Restart OpenCode. With any plugin it fetches its own plugin SDK once, so that start takes longer."]
+
+    def problems(self, version: str) -> list[Problem]:
+        is_pure = os.environ.get("OPENCODE_PURE", "").lower() in ("1", "true")
+        return [Problem("OpenCode is told to load no plugins.", "Unset OPENCODE_PURE.")] if is_pure else []
+
+
+INSTALLER = OpenCodeInstaller()

@@ -1,0 +1,1 @@
+"""Takes what sessions found out into the wikis."""

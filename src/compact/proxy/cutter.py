@@ -1,0 +1,185 @@
+"""Replays each conversation's stored cut, asks the policy for the next, and answers the provider's refusals."""
+
+import logging
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+from msgspec.structs import replace
+
+from compact.assistants.proxied import Exchange
+from compact.cutting.pipeline import unnoted_decision
+from compact.cutting.summaries import write_summary
+from compact.history.cuts import Cut, SummaryRequest
+from compact.history.sessions import Session
+from compact.policies.blocks import LAST_RESORT
+from compact.policies.focus import FocusSettings
+from compact.policies.focus_spans import COMPLETE, reminder_due
+from compact.proxy.contexts import moment_of
+from compact.proxy.layouts import UNTOUCHED, Layout, Layouts, layouts_folder
+from compact.proxy.planner import Planner
+from compact.proxy.plans import Plan
+from compact.proxy.recorder import Recorder, settle
+from compact.proxy.splice import spliced, without_any_thinking
+from compact.reports.curves import note_proxied
+from compact.wire.conversations import Conversation
+from compact.wire.refusals import Refusal
+from compact.wording import counted, short_id
+from compact.workspace import Workspace, open_workspace
+
+_OPEN_CONVERSATIONS = 128
+_STEPS_UNCUT_AFTER_REFUSAL = 10
+_SUMMARY_GRACE_SECONDS = 5
+
+_log = logging.getLogger(__name__)
+
+
+class Cutter(Planner):
+    def __init__(self, recorder: Recorder, announce: Callable[[str], None]) -> None:
+        super().__init__(recorder, announce)
+        self._layouts = lru_cache(_OPEN_CONVERSATIONS)(lambda name: Layouts(layouts_folder() / f"{name}.jsonl"))
+        self._summaries: dict[str, threading.Thread] = {}
+        self._calls = self._cuts = 0
+
+    def replan(self, plan: Plan, refusal: Refusal) -> bool:
+        refused = plan.rewritten
+        try:
+            if refusal == "thinking":
+                self._drop_thinking(plan)
+            elif refusal == "overflow":
+                self._cut_harder(plan)
+            elif refusal == "alternation" and plan.layout.cut and not plan.layout.joins_blocks:
+                self._change(plan, replace(plan.layout, joins_blocks=True))
+            elif plan.layout.cut != plan.found.cut and plan.conversation:
+                quiet_until = len(plan.conversation.steps) + _STEPS_UNCUT_AFTER_REFUSAL
+                self._change(plan, replace(plan.found, quiet_until=quiet_until))
+        except Exception:
+            _log.exception("The proxy could not answer the provider's refusal, and passes it on.")
+        return plan.rewritten != refused
+
+    def outcome(self) -> str:
+        if not self._calls:
+            return "No model call was answered through the proxy."
+        return f"{counted(self._calls, 'call')} through the proxy, {counted(self._cuts, 'cut')}. See: compact report"
+
+    def close(self) -> None:
+        deadline = time.monotonic() + _SUMMARY_GRACE_SECONDS
+        for summary_id, thread in list(self._summaries.items()):
+            thread.join(max(deadline - time.monotonic(), 0))
+            if thread.is_alive():
+                self._abandon(summary_id, "the proxy stopped before its summary came back")
+        super().close()
+
+    def _lay_out(self, plan: Plan, conversation: Conversation) -> None:
+        layouts = self._layouts(conversation.steps[0].id)
+        with layouts.lock:
+            plan.found = plan.layout = layouts.current(conversation)
+            if self._is_undone(plan.found):
+                earlier = next((old for old in layouts.along(conversation) if not self._is_undone(old)), UNTOUCHED)
+                plan.found = plan.layout = plan.found.with_cut(earlier.cut, len(conversation.steps))
+                layouts.change(conversation, plan.layout)
+            if plan.is_aside or not conversation.is_understood:
+                return
+            plan.context = self._context(plan, plan.found.cut)
+            if len(conversation.steps) > 1 and len(conversation.steps) >= plan.found.quiet_until:
+                self._decide(plan)
+            self._remind_of_focus(plan, conversation)
+
+    def _is_undone(self, layout: Layout) -> bool:
+        record = self._recorder.workspace().ledger.cuts.record(layout.cut.id) if layout.cut else None
+        return record is not None and record.state == "undone"
+
+    def _decide(self, plan: Plan) -> None:
+        assert plan.context and plan.conversation and plan.session
+        workspace, session, moment = self._recorder.workspace(), plan.session, moment_of(plan.conversation)
+        decision = unnoted_decision(workspace, plan.context, moment, "proxy", plan.pressure > 0, plan.pressure)
+        self._recorder.in_ledger(lambda workspace: workspace.ledger.sessions.note_decision(session, decision.reason))
+        if isinstance(decision, SummaryRequest):
+            self._summarise_in_background(workspace, session, decision)
+        elif isinstance(decision, Cut) and _is_harder(decision, plan):
+            # Its refs must work before the model can see them.
+            self._recorder.transcript(session).add(plan.conversation)
+            try:
+                workspace.ledger.cuts.apply(session, decision, "proxy")
+            except sqlite3.OperationalError:  # It is busy, and has until the answer to catch up.
+                self._recorder.in_ledger(lambda workspace: workspace.ledger.cuts.apply(session, decision, "proxy"))
+            try:
+                self._change(plan, plan.layout.with_cut(decision, len(plan.conversation.steps)))
+            except Exception:
+                self._abandon(decision.id, "it could not be stored")
+                raise
+
+    def _remind_of_focus(self, plan: Plan, conversation: Conversation) -> None:
+        assert plan.body and plan.context
+        newest = len(conversation.steps) - 1
+        if newest in plan.layout.reminders or not plan.body.offers(COMPLETE):
+            return
+        _, settings = self._recorder.workspace().config_for(plan.context.history.session.cwd).chosen()
+        if isinstance(settings, FocusSettings) and reminder_due(conversation.steps, settings.reminder_calls):
+            self._change(plan, replace(plan.layout, reminders=(*plan.layout.reminders, newest)))
+
+    def _cut_harder(self, plan: Plan) -> None:
+        """Each try starts from the cut that was found, since the last try has left no step to drop."""
+        refused = plan.layout
+        while plan.context and plan.layout is refused and plan.pressure < LAST_RESORT:
+            plan.pressure += 1
+            self._decide(plan)
+
+    def _drop_thinking(self, plan: Plan) -> None:
+        """Some was made while the proxy was bypassed, or failing. Without a cut of ours, the error is the client's."""
+        if plan.conversation and not plan.layout.changes_nothing:
+            self._change(plan, replace(plan.layout, thinking_from=len(plan.conversation.steps)))
+        elif plan.body and plan.has_fault:
+            plan.rewritten = without_any_thinking(plan.body, plan.ask.dialect).to_bytes()
+
+    def _change(self, plan: Plan, layout: Layout) -> None:
+        assert plan.conversation
+        self._layouts(plan.conversation.steps[0].id).change(plan.conversation, layout)
+        if (refused := plan.layout.cut) and refused not in (layout.cut, plan.found.cut):
+            self._abandon(refused.id, "the provider refused the request that carried it")
+        plan.layout, plan.rewritten = layout, None
+        self._write(plan)
+
+    def _abandon(self, cut_id: str, why: str) -> None:
+        self._recorder.in_ledger(lambda workspace: workspace.ledger.cuts.move(cut_id, "abandoned", note=why))
+
+    def _write(self, plan: Plan) -> None:
+        if plan.body and plan.conversation and not plan.layout.changes_nothing and plan.rewritten is None:
+            try:
+                plan.rewritten = spliced(plan.body, plan.conversation, plan.layout).to_bytes()
+            except Exception:
+                _log.exception("A stored cut does not fit. The request goes whole, without its thinking.")
+                plan.layout, plan.has_fault = UNTOUCHED, True
+                plan.rewritten = without_any_thinking(plan.body, plan.ask.dialect).to_bytes()
+
+    def _recorded(self, plan: Plan, exchange: Exchange) -> None:
+        self._calls += 1
+        session, cut = plan.session, plan.layout.cut
+        if session and not plan.is_aside:
+            self._recorder.in_ledger(partial(note_proxied, session=session, at=plan.ask.at))
+        if session and cut and plan.context:
+            self._recorder.in_ledger(partial(settle, context=plan.context, cut=cut, exchange=exchange))
+            if cut != plan.found.cut:
+                self._cuts += 1
+                sizes = f"{cut.tokens_before:,} to about {cut.tokens_after:,} tokens"
+                self._announce(f"{short_id(session.id)}: {cut.policy} cut {sizes}: {cut.reason}")
+
+    def _summarise_in_background(self, workspace: Workspace, session: Session, request: SummaryRequest) -> None:
+        def work() -> None:
+            try:
+                with open_workspace(**workspace.flags) as own:
+                    write_summary(own, session, request)
+            except Exception:
+                _log.exception("A summary could not be recorded.")
+            finally:
+                del self._summaries[request.id]
+
+        thread = self._summaries[request.id] = threading.Thread(target=work, daemon=True)
+        thread.start()
+
+
+def _is_harder(cut: Cut, plan: Plan) -> bool:
+    tried = plan.layout.cut
+    return tried is None or tried == plan.found.cut or cut.tokens_after < tried.tokens_after

@@ -1,0 +1,75 @@
+"""The proxy's two lives: until it is stopped, or for as long as one command runs."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from yarl import URL
+
+from compact.proxy.launch import Launch, redirect_for
+from compact.proxy.server import HOST, serving
+
+_NOT_FOUND, _NOT_EXECUTABLE, _SIGNALLED = 127, 126, 128
+_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+
+
+async def serve(upstream: URL, port: int, tell: Callable[[str], None], **options: Any) -> None:
+    stop = asyncio.Event()
+    _on_signals(lambda number: stop.set())
+    async with serving([upstream], port, announce=tell, **options) as proxy:
+        tell(f"Listening on {proxy.addresses[upstream]} and forwarding to {upstream}. Ctrl-C stops it.")
+        await stop.wait()
+    tell(proxy.planner.outcome())
+
+
+async def run_command(command: Sequence[str], upstream: URL | None, tell: Callable[[str], None], **options: Any) -> int:
+    """The command's exit code, as a shell gives it. Nothing is said while the command has the terminal."""
+    redirect = redirect_for(command, upstream)
+    async with serving(redirect.upstreams, **options) as proxy:
+        try:
+            code = await _run(redirect.launch(proxy.addresses))
+        except OSError as error:
+            tell(f"Cannot run {command[0]}: {error.strerror}.")
+            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+    tell(proxy.planner.outcome())
+    return code if code >= 0 else _SIGNALLED - code
+
+
+async def _run(launch: Launch) -> int:
+    environment = {**os.environ, **launch.variables}
+    bypassed = environment.get("no_proxy") or environment.get("NO_PROXY") or ""
+    if bypassed != "*":
+        # A company's HTTP proxy cannot reach this machine's loopback.
+        environment["no_proxy"] = environment["NO_PROXY"] = f"{bypassed},{HOST}".lstrip(",")
+    received = asyncio.Queue[int]()
+    _on_signals(received.put_nowait)
+    child = await asyncio.create_subprocess_exec(*launch.command, env=environment)
+    passing_on = asyncio.create_task(_pass_on(received, child))
+    try:
+        return await child.wait()
+    finally:
+        passing_on.cancel()
+
+
+def _on_signals(handle: Callable[[int], None]) -> None:
+    is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    for number in (*_FROM_KEYBOARD, signal.SIGTERM, *([] if is_under_nohup else [signal.SIGHUP])):
+        asyncio.get_running_loop().add_signal_handler(number, handle, number)
+
+
+async def _pass_on(received: asyncio.Queue[int], child: asyncio.subprocess.Process) -> None:
+    while True:
+        number = await received.get()
+        # The terminal has sent its keys' signals to the child too, and Ctrl-C twice makes an assistant quit.
+        if not (number in _FROM_KEYBOARD and _has_terminal()):
+            with suppress(ProcessLookupError):
+                child.send_signal(number)
+
+
+def _has_terminal() -> bool:
+    with suppress(OSError), open(os.ctermid(), "rb", buffering=0) as terminal:  # noqa: PTH123
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False

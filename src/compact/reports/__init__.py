@@ -1,0 +1,1 @@
+"""Sessions as figures, for the command line and the screen."""

@@ -1,0 +1,141 @@
+"""What-if replay: what policies would have cost on recorded sessions, and what they would have lost.
+
+It measures cost and lost context, not task success. No decision sees anything that came after it.
+"""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from compact.errors import CompactError
+from compact.history.sessions import Session
+from compact.history.steps import History
+from compact.policies.focus import FocusSettings
+from compact.policies.focus_spans import declared_spans
+from compact.simulation.billing import known_sum, real_bill_usd
+from compact.simulation.calls import record_calls
+from compact.simulation.replay import Outcome, Replay, Setup
+from compact.workspace import Workspace, history_of
+
+log = logging.getLogger(__name__)
+
+BASELINE = "the real bill: the main thread's reported usage at API list prices, plus an estimate for native compactions"
+CAVEAT = "A simulation. It measures cost and lost context, not task success: the agent is taken to act as it did."
+RECENT_SESSIONS = 30
+
+_AS_USUAL = Setup()
+
+
+class Simulation(Struct, frozen=True):
+    session: Session
+    bill_usd: float | None
+    """The baseline. None if a model's price, or all usage, is unknown."""
+    curve: list[int]
+    """The real size of each call's prompt."""
+    outcomes: list[Outcome]
+    """One for each policy."""
+
+
+class Total(Struct, frozen=True):
+    """Of one policy over several sessions. The money is that of the sessions whose prices are known."""
+
+    policy: str
+    sessions: int
+    priced_sessions: int
+    dearer_sessions: int
+    calls: int
+    bill_usd: float | None
+    cost_usd: float | None
+    saving_usd: float | None
+    saving_percent: float | None
+    peak_tokens: int
+    cuts_started: int
+    cuts_consumed: int
+    native_compactions: int
+    summaries: int
+    blocking_summaries: int
+    blocking_seconds: float | None
+    misses: int
+    misses_per_100_calls: float
+    is_inferred: bool
+
+
+def simulate(workspace: Workspace, session: Session, policies: Sequence[str], setup: Setup = _AS_USUAL) -> Simulation:
+    return simulate_history(workspace, history_of(workspace, session, every_branch=True), policies, setup)
+
+
+def simulate_history(
+    workspace: Workspace, history: History, policies: Sequence[str], setup: Setup = _AS_USUAL
+) -> Simulation:
+    config = workspace.config_for(history.session.cwd)
+    calls, outcomes = record_calls(history, config, workspace.prices), []
+    for policy, settings in map(config.chosen, policies):
+        if isinstance(settings, FocusSettings):
+            settings = replace(settings, infer_spans=True)
+        outcome = Replay(history, calls, (policy, settings), workspace.prices, setup).run()
+        outcome.is_inferred = isinstance(settings, FocusSettings) and not declared_spans(history.steps)
+        outcomes.append(outcome)
+    curve = [call.prompt_tokens for call in calls]
+    return Simulation(history.session, real_bill_usd(calls, workspace.prices), curve, outcomes)
+
+
+def simulate_recent(
+    workspace: Workspace,
+    policies: Sequence[str],
+    setup: Setup = _AS_USUAL,
+    limit: int = RECENT_SESSIONS,
+    max_bytes: float = math.inf,
+) -> Iterator[Simulation]:
+    """The newest main sessions in the ledger that made a call and can still be read."""
+    for row in workspace.ledger.sessions.all():
+        if limit <= 0:
+            return
+        path = Path(row.session.path)
+        if row.session.parent_id or (path.suffix != ".db" and path.is_file() and path.stat().st_size > max_bytes):
+            continue
+        try:
+            history = history_of(workspace, row.session, every_branch=True)
+        except CompactError as error:
+            log.info("Not simulated: %s", error)
+            continue
+        if history.steps:
+            limit -= 1
+            yield simulate_history(workspace, history, policies, setup)
+
+
+def totals(simulations: Sequence[Simulation]) -> list[Total]:
+    """One for each policy."""
+    bills = [simulation.bill_usd for simulation in simulations]
+    return [_total(bills, outcomes) for outcomes in zip(*(s.outcomes for s in simulations), strict=True)]
+
+
+def _total(bills: Sequence[float | None], outcomes: Sequence[Outcome]) -> Total:
+    pairs = zip(bills, (outcome.cost_usd for outcome in outcomes), strict=True)
+    priced = [(bill, cost) for bill, cost in pairs if bill is not None and cost is not None]
+    bill, cost = sum(bill for bill, _ in priced), sum(cost for _, cost in priced)
+    calls, misses = sum(len(o.curve) for o in outcomes), sum(o.misses for o in outcomes)
+    return Total(
+        policy=outcomes[0].policy,
+        sessions=len(outcomes),
+        priced_sessions=len(priced),
+        dearer_sessions=sum(cost > 1.02 * bill for bill, cost in priced),
+        calls=calls,
+        bill_usd=bill if priced else None,
+        cost_usd=cost if priced else None,
+        saving_usd=bill - cost if priced else None,
+        saving_percent=100 * (1 - cost / bill) if bill else None,
+        peak_tokens=max(max(o.curve, default=0) for o in outcomes),
+        cuts_started=sum(o.cuts_started for o in outcomes),
+        cuts_consumed=sum(o.cuts_consumed for o in outcomes),
+        native_compactions=sum(o.native_compactions for o in outcomes),
+        summaries=sum(o.summaries for o in outcomes),
+        blocking_summaries=sum(o.blocking_summaries for o in outcomes),
+        blocking_seconds=known_sum(o.blocking_seconds for o in outcomes),
+        misses=misses,
+        misses_per_100_calls=100 * misses / calls if calls else 0,
+        is_inferred=any(o.is_inferred for o in outcomes),
+    )

@@ -1,0 +1,96 @@
+"""A recorded session, call by call, in the terms that a replay needs. It is the same for every policy."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from compact.config import Config
+from compact.history.sessions import NativeCompaction
+from compact.history.situation import Budget, Cache
+from compact.history.steps import Compaction, History, Step
+from compact.history.tokens import calibrate, estimated_tokens, measured_tokens, text_tokens
+from compact.history.usage import Usage
+from compact.ledger.baseline import budget_of
+from compact.ledger.cache import lifetime_seconds, was_warm
+from compact.ledger.prices import PriceList
+from compact.simulation.needs import Need, needs_of
+
+_RECENT_STEPS = 200
+_REMINDER_TOKENS = 3_000
+"""What Claude Code says of its environment in the first message, measured on version 2.1.358."""
+
+
+class Outlook(Struct, frozen=True):
+    """What is known just before a call. A policy sees nothing else of it."""
+
+    model: str
+    provider: str
+    budget: Budget
+    cache: Cache
+    chars_per_token: float
+    fixed_tokens: int
+    opens_turn: bool
+    native: Compaction | None
+    """The assistant really compacted here."""
+
+
+class RecordedCall(Struct, frozen=True):
+    step: Step
+    outlook: Outlook
+    prompt_tokens: int
+    """As reported, or else estimated."""
+    growth_tokens: int
+    """Since the call before, had nothing been compacted in between."""
+    is_warm: bool
+    """Whether an unchanged prefix would have been in the cache."""
+    unread_tokens: int
+    """How much of a warm prefix was not read from the cache all the same."""
+    head_tokens: int
+    """The tools and the system prompt, which have a cache entry of their own."""
+    needs: tuple[Need, ...]
+
+
+def record_calls(history: History, config: Config, prices: PriceList) -> list[RecordedCall]:
+    return list(_calls(history, config, prices))
+
+
+def _calls(history: History, config: Config, prices: PriceList) -> Iterator[RecordedCall]:
+    steps, compactions = history.steps, {c.before_step: c for c in history.compactions}
+    opening_tokens = sum(text_tokens(message.text) for message in history.opening)
+    prompt = fixed = next((step.usage.prompt_tokens for step in steps[:1] if step.usage), opening_tokens)
+    peak, seen_head, natives = 0, 0, list[NativeCompaction]()
+    model, provider, previous_usage = "", "", Usage()
+    for index, (step, needs) in enumerate(zip(steps, needs_of(history), strict=True)):
+        recent, previous = steps[max(index - _RECENT_STEPS, 0) : index], steps[max(index - 1, 0)]
+        ratio, compaction = calibrate(recent), compactions.get(index) if index else None
+        native = compaction if compaction and not compaction.cut_id else None
+        if native:
+            natives.append(NativeCompaction("", history.session.id, native.at, prompt))
+        stated, listed = config.window_tokens or history.session.window_tokens, prices.window_tokens(model, provider)
+        budget = budget_of(stated, listed, peak, natives, config.output_reserve_tokens)
+        cache = Cache(lifetime_seconds(recent), max(step.at - previous.at, 0) if previous.at else 0)
+        opens_turn = not previous.calls or any(message.origin != "harness" for message in previous.after)
+        outlook = Outlook(model, provider, budget, cache, ratio, fixed, opens_turn, native)
+
+        usage, growth = step.usage, estimated_tokens(previous, ratio) if index else 0
+        if usage and not compaction:
+            growth = usage.prompt_tokens - prompt
+        elif usage:
+            growth = measured_tokens(previous, step) or growth
+        prompt = usage.prompt_tokens if usage else prompt + growth
+        if compaction and not usage:
+            prompt = fixed + text_tokens(compaction.summary, ratio)
+        if usage and not compaction:
+            is_warm = bool(index) and was_warm(previous_usage, usage)
+            unread = previous_usage.prompt_tokens - usage.cache_read_tokens
+        else:
+            is_warm, unread = cache.is_warm and step.model == model, 0
+        if usage and (compaction or not is_warm) and usage.cache_read_tokens <= fixed:
+            seen_head = max(seen_head, usage.cache_read_tokens)
+        head = seen_head or max(fixed - opening_tokens - _REMINDER_TOKENS, 0)
+        yield RecordedCall(step, outlook, prompt, growth, is_warm, unread, head, needs)
+
+        model, provider = (step.model, step.provider) if step.model else (model, provider)
+        if usage:
+            previous_usage, peak = usage, max(peak, prompt)
+            fixed = min(fixed, prompt) if steps[0].usage or peak > prompt else prompt

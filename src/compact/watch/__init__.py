@@ -1,0 +1,1 @@
+"""Follows the transcripts, and cuts sessions at their boundaries."""

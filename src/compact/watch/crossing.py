@@ -1,0 +1,37 @@
+"""What is done for a session at a boundary: the policy's cut, then the wiki."""
+
+from compact.errors import CannotCut, CompactError
+from compact.history.cuts import Cut, NoCut
+from compact.history.sessions import Session
+from compact.watch.boundary import cut_at_boundary, preview_cut
+from compact.watch.events import Notice
+from compact.workspace import Workspace
+
+
+def try_cut(workspace: Workspace, session: Session, *, observe: bool = False) -> tuple[Notice, float | None]:
+    """What happened, and after how many seconds to ask again, if at all."""
+    try:
+        decision = preview_cut(workspace, session) if observe else cut_at_boundary(workspace, session)
+    except CannotCut as error:
+        decision = NoCut(str(error))
+        workspace.ledger.sessions.note_decision(session, decision.reason)
+    except CompactError as error:
+        return Notice("warning", str(error), session), None
+    if isinstance(decision, Cut) and not observe:
+        sizes = f"{decision.tokens_before:,} to about {decision.tokens_after:,} tokens"
+        return Notice("cut", f"{decision.policy}, {sizes}: {decision.reason}", session), None
+    reason = decision.reason if isinstance(decision, NoCut) else f"only observing; would cut: {decision.reason}"
+    if observe:
+        workspace.ledger.sessions.note_decision(session, reason)
+    return Notice("no cut", reason, session), decision.retry_after_seconds if isinstance(decision, NoCut) else None
+
+
+def try_learn(workspace: Workspace, session: Session) -> list[Notice]:
+    from compact.learning.sessions import learn
+
+    try:
+        if added := learn(workspace, session):
+            return [Notice("learned", f"{added} new finding{'s' * (added != 1)} in the wiki", session)]
+    except CompactError as error:
+        return [Notice("warning", f"The wiki was not updated: {error}", session)]
+    return []

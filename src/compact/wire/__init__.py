@@ -1,0 +1,1 @@
+"""The providers' request formats, for the proxy and the library."""
