@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from compact.history.accesses import Edit, Read, accesses
 from compact.history.context import context_of
 from compact.history.cuts import Cut, NoCut
 from compact.history.refs import resolve
@@ -12,7 +13,6 @@ from compact.history.situation import Budget, Cache, Situation
 from compact.history.steps import ToolCall, ToolResult
 from compact.history.usage import Prices, Usage
 from compact.policies.auto import AutoSettings, decide, threshold
-from compact.policies.auto.accesses import Edit, Read, accesses
 from compact.policies.auto.files import File
 from compact.policies.auto.names import names_in
 from tests.rigs.histories import history, step, tool

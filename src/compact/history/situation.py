@@ -31,6 +31,14 @@ class Cache(Struct, frozen=True):
         return self.idle_seconds < self.ttl_seconds
 
 
+class Pin(Struct, frozen=True):
+    """Text that every cut keeps whole."""
+
+    text: str
+    path: str = ""
+    """Of the file that it was read from. Empty for words that the user pinned."""
+
+
 class Situation(Struct, frozen=True):
     context: Context
     budget: Budget = Budget()
@@ -43,3 +51,6 @@ class Situation(Struct, frozen=True):
     """How many cuts in a row the provider has answered with a context overflow. Cut harder for each."""
     summary: Summary | None = None
     """The summary that this policy asked for earlier, unless it has gone stale."""
+    pins: tuple[Pin, ...] = ()
+    recall_tool: str = ""
+    """The exact name of our recall tool, where the agent is known to have it."""

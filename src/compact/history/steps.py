@@ -23,6 +23,10 @@ class CommandText(Message, frozen=True):
     """What the slash command just before it stands for. It is the task, though a file holds it and nobody typed it."""
 
 
+class Attached(Message, frozen=True):
+    """A file, a folder or a selection that the user mentioned, as the client sent it along with a request."""
+
+
 class ToolResult(Struct, frozen=True):
     text: str
     """As the model saw it."""

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from compact.history.accesses import Edit, accesses
 from compact.history.steps import History, Step
-from compact.policies.auto.accesses import Edit, accesses
 from compact.policies.auto.names import arguments_text, names_in
 
 _SHORTEST_LINE_CHARS = 20

@@ -6,7 +6,7 @@ from typing import Any
 
 from compact.assistants.claude.records import Attachment, Record
 from compact.assistants.history_builder import without_questions
-from compact.history.steps import Message, Origin, ToolCall
+from compact.history.steps import Attached, Message, Origin, ToolCall
 
 _HARNESS_TAGS = (
     r"system-reminder|ide_\w+|local-command-\w+|bash-(?:input|stdout|stderr)|task-notification|teammate-message"
@@ -78,7 +78,7 @@ def messages_of(record: Record, at: float) -> Iterator[Message]:
             # A changed file is sent again and again, and is on the disk in a newer state.
             is_history = queued.is_said_once and queued.type != "edited_text_file"
             if is_history and (text := _attached_text(queued, record.rendered)):
-                yield Message("harness", text, at=at)
+                yield (Message if queued.type == "hook_additional_context" else Attached)("harness", text, at=at)
             return
         texts, images = texts_and_images(queued.prompt)
         is_typed = queued.command_mode in (None, "prompt") and not queued.is_meta and _is_human(queued.origin)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from compact.policies.auto.accesses import Access, Edit, Read, Write
+from compact.history.accesses import Access, Edit, Read, Write
 
 UNSEEN = "\0"
 _DISTINCTIVE_CHARS = 20

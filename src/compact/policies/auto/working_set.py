@@ -3,8 +3,8 @@
 from collections import defaultdict
 from itertools import filterfalse
 
+from compact.history.accesses import Edit, accesses
 from compact.history.steps import History, Step
-from compact.policies.auto.accesses import Edit, accesses
 from compact.policies.auto.files import File
 from compact.policies.auto.names import Source, call_mentions, names_in, spoken_mentions
 
