@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# One worker more than there are cores, since many tests wait for a process. A file's tests share its fixtures.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
+PYTEST = tests/offline.sh $(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: watch demo test lint clients check-install
+.PHONY: watch demo quick test lint clients check-install
 
 watch: .venv/.run
 	@$(BIN)/compact watch $(ARGS)
@@ -9,8 +12,11 @@ watch: .venv/.run
 demo: .venv/.run
 	@$(BIN)/compact demo
 
+quick: .venv/.dev
+	$(PYTEST) --quick $(ARGS)
+
 test: .venv/.dev clients
-	tests/offline.sh $(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.rigs import clients
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 KEPT_VARIABLES = ("PATH", "CI", "PYTEST_CURRENT_TEST")
@@ -14,6 +17,33 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+# Containers often turn this off, and every run then compiles the tests and the package again.
+sys.dont_write_bytecode = False
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick",
+        action="store_true",
+        help="Leave out tests that are marked slow, read the corpus or start an assistant.",
+    )
+
+
+def pytest_configure(config):
+    clients.is_quick_run = config.getoption("quick")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=list(filter(_is_slow, items)))
+        items[:] = [item for item in items if not _is_slow(item)]
+    # A long file that started last would leave the other workers idle.
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow_files)
+
+
+def _is_slow(item):
+    return item.get_closest_marker("slow") or "shared" in item.fixturenames
 
 
 @pytest.fixture(autouse=True)

@@ -6,10 +6,13 @@ from pathlib import Path
 import pytest
 
 CLIENTS = Path(__file__).resolve().parents[2] / ".clients"
+is_quick_run = False
 
 
 def installed(pattern):
     """The file under `.clients` that matches. Without it the test skips, except in CI."""
+    if is_quick_run:
+        pytest.skip("--quick starts no real assistant")
     found = next(iter(sorted(CLIENTS.glob(pattern))), None)
     if found is None:
         reason = f"{pattern} is not installed: `make clients` does that, and needs npm"

@@ -97,7 +97,6 @@ class OpenCode(Client):
     def configure(self, url, window_tokens):
         self.command = [installed("node_modules/opencode-*-*/bin/opencode")]
         switches = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE", "EXTERNAL_SKILLS")
-        # At start-up it tries to install its plugin SDK, which our plugin does not need.
         self.environment = {f"OPENCODE_DISABLE_{switch}": "1" for switch in switches} | {"npm_config_offline": "true"}
         packages = {"chat": "openai-compatible", "responses": "openai", "messages": "anthropic"}
         loopback = {
@@ -113,7 +112,13 @@ class OpenCode(Client):
             "enabled_providers": ["loopback"],
             "provider": {"loopback": loopback},
         }
-        write_json(Path.home() / ".config/opencode/opencode.json", config)
+        folder = Path.home() / ".config/opencode"
+        write_json(folder / "opencode.json", config)
+        # Unless its plugin SDK looks installed, each start waits up to a minute for npm. Our plugin does not need it.
+        sdk = {"dependencies": {"@opencode-ai/plugin": "*"}}
+        write_json(folder / "package.json", sdk)
+        write_json(folder / "package-lock.json", {"packages": {"": sdk}})
+        (folder / "node_modules").mkdir(exist_ok=True)
 
     def arguments(self, prompt, session, flags):
         # Word by word, because it puts quotes around an argument with a space.
@@ -150,6 +155,7 @@ class Hermes(Client):
             "model": {**model, "api_mode": mode, "context_length": window_tokens},
             "platform_toolsets": {"cli": ["terminal"]},
             "security": {"tirith_enabled": False, "allow_lazy_installs": False},
+            "agent": {"environment_probe": False},
             "model_catalog": {"enabled": False},
         }
         write_json(Path.home() / ".hermes/config.yaml", config)

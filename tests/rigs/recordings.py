@@ -1,9 +1,12 @@
 """One conversation, as each real client writes it."""
 
+import json
 import shutil
 import time
 from functools import partial
 from pathlib import Path
+
+from filelock import FileLock
 
 from compact.assistants import adapter_named
 from tests.rigs import anthropic, plugged
@@ -48,21 +51,21 @@ CLIENTS = {
     "pi": partial(scripted_conversation, OpenAI, plugged.Pi),
     "hermes": partial(scripted_conversation, OpenAI, plugged.Hermes),
 }
-_recordings = {}
 
 
 def recorded(name, tmp_path_factory):
-    """Puts its transcripts in the test's home, and gives its id, bill and start. Each client runs only once."""
-    home = Path.home()
-    if name not in _recordings:
-        began_at, (session_id, bill) = time.time(), CLIENTS[name]()
-        saved = tmp_path_factory.mktemp(name)
-        for file in [
-            file for path in map(Path, adapter_named(name).find()) for file in path.parent.glob(f"{path.name}*")
-        ]:
-            (saved / file.relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(file, saved / file.relative_to(home))
-        _recordings[name] = saved, session_id, bill, began_at
-    saved, *facts = _recordings[name]
+    """Puts its transcripts in the test's home, and gives its id, bill and start. Each client runs once in a run."""
+    home, own = Path.home(), tmp_path_factory.getbasetemp()
+    saved = (own.parent if own.name.startswith("popen-gw") else own) / f"recorded-{name}"
+    facts = saved.with_suffix(".json")
+    with FileLock(saved.with_suffix(".lock")):
+        if not facts.exists():
+            began_at, (session_id, bill) = time.time(), CLIENTS[name]()
+            for path in map(Path, adapter_named(name).find()):
+                for file in path.parent.glob(f"{path.name}*"):
+                    (saved / file.relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy(file, saved / file.relative_to(home))
+            facts.write_text(json.dumps([session_id, bill, began_at]))
     shutil.copytree(saved, home, dirs_exist_ok=True)
-    return facts
+    session_id, bill, began_at = json.loads(facts.read_text())
+    return session_id, tuple(bill), began_at
