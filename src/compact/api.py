@@ -1,29 +1,33 @@
 """Applies a policy to an agent's own list of messages. It reads no config, and keeps no ledger and no files."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar, cast
 
 import msgspec
 
+from compact.cutting.pipeline import decide
+from compact.cutting.summarisers import Written, summarise_request
 from compact.errors import CompactError
-from compact.history.cuts import Cut, NoCut
+from compact.history.cuts import Cut, NoCut, SummaryRequest
 from compact.history.refs import resolve
 from compact.history.sessions import Session
-from compact.history.situation import Budget, Situation
+from compact.history.situation import Budget, Situation, moment_after
 from compact.history.steps import History
 from compact.history.usage import Prices
 from compact.policies import policy_named
-from compact.proxy.contexts import context_in, moment_of
-from compact.proxy.layouts import UNTOUCHED, Layout, Layouts
-from compact.proxy.offline import Summarise, decide_offline
-from compact.proxy.splice import spliced
+from compact.policies.base import Decision
+from compact.proxy.contexts import context_in
+from compact.proxy.layouts import Layouts
 from compact.wire.bodies import Body, body_of, decode
 from compact.wire.conversations import Conversation, Reader
 from compact.wire.dialects import DIALECTS
+from compact.wire.splice import UNTOUCHED, Layout, spliced
 
 __all__ = ["CompactError", "Compactor", "Cut", "Format", "Prices", "Summarise"]
 
 Format = Literal["chat", "anthropic", "responses"]
+Summarise = Callable[[str, str, int], str]
+"""From instructions, the text to summarise and the most tokens allowed, to the summary."""
 M = TypeVar("M")
 
 _SESSION = Session("library", "library", "")
@@ -55,7 +59,7 @@ class Compactor:
             raise CompactError(f"{error}. The settings of {policy} are: {known}.") from None
         if window_tokens < 1:
             raise CompactError("window_tokens must be at least 1.")
-        self._budget = Budget(window_tokens, min(Budget().output_reserve_tokens, window_tokens // 4))
+        self._budget = Budget(window_tokens)
         self._prices, self._summarise, self._mark_cache = prices, summarise, mark_cache
         self._reader, self._layouts = Reader(), Layouts(None)
         self._history = History(_SESSION)
@@ -95,7 +99,7 @@ class Compactor:
 
     def _layout(self, body: Body, conversation: Conversation, force: bool) -> Layout:
         layout = self._layouts.current(conversation) if conversation.steps else UNTOUCHED
-        decision: Cut | NoCut
+        decision: Decision
         if not conversation.is_understood:
             decision = NoCut(f"a message is not in the format {self._dialect.name!r}")
         elif not conversation.steps:
@@ -105,15 +109,20 @@ class Compactor:
         else:
             context = context_in(body, conversation, _SESSION, layout.cut, {})
             self._history = context.history
-            situation = Situation(
-                context, self._budget, prices=self._prices, moment=moment_of(conversation), forced=force
-            )
-            decision = decide_offline(self._policy, self._settings, situation, self._summarise)
+            moment = moment_after(conversation.steps)
+            situation = Situation(context, self._budget, prices=self._prices, moment=moment, forced=force)
+            decision = decide(self._policy, self._settings, situation, self._write_summary)
         self.reason = decision.reason
         if isinstance(decision, Cut):
             layout = layout.with_cut(decision, len(conversation.steps))
             self._layouts.change(conversation, layout)
         return layout
+
+    def _write_summary(self, request: SummaryRequest) -> Written:
+        if self._summarise is None:
+            return summarise_request(request)
+        text = self._summarise(request.instructions, request.text, request.max_tokens)
+        return Written(text, "a model") if text and text.strip() else Written(None, "a model", "the summary was empty")
 
 
 def _plain(value: Any) -> Any:

@@ -20,11 +20,11 @@ from pathlib import Path
 PHASES = {
     "first start": ("compact.ledger.database", "Database._open", 24),
     "intake": ("compact.sessions.intake", "_store", 30),
-    "cut": ("compact.watch.crossing", "cut_at_boundary", 160),
+    "cut": ("compact.watch.jobs", "cut_at_boundary", 160),
     "append": ("compact.assistants.claude.writer", "append", 6),
     "pages": ("compact.learning.sessions", "_file", 150),
     "commit": ("compact.wiki.repository", "commit", 40),
-    "live cut": ("compact.hooks.claude.live", "_delivery", 14),
+    "live cut": ("compact.cutting.lifecycle", "prepare", 14),
     "plan": ("compact.proxy.planner", "Planner.plan", 200),
     "proxy cut": ("compact.proxy.cutter", "Cutter._change", 6),
     "record": ("compact.proxy.recorder", "_logged", 150),

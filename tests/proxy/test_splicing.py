@@ -8,13 +8,12 @@ from hypothesis import strategies as st
 
 from compact.history.cuts import Cut
 from compact.history.usage import Usage
-from compact.proxy.layouts import Layout
-from compact.proxy.splice import spliced
 from compact.wire.bodies import split
 from compact.wire.conversations import Reader
 from compact.wire.dialects import DIALECTS
 from compact.wire.events import Preamble, events_in
 from compact.wire.refusals import refusal_in
+from compact.wire.splice import Layout, spliced
 
 ANTHROPIC, CHAT, RESPONSES = DIALECTS.values()
 MARK = {"cache_control": {"type": "ephemeral"}}

@@ -180,4 +180,4 @@ def _notes(results: Sequence["Total"], setup: "Setup") -> Iterator[str]:
             "How long a wait for one would take is unknown."
         )
     if any(total.is_inferred for total in results):
-        yield "The agent marked no focus spans, so they are inferred from the transcript, with extracts for notes."
+        yield "The agent marked no spans, so they are inferred from the transcript, with extracts for notes."

@@ -1,106 +1,92 @@
-"""Started is not consumed: a cut counts only once a later call shows that it was carried."""
+"""The states of a cut. Nothing else changes them, and a move that is not in the table does nothing.
 
-import math
+started ──▶ ready ──▶ applied ──▶ consumed
+   │          │          │           │
+   └──────────┴─▶ failed ├───────────┴─▶ undone
+              abandoned ◀┘
+"""
 
-from compact.assistants import adapter_named
-from compact.history.cuts import Cut
+import time
+from typing import Any
+
+from msgspec.structs import replace
+
+from compact.history.cuts import Cut, CutState, Route, Summary, SummaryRequest
 from compact.history.sessions import Session
-from compact.history.steps import History
-from compact.history.tokens import calibrate, estimated_tokens, text_tokens
+from compact.history.steps import Step
+from compact.ledger import Ledger
 from compact.ledger.cuts import CutRecord
-from compact.workspace import Workspace
+
+_COMES_FROM: dict[CutState, tuple[CutState, ...]] = {
+    "ready": ("started",),
+    "applied": ("ready",),
+    "consumed": ("applied",),
+    "abandoned": ("started", "ready", "applied"),
+    "failed": ("started", "ready"),
+    "undone": ("applied", "consumed"),
+}
 
 
-def is_in_transcript(session: Session, record: CutRecord) -> bool:
-    """Whether the transcript shows this kind of cut. The others are replayed on each request from the ledger."""
-    adapter = adapter_named(session.assistant)
-    return record.route != "proxy" and (adapter.cuts_at_boundaries or adapter.stores_live_cuts)
+def start(ledger: Ledger, session: Session, request: SummaryRequest, route: Route) -> bool:
+    """Its summary is about to be written. False if that is already under way, or done."""
+    record = CutRecord(request.id, request.policy, route, request.reason, "started", {"started": time.time()})
+    with ledger.database.writing():
+        if (known := ledger.cuts.record(request.id)) and known.state not in ("abandoned", "failed", "undone"):
+            return False
+        ledger.cuts.put(session, record, None, Summary(request))
+    return True
 
 
-def settle(workspace: Workspace, history: History) -> None:
-    """Moves each cut that is on its way to the state that the history shows. The proxy settles its own."""
-    cuts = workspace.ledger.cuts
-    for record in cuts.of(history.session):
-        if record.state in ("ready", "applied") and record.route != "proxy" and (cut := cuts.cut(record.id)):
-            if is_in_transcript(history.session, record):
-                _settle_recorded(workspace, history, record, cut)
-            else:
-                _settle_replayed(workspace, history, record, cut)
-        elif record.state == "consumed" and record.route != "proxy":
-            _notice_rewind(workspace, history, record)
+def add_summary(ledger: Ledger, summary: Summary, blocked_seconds: float) -> None:
+    """The request's text is dropped here, since the transcript has it."""
+    with ledger.database.writing():
+        if _move(ledger, summary.request.id, "ready", summariser=summary.summariser, blocked_seconds=blocked_seconds):
+            ledger.cuts.put_summary(replace(summary, request=replace(summary.request, text="")))
 
 
-def consume(workspace: Workspace, history: History, cut: Cut, index: int) -> None:
-    """Marks the cut as carried by the step at `index`, and measures what it removed."""
-    step = history.steps[index]
-    removed = cut.tokens_before - cut.tokens_after
-    if step.usage:
-        removed = _prompt_without(history, cut, index) - step.usage.prompt_tokens
-        removed += restored_tokens(workspace, history.session, history.steps[index - 1].at, step.at)
-    workspace.ledger.cuts.move(cut.id, "consumed", step.at, removed_tokens=removed, first_call=step.id)
+def prepare(ledger: Ledger, session: Session, cut: Cut, route: Route) -> None:
+    """Stores the cut and its refs, as ready."""
+    now = time.time()
+    with ledger.database.writing():
+        record = ledger.cuts.record(cut.id)
+        if record and record.is_active:
+            return
+        if record is None or record.state != "ready":
+            record = CutRecord(cut.id, cut.policy, route, cut.reason, "ready", {"started": now, "ready": now})
+        sizes = {"tokens_before": cut.tokens_before, "tokens_after": cut.tokens_after}
+        record = replace(record, route=route, reason=cut.reason, opens_epoch=cut.opens_epoch, **sizes)
+        ledger.cuts.put(session, record, cut, ledger.cuts.summary(cut.id))
+        ledger.cuts.add_stubs(session, cut.stubs)
 
 
-def restored_tokens(workspace: Workspace, session: Session, call_at: float, until: float = math.inf) -> int:
-    """What undoing has put back since a call, which measured the context without it."""
-    return sum(
-        r.removed_tokens for r in workspace.ledger.cuts.of(session) if call_at < r.reached.get("undone", 0) <= until
-    )
+def apply(ledger: Ledger, session: Session, cut: Cut, route: Route, at: float = 0) -> None:
+    """It was delivered, and the next request should carry it. A cut that could not be stored before is stored now."""
+    with ledger.database.writing():
+        if not ledger.cuts.is_prepared(cut.id):
+            prepare(ledger, session, cut, route)
+        _move(ledger, cut.id, "applied", at)
 
 
-def _settle_recorded(workspace: Workspace, history: History, record: CutRecord, cut: Cut) -> None:
-    cuts, compactions = workspace.ledger.cuts, history.compactions
-    position = next((i for i in reversed(range(len(compactions))) if compactions[i].cut_id == cut.id), None)
-    if position is None:
-        has_gone_on = any(step.at > record.reached[record.state] for step in history.steps[-1:])
-        if has_gone_on and not _awaits_resume(history, record, cut):
-            cuts.move(cut.id, "abandoned", note="the session went on without it")
-        return
-    cuts.move(cut.id, "applied", compactions[position].at)
-    first = compactions[position].before_step
-    if first == len(history.steps):
-        return
-    if any(later.before_step == first for later in compactions[position + 1 :]):
-        cuts.move(cut.id, "abandoned", note="another compaction took its place before any call")
-    else:
-        consume(workspace, history, cut, first)
+def consume(ledger: Ledger, cut_id: str, first_call: Step, removed_tokens: int) -> None:
+    _move(ledger, cut_id, "consumed", first_call.at, removed_tokens=removed_tokens, first_call=first_call.id)
 
 
-def _awaits_resume(history: History, record: CutRecord, cut: Cut) -> bool:
-    """Whether the client will still send this cut, having neither rewound nor compacted since it was appended."""
-    return (
-        adapter_named(history.session.assistant).keeps_missed_cuts
-        and record.state == "applied"
-        and cut.first_kept_id in history.positions
-        and all(compaction.at < record.reached["ready"] for compaction in history.compactions)
-    )
+def abandon(ledger: Ledger, cut_id: str, why: str) -> bool:
+    return _move(ledger, cut_id, "abandoned", note=why)
 
 
-def _notice_rewind(workspace: Workspace, history: History, record: CutRecord) -> None:
-    """A rewind to before a cut takes it back, so it earns nothing on the calls that follow."""
-    is_shown = any(compaction.cut_id == record.id for compaction in history.compactions)
-    if not is_shown and adapter_named(history.session.assistant).cuts_at_boundaries:
-        since = (step.at for step in history.steps if step.at > record.reached["consumed"])
-        if record.first_call not in history.positions and (at := next(since, None)):
-            workspace.ledger.cuts.move(record.id, "undone", at, note="the session was rewound to before it")
+def fail(ledger: Ledger, cut_id: str, why: str, **facts: Any) -> None:
+    _move(ledger, cut_id, "failed", note=why, **facts)
 
 
-def _settle_replayed(workspace: Workspace, history: History, record: CutRecord, cut: Cut) -> None:
-    newest = history.positions.get(cut.newest_id)
-    if record.state != "applied" or newest is None or newest + 1 == len(history.steps):
-        return
-    usage = history.steps[newest + 1].usage
-    # Nothing but its size shows whether a request was changed on its way out.
-    uncut_tokens = _prompt_without(history, cut, newest + 1)
-    if usage and usage.prompt_tokens >= (uncut_tokens + cut.tokens_after) / 2 > cut.tokens_after:
-        return
-    if usage or newest + 2 < len(history.steps):
-        consume(workspace, history, cut, newest + 1)
+def undo(ledger: Ledger, cut_id: str, at: float = 0, why: str = "") -> None:
+    _move(ledger, cut_id, "undone", at, note=why)
 
 
-def _prompt_without(history: History, cut: Cut, index: int) -> int:
-    """The prompt that the step at `index` would have had if nothing had been cut just before it."""
-    steps, ratio = history.steps, calibrate(history.steps[:index])
-    previous = steps[index - 1]
-    if previous.usage:
-        return previous.usage.prompt_tokens + estimated_tokens(previous, ratio)
-    return cut.tokens_before + sum(text_tokens(message.text, ratio) for message in previous.after)
+def _move(ledger: Ledger, cut_id: str, state: CutState, at: float = 0, **facts: Any) -> bool:
+    with ledger.database.writing():
+        record = ledger.cuts.record(cut_id)
+        if record is None or record.state not in _COMES_FROM[state]:
+            return False
+        ledger.cuts.update(replace(record, state=state, reached={**record.reached, state: at or time.time()}, **facts))
+    return True

@@ -5,8 +5,9 @@ import re
 from compact.history.steps import History, ToolCall
 from compact.history.tokens import step_tokens
 from compact.history.tools import command_of
+from compact.policies import every_guidance
 
-_OUR_TOOL = re.compile(r"compact\w*_recall$|(start|complete)_focus$")
+_RECALL_TOOL = re.compile(r"compact\w*_recall$")
 _OUR_COMMAND = re.compile(r"\s*compact(-cli)? recall [^;&\n]*")
 
 
@@ -21,4 +22,5 @@ def errands_of(history: History) -> dict[float, int]:
 
 
 def _is_ours(call: ToolCall) -> bool:
-    return bool(_OUR_TOOL.search(call.name) or _OUR_COMMAND.fullmatch(command_of(call)))
+    is_a_policys = any(call.name.endswith(tool.name) for guidance in every_guidance() for tool in guidance.tools)
+    return is_a_policys or bool(_RECALL_TOOL.search(call.name) or _OUR_COMMAND.fullmatch(command_of(call)))

@@ -3,35 +3,60 @@
 import time
 from collections.abc import Iterable
 
-from compact.cutting.summarisers import Attempt, Written, summarise
+from compact.cutting import lifecycle
+from compact.cutting.summarisers import Attempt, Written, summarise_request
 from compact.history.context import Context
-from compact.history.cuts import Summary, SummaryRequest
+from compact.history.cuts import Route, Summary, SummaryRequest
 from compact.history.sessions import Session
+from compact.history.situation import Situation
 from compact.ledger.cuts import CutRecord
 from compact.workspace import Workspace
 
 PAUSE_AFTER_FAILURE_SECONDS = 120
+"""A policy would ask again at every step, and pay for it each time."""
 _GRACE_SECONDS = 120
 
 
-def write_summary(workspace: Workspace, session: Session, request: SummaryRequest) -> Written:
-    """Runs the configured summariser on a request that `decide` has started, and records the outcome."""
-    written = summarise(workspace.config.summariser, request.instructions, request.text, request.max_tokens)
-    finish_summary(workspace, session, request, written)
-    return written
+class SummaryStore:
+    """Where `decide` records a summary. This one keeps nothing."""
+
+    def start(self, request: SummaryRequest, situation: Situation) -> str:
+        """Why it must not be written now, if there is a reason."""
+        return ""
+
+    def finish(self, request: SummaryRequest, written: Written) -> Summary | None:
+        return Summary(request, written.text, written.summariser)
 
 
-def finish_summary(workspace: Workspace, session: Session, request: SummaryRequest, written: Written) -> None:
-    """Also for a door that has the summary written by its own means."""
-    cuts = workspace.ledger.cuts
-    with workspace.ledger.database.writing():
-        charge(workspace, session, written.attempts)
-        record = cuts.record(request.id)
-        waited = time.time() - record.reached["started"] if record and request.blocking else 0
-        if written.text is None:
-            cuts.move(request.id, "failed", note=written.error, summariser=written.summariser, blocked_seconds=waited)
-        else:
-            cuts.finish_summary(Summary(request, written.text, written.summariser), waited)
+class LedgerSummaries(SummaryStore):
+    def __init__(self, workspace: Workspace, session: Session, route: Route = "live") -> None:
+        self._workspace, self._ledger, self._session, self._route = workspace, workspace.ledger, session, route
+
+    def start(self, request: SummaryRequest, situation: Situation) -> str:
+        for record in () if situation.forced else self._ledger.cuts.of(self._session):
+            if record.state == "failed" and time.time() - record.reached["failed"] < PAUSE_AFTER_FAILURE_SECONDS:
+                return f"the summariser failed a moment ago: {record.note}"
+        if older := situation.summary:
+            lifecycle.abandon(self._ledger, older.request.id, "a newer summary was needed before it could be used")
+        is_new = lifecycle.start(self._ledger, self._session, request, self._route)
+        return "" if is_new else "a summary is already being written"
+
+    def finish(self, request: SummaryRequest, written: Written) -> Summary | None:
+        ledger = self._ledger
+        with ledger.database.writing():
+            charge(self._workspace, self._session, written.attempts)
+            record = ledger.cuts.record(request.id)
+            waited = time.time() - record.reached["started"] if record and request.blocking else 0
+            if written.text is None:
+                lifecycle.fail(ledger, request.id, written.error, summariser=written.summariser, blocked_seconds=waited)
+            else:
+                lifecycle.add_summary(ledger, Summary(request, written.text, written.summariser), waited)
+        return ledger.cuts.summary(request.id)
+
+
+def write_summary(workspace: Workspace, session: Session, request: SummaryRequest) -> None:
+    """In the background: runs the configured summariser on a request that `decide` has started."""
+    LedgerSummaries(workspace, session).finish(request, summarise_request(request, workspace.config.summariser))
 
 
 def charge(workspace: Workspace, session: Session, attempts: Iterable[Attempt]) -> None:
@@ -45,16 +70,10 @@ def open_summary(workspace: Workspace, context: Context, policy: str) -> Summary
     for record in cuts.of(context.history.session):
         if record.state in ("started", "ready") and (summary := cuts.summary(record.id)):
             if why := _staleness(workspace, context, policy, record, summary.request):
-                cuts.move(record.id, "abandoned", note=why)
+                lifecycle.abandon(workspace.ledger, record.id, why)
             else:
                 found = summary
     return found
-
-
-def recent_failure(workspace: Workspace, session: Session) -> CutRecord | None:
-    """A policy would ask again at every step, and pay for it each time."""
-    failures = (record for record in workspace.ledger.cuts.of(session) if record.state == "failed")
-    return next((r for r in failures if time.time() - r.reached["failed"] < PAUSE_AFTER_FAILURE_SECONDS), None)
 
 
 def _staleness(workspace: Workspace, context: Context, policy: str, record: CutRecord, request: SummaryRequest) -> str:

@@ -1,15 +1,23 @@
 """All that a policy may know when it decides."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from compact.history.context import Context
 from compact.history.cuts import Summary
+from compact.history.steps import Step
 from compact.history.usage import Prices
 
 Moment = Literal["boundary", "resume", "turn_end", "mid_turn"]
 """At a boundary nobody is waiting, and the next call may be hours away. At `resume` and `mid_turn` one is due now."""
+
+
+def moment_after(steps: Sequence[Step]) -> Moment:
+    """For the call that follows these steps. A turn starts when the model has finished, or someone has spoken."""
+    goes_on = steps and steps[-1].calls and all(message.origin == "harness" for message in steps[-1].after)
+    return "mid_turn" if goes_on else "resume"
 
 
 class Budget(Struct, frozen=True):
@@ -18,7 +26,8 @@ class Budget(Struct, frozen=True):
 
     @property
     def usable_tokens(self) -> int:
-        return self.window_tokens - self.output_reserve_tokens
+        """The reserve takes at most half of a small window."""
+        return self.window_tokens - min(self.output_reserve_tokens, self.window_tokens // 2)
 
 
 class Cache(Struct, frozen=True):

@@ -17,6 +17,8 @@ from compact.files import private_dir
 from compact.locations import heard_file
 
 MAX_INPUT_BYTES = 64 * 2**20
+PROTOCOL = 2
+"""Of the plugins' calls. An installed plugin is a copy, so every earlier version is still answered in its own form."""
 
 Payload = dict[str, Any]
 Handler = Callable[[str, Payload], Payload | None]
@@ -34,6 +36,14 @@ def main(argv: list[str]) -> int:
     except (Exception, KeyboardInterrupt) as error:
         log_failure(" ".join(argv), error)
     return 0
+
+
+def protocol_of(payload: Payload) -> int:
+    """The first plugins named none, and neither does a client that runs a hook itself."""
+    version = payload.get("protocol", 1)
+    if not isinstance(version, int) or not 1 <= version <= PROTOCOL:
+        raise CompactError(f"The plugin speaks protocol {version}, and this compact only up to {PROTOCOL}. Upgrade it.")
+    return version
 
 
 def log_failure(what: str, error: BaseException) -> None:
@@ -63,6 +73,7 @@ def _answer(argv: list[str]) -> str:
     if handler is None:
         raise CompactError(f"There is no event {event!r} for {assistant}. There are: {', '.join(events)}.")
     payload = _payload()
+    protocol_of(payload)
     with suppress(OSError):
         private_dir(heard_file(assistant).parent)
         heard_file(assistant).touch(0o600)

@@ -14,12 +14,13 @@ from mcp.server.stdio import stdio_server
 
 from compact import __version__
 from compact.assistants.claude import config_dir
-from compact.config import load_config
+from compact.config import Config, load_config
 from compact.errors import CompactError
 from compact.hooks import tool_calls
 from compact.hooks.entry import log_failure
 from compact.hooks.tool_calls import Caller
-from compact.hooks.tools import Tool, tools_for
+from compact.hooks.tools import tools_for
+from compact.policies.base import Tool
 
 
 def serve() -> None:
@@ -58,7 +59,7 @@ def _policy(cwd: str) -> str:
         return load_config(cwd).policy
     except CompactError as error:
         log_failure("mcp", error)
-        return ""
+        return Config().policy
 
 
 def _listed(tool: Tool) -> types.Tool:

@@ -24,6 +24,14 @@ def project_brief(cwd: str) -> str:
     return brief(wiki_folder(cwd, settings["wiki_dir"])) if settings["gives_brief"] else ""
 
 
+def agent_notes(cwd: str) -> str:
+    """The policy's instructions, and the brief."""
+    from compact.hooks.start_settings import start_settings
+
+    guidance = start_settings(cwd)["guidance"]
+    return f"{guidance['instructions']}\n\n{project_brief(cwd)}".strip() if guidance else project_brief(cwd)
+
+
 def session_start(assistant: str, payload: Payload) -> Payload | None:
     """A resumed session gets no second brief: its history holds the first."""
     if payload.get("source") in ("resume", "fork") or not (notes := project_brief(text_field(payload, "cwd"))):
@@ -43,11 +51,14 @@ def hand_off(assistant: str, session_id: str, path: str, *, has_ended: bool = Tr
 
     For a session that has not ended, it only updates the wiki.
     """
+    start_worker("ended" if has_ended else "learn", assistant, session_id, path)
+
+
+def start_worker(*arguments: str) -> None:
     import subprocess
 
-    job = "ended" if has_ended else "learn"
     subprocess.Popen(
-        [sys.executable, "-P", "-m", "compact.hooks.worker", job, assistant, session_id, path],
+        [sys.executable, "-P", "-m", "compact.hooks.worker", *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -4,7 +4,7 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from compact import __version__
 from compact.files import replace_file
@@ -16,14 +16,15 @@ _KEPT_ENTRIES = 50
 class StartSettings(TypedDict):
     gives_brief: bool
     wiki_dir: str
-    focus: dict[str, str | int] | None
-    """What the agent is told under that policy."""
+    guidance: dict[str, Any] | None
+    """The policy's, as register.js takes it."""
+    read_only_tools: list[str]
 
 
 def start_settings(cwd: str) -> StartSettings:
     files = config_file(), project_root(Path(cwd)) / PROJECT_FILE
     basis = repr((__version__, os.environ.get("COMPACT_POLICY"), *map(_stamp, files)))
-    store = state_dir() / "start-settings-1.json"
+    store = state_dir() / "start-settings-2.json"
     kept: dict[str, StartSettings] = {}
     with suppress(OSError, ValueError, TypeError):
         kept = dict(json.loads(store.read_bytes()))
@@ -43,17 +44,19 @@ def _stamp(path: Path) -> tuple[int, ...]:
 
 def _loaded(cwd: str) -> StartSettings:
     from compact.config import load_config
-    from compact.policies import focus_spans
-    from compact.policies.focus import FocusSettings
+    from compact.hooks.tools import tools_for
 
     config = load_config(cwd)
-    found = StartSettings(gives_brief=config.wiki.brief, wiki_dir=config.wiki.dir, focus=None)
-    if isinstance(settings := config.chosen()[1], FocusSettings):
-        found["focus"] = {
-            "instructions": focus_spans.INSTRUCTIONS,
-            "reminder": focus_spans.REMINDER,
-            "reminder_calls": settings.reminder_calls,
-            "start_tool": focus_spans.START,
-            "complete_tool": focus_spans.COMPLETE,
+    (policy, settings), told = config.chosen(), None
+    if guidance := policy.guidance:
+        told = {
+            "instructions": guidance.instructions,
+            "reminder": guidance.reminder,
+            "reminder_calls": guidance.reminder_calls(settings),
+            "tools": [tool.name for tool in guidance.tools],
+            "closing_tool": guidance.closing_tool,
         }
-    return found
+    read_only = [tool.name for tool in tools_for(policy.name) if tool.is_read_only]
+    return StartSettings(
+        gives_brief=config.wiki.brief, wiki_dir=config.wiki.dir, guidance=told, read_only_tools=read_only
+    )

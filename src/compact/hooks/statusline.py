@@ -6,7 +6,6 @@ import time
 from contextlib import closing, suppress
 from typing import Any
 
-from compact.hooks.entry import Payload
 from compact.locations import ledger_file
 from compact.wording import dollars, duration, tokens
 
@@ -14,7 +13,7 @@ _LEDGER_WAIT_SECONDS = 0.02
 _LARGEST_NUMBER = 1e15
 
 
-def status_line(payload: Payload) -> str:
+def status_line(payload: dict[str, Any]) -> str:
     """A part that is not known is left out."""
     stored = _stored(str(payload.get("session_id")))
     size = _number(payload, "context_window", "total_input_tokens") or _number(stored, "context_tokens")
@@ -28,7 +27,7 @@ def status_line(payload: Payload) -> str:
     return " · ".join(str(part) for part in parts if part)
 
 
-def _stored(session_id: str) -> Payload:
+def _stored(session_id: str) -> dict[str, Any]:
     """What was noted when the session's account was last worked out."""
     query = "SELECT value FROM derived WHERE kind = 'status' AND key = ? AND basis = '1'"
     with (
@@ -40,7 +39,7 @@ def _stored(session_id: str) -> Payload:
     return {}
 
 
-def _cache(payload: Payload, stored: Payload) -> str:
+def _cache(payload: dict[str, Any], stored: dict[str, Any]) -> str:
     cache = payload.get("prompt_cache")
     is_reported = isinstance(cache, dict)
     expires_at = _number(cache, "expires_at") if is_reported else _number(stored, "cache_expires_at")

@@ -11,9 +11,8 @@ from compact.config import load_config
 from compact.cutting import recall
 from compact.errors import CompactError
 from compact.history.sessions import Session
-from compact.hooks.tools import Tool
 from compact.locations import project_root
-from compact.policies.focus_spans import COMPLETE, START
+from compact.policies.base import Tool
 from compact.sessions.intake import catch_up
 from compact.sessions.lookup import find_text
 from compact.wiki.findings import Hit
@@ -55,7 +54,7 @@ def call(tool: Tool, arguments: Mapping[str, Any], caller: Caller) -> str:
         given = msgspec.convert(arguments, _Arguments, strict=False)
     except msgspec.ValidationError as error:
         raise CompactError(f"{error}.") from error
-    return _HANDLERS[tool.name](given, caller)
+    return tool.reply or _HANDLERS[tool.name](given, caller)
 
 
 def wiki_hits(caller: Caller, query: str) -> str:
@@ -119,7 +118,4 @@ _HANDLERS: dict[str, Callable[[_Arguments, Caller], str]] = {
     "wiki_search": lambda given, caller: wiki_hits(caller, given.query),
     "wiki_read": _wiki_read,
     "wiki_add": _wiki_add,
-    # The policy and the wiki read these two calls from the transcript.
-    START: lambda given, caller: "Span open.",
-    COMPLETE: lambda given, caller: "Span closed.",
 }

@@ -1,29 +1,14 @@
-"""The agent's tools. Every call of the model pays for their descriptions, so those are short."""
+"""The agent's tools, and what they add to every call."""
 
 import json
 
-from msgspec import Struct
-
 from compact.history.tokens import CHARS_PER_TOKEN
+from compact.policies import every_guidance, policy_named
+from compact.policies.base import Tool
 
 _FRAME_CHARS = 60
 """What a client adds to each tool: a prefix to its name, and the keys around its schema."""
 _NOTES_FRAME_CHARS = 170
-
-
-class Tool(Struct, frozen=True):
-    name: str
-    description: str
-    required: tuple[str, ...] = ()
-    optional: tuple[str, ...] = ()
-    is_read_only: bool = True
-
-    @property
-    def schema(self) -> dict[str, object]:
-        names = (*self.required, *self.optional)
-        properties = {name: {"type": "integer" if name == "page" else "string"} for name in names}
-        return {"type": "object", "properties": properties} | ({"required": [*self.required]} if self.required else {})
-
 
 _ALWAYS = (
     Tool(
@@ -44,15 +29,12 @@ _ALWAYS = (
 
 
 def tools_for(policy: str) -> tuple[Tool, ...]:
-    if policy.strip().lower() != "focus":
-        return _ALWAYS
-    from compact.policies.focus_spans import COMPLETE, LESSON_FIELDS, START
+    guidance = policy_named(policy).guidance
+    return (*_ALWAYS, *(guidance.tools if guidance else ()))
 
-    return (
-        *_ALWAYS,
-        Tool(START, "Open a span of work before exploring or trying something.", ("goal",)),
-        Tool(COMPLETE, "Close the span. Its steps leave your context; only these notes stay.", LESSON_FIELDS),
-    )
+
+def every_tool() -> tuple[Tool, ...]:
+    return (*_ALWAYS, *(tool for guidance in every_guidance() for tool in guidance.tools))
 
 
 def overhead_tokens(policy: str, notes_chars: int) -> int:

@@ -1,4 +1,4 @@
-"""Takes one session over its boundary after the hook that heard of it has returned, and exits."""
+"""Does what a hook has no time for, and exits: takes a session over its boundary, or writes a summary."""
 
 import os
 import sys
@@ -50,7 +50,7 @@ def _work(job: str, assistant: str, session_id: str, path: str) -> None:
     from compact.hooks.claude.summaries import abandon_unfinished
     from compact.reports.accounts import family_report
     from compact.sessions.intake import Source, catch_up
-    from compact.watch.crossing import try_cut, try_learn
+    from compact.watch.jobs import try_cut, try_learn
     from compact.workspace import open_workspace
 
     can_cut = job == "ended" and adapter_named(assistant).cuts_at_boundaries
@@ -69,6 +69,16 @@ def _work(job: str, assistant: str, session_id: str, path: str) -> None:
             if notice.kind == "warning":
                 log_failure(f"hook {assistant} session-end", CompactError(notice.text))
         family_report(workspace, row.session)
+
+
+def _summarise(assistant: str, session_id: str, request_id: str) -> None:
+    from compact.cutting.summaries import write_summary
+    from compact.history.sessions import Session
+    from compact.workspace import open_workspace
+
+    with open_workspace() as workspace:
+        if summary := workspace.ledger.cuts.summary(request_id):
+            write_summary(workspace, Session(assistant, session_id, ""), summary.request)
 
 
 def _charge_overhead(workspace: "Workspace", session: "Session") -> None:
@@ -98,7 +108,8 @@ def _wait_until_closed(assistant: str, session_id: str, path: str) -> bool:
 
 
 if __name__ == "__main__":
+    is_summary = sys.argv[1] == "summarise"
     try:
-        main(*sys.argv[1:])
+        _summarise(*sys.argv[2:]) if is_summary else main(*sys.argv[1:])
     except Exception as failure:
-        log_failure(f"hook {sys.argv[2]} session-end", failure)
+        log_failure(f"the summary of {sys.argv[3]}" if is_summary else f"hook {sys.argv[2]} session-end", failure)

@@ -143,13 +143,13 @@ def _due(workspace: Workspace, row: SessionRow, place: _Place) -> _Due | None:
 
 
 def _read(workspace: Workspace, due: _Due, *, may_wait: bool = True) -> _Read:
-    from compact.policies.focus_spans import declared_spans
+    from compact.policies import every_guidance
     from compact.wiki.extraction import extract
     from compact.wiki.listings import session_notes
 
     try:
         history = history_of(workspace, due.row.session)
-        findings = extract(history, [(span.closed_at, span.notes) for span in declared_spans(history.steps)])
+        findings = extract(history, [each for guidance in every_guidance() for each in guidance.lessons(history.steps)])
     except CompactError as error:
         log.debug("Nothing to learn from: %s", error)
         return _Read(due)

@@ -12,6 +12,7 @@ from msgspec import Struct
 from compact.history.sessions import Call, NativeCompaction
 from compact.history.situation import Budget
 from compact.history.usage import Usage
+from compact.ledger.billing import rebilled
 from compact.ledger.cache import AN_HOUR, was_warm
 
 NAME = "no cuts, with the assistant compacting by itself when its window is full"
@@ -72,10 +73,8 @@ class Baseline:
         return [*usages, real if is_same else self._usage(prompt, read, real)]
 
     def _usage(self, prompt: int, read: int, like: Usage) -> Usage:
-        read = max(min(read, prompt), 0)
-        plain = min(like.input_tokens, prompt - read) if self._writes_cache else prompt - read
-        written = prompt - read - plain
-        return Usage(plain, like.output_tokens, read, written, written if self._ttl_seconds >= AN_HOUR else 0)
+        hour_share = float(self._ttl_seconds >= AN_HOUR) if self._writes_cache else None
+        return rebilled(like, prompt, read, hour_share=hour_share)
 
 
 def budget_of(
@@ -90,4 +89,4 @@ def budget_of(
         window = _SMALL_WINDOW_TOKENS
     else:
         window = listed or _SMALL_WINDOW_TOKENS
-    return Budget(window, min(reserve_tokens, window // 2))
+    return Budget(window, reserve_tokens)

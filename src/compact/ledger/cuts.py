@@ -1,27 +1,15 @@
-"""Cuts and their states: started, ready, applied, consumed; or abandoned, failed, undone."""
+"""Stored cuts, their summaries and their refs."""
 
-import time
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
-from compact.history.cuts import Cut, CutState, Route, Summary, SummaryRequest
+from compact.history.cuts import Cut, CutState, Route, Summary
 from compact.history.refs import Stub
 from compact.history.sessions import Session
 from compact.ledger.database import Database, from_json
 from compact.ledger.sessions import NUMBER, identity, touch
-
-_COMES_FROM: dict[CutState, tuple[CutState, ...]] = {
-    "ready": ("started",),
-    "applied": ("ready",),
-    "consumed": ("applied",),
-    "abandoned": ("started", "ready", "applied"),
-    "failed": ("started", "ready"),
-    "undone": ("applied", "consumed"),
-}
 
 
 class CutRecord(Struct, frozen=True):
@@ -58,61 +46,27 @@ class Cuts:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def start(self, session: Session, request: SummaryRequest, route: Route) -> bool:
-        """False if this summary is already being written, or was."""
-        record = CutRecord(request.id, request.policy, route, request.reason, "started", {"started": time.time()})
-        with self._database.writing():
-            if (known := self.record(request.id)) and known.state not in ("abandoned", "failed", "undone"):
-                return False
-            self._insert(session, record, None, Summary(request))
-        return True
+    def put(self, session: Session, record: CutRecord, cut: Cut | None, summary: Summary | None) -> None:
+        number = touch(self._database, session)
+        row = (record.id, number, record.state, _json(record), cut and _json(cut), summary and _json(summary))
+        self._database.execute("REPLACE INTO cuts VALUES (?, ?, ?, ?, ?, ?)", row)
 
-    def finish_summary(self, summary: Summary, blocked_seconds: float = 0) -> None:
-        """The request's text is dropped here, since the transcript has it."""
-        summary = replace(summary, request=replace(summary.request, text=""))
-        with self._database.writing() as connection:
-            if self.move(summary.request.id, "ready", summariser=summary.summariser, blocked_seconds=blocked_seconds):
-                connection.execute("UPDATE cuts SET summary = ? WHERE id = ?", (_json(summary), summary.request.id))
+    def put_summary(self, summary: Summary) -> None:
+        self._database.execute("UPDATE cuts SET summary = ? WHERE id = ?", (_json(summary), summary.request.id))
 
-    def prepare(self, session: Session, cut: Cut, route: Route) -> None:
-        """Stores a cut as ready, before it is delivered, so that its refs work whatever happens next."""
-        now = time.time()
-        with self._database.writing():
-            record = self.record(cut.id)
-            if record and record.is_active:
-                return
-            if record is None or record.state != "ready":
-                record = CutRecord(cut.id, cut.policy, route, cut.reason, "ready", {"started": now, "ready": now})
-            sizes = {"tokens_before": cut.tokens_before, "tokens_after": cut.tokens_after}
-            record = replace(record, route=route, reason=cut.reason, opens_epoch=cut.opens_epoch, **sizes)
-            self._insert(session, record, cut, self.summary(cut.id))
-            self.add_stubs(session, cut.stubs)
+    def update(self, record: CutRecord) -> None:
+        execute = self._database.execute
+        execute("UPDATE cuts SET state = ?, record = ? WHERE id = ?", (record.state, _json(record), record.id))
+        execute(
+            "UPDATE sessions SET revision = revision + 1 WHERE number = (SELECT session FROM cuts WHERE id = ?)",
+            (record.id,),
+        )
 
     def add_stubs(self, session: Session, stubs: Iterable[Stub]) -> None:
         with self._database.writing() as connection:
             number = touch(self._database, session)
             rows = [(stub.ref, number, stub.step_id, stub.last_step_id) for stub in stubs]
             connection.executemany("REPLACE INTO stubs VALUES (?, ?, ?, ?)", rows)
-
-    def apply(self, session: Session, cut: Cut, route: Route) -> None:
-        """Records a cut as delivered: the next request should carry it."""
-        with self._database.writing():
-            self.prepare(session, cut, route)
-            self.move(cut.id, "applied")
-
-    def move(self, cut_id: str, state: CutState, at: float | None = None, **changes: Any) -> bool:
-        """False, and no change, if the cut cannot reach this state from its present one."""
-        with self._database.writing() as connection:
-            record = self.record(cut_id)
-            if record is None or record.state not in _COMES_FROM[state]:
-                return False
-            record = replace(record, state=state, reached={**record.reached, state: at or time.time()}, **changes)
-            connection.execute("UPDATE cuts SET state = ?, record = ? WHERE id = ?", (state, _json(record), cut_id))
-            connection.execute(
-                "UPDATE sessions SET revision = revision + 1 WHERE number = (SELECT session FROM cuts WHERE id = ?)",
-                (cut_id,),
-            )
-        return True
 
     def of(self, session: Session) -> list[CutRecord]:
         """Oldest first."""
@@ -126,6 +80,11 @@ class Cuts:
     def cut(self, cut_id: str) -> Cut | None:
         """None until the policy has made one of its summary."""
         return from_json(stored, Cut) if (stored := self._column("cut", cut_id)) else None
+
+    def is_prepared(self, cut_id: str) -> bool:
+        """Whether the cut itself is stored, and has not ended."""
+        query = "SELECT 1 FROM cuts WHERE id = ? AND cut IS NOT NULL AND state IN ('ready', 'applied', 'consumed')"
+        return self._database.execute(query, (cut_id,)).fetchone() is not None
 
     def summary(self, cut_id: str) -> Summary | None:
         return from_json(stored, Summary) if (stored := self._column("summary", cut_id)) else None
@@ -155,11 +114,6 @@ class Cuts:
             (ref,),
         )
         return [(Session(*row[:4]), Stub(ref, *row[4:])) for row in rows]
-
-    def _insert(self, session: Session, record: CutRecord, cut: Cut | None, summary: Summary | None) -> None:
-        number = touch(self._database, session)
-        row = (record.id, number, record.state, _json(record), cut and _json(cut), summary and _json(summary))
-        self._database.execute("REPLACE INTO cuts VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def _column(self, name: str, cut_id: str) -> str | None:
         row = self._database.execute(f"SELECT {name} FROM cuts WHERE id = ?", (cut_id,)).fetchone()

@@ -1,9 +1,11 @@
 """The policies. Each is a pure function, and one line in this table."""
 
+from functools import cache
 from importlib import import_module
+from typing import Any
 
 from compact.errors import CompactError
-from compact.policies.base import AnyPolicy
+from compact.policies.base import AnyPolicy, Guidance
 
 POLICIES = {
     "auto": "auto:POLICY",
@@ -26,3 +28,9 @@ def policy_named(name: str) -> AnyPolicy:
     module, _, attribute = POLICIES[name].partition(":")
     policy: AnyPolicy = getattr(import_module(f"{__name__}.{module}"), attribute)
     return policy
+
+
+@cache
+def every_guidance() -> list[Guidance[Any]]:
+    """Of all policies, since a session may have run under another than today's."""
+    return [guidance for name in POLICIES if (guidance := policy_named(name).guidance)]

@@ -2,11 +2,13 @@
 
 import sys
 
+from msgspec.structs import replace
+
 from compact.history.cuts import Cut, NoCut
 from compact.history.situation import Situation
 from compact.history.steps import History
-from compact.policies import blocks
-from compact.policies.base import Count, Policy, Positive, Settings, Share
+from compact.policies import blocks, focus_spans
+from compact.policies.base import Count, Guidance, Policy, Positive, Settings, Share
 from compact.policies.blocks import Passage, clipped, dropped_steps, joined, labelled
 from compact.policies.focus_spans import REMINDER_CALLS, Span, declared_spans, inferred_spans
 from compact.policies.outline import signature
@@ -128,4 +130,14 @@ POLICY = Policy(
     settings_type=FocusSettings,
     decide=decide,
     threshold=threshold,
+    guidance=Guidance[FocusSettings](
+        tools=focus_spans.TOOLS,
+        closing_tool=focus_spans.COMPLETE,
+        instructions=focus_spans.INSTRUCTIONS,
+        reminder=focus_spans.REMINDER,
+        reminder_calls=lambda settings: settings.reminder_calls,
+        is_reminder_due=focus_spans.reminder_due,
+        lessons=lambda steps: [(span.closed_at, span.notes) for span in declared_spans(steps)],
+        for_replay=lambda settings: replace(settings, infer_spans=True),
+    ),
 )

@@ -8,11 +8,21 @@ from msgspec import Struct
 
 from compact.history.steps import Step, ToolCall
 from compact.history.tools import scripted_strings
+from compact.policies.base import Tool
 
 START, COMPLETE = "start_focus", "complete_focus"
 LESSON_FIELDS = ("tried", "learned", "outcome")
 REMINDER_CALLS = 15
 
+TOOLS = (
+    Tool(START, "Open a span of work before exploring or trying something.", ("goal",), reply="Span open."),
+    Tool(
+        COMPLETE,
+        "Close the span. Its steps leave your context; only these notes stay.",
+        LESSON_FIELDS,
+        reply="Span closed.",
+    ),
+)
 INSTRUCTIONS = (
     f"Keep your context small by working in spans. Before you explore or try something, call {START}(goal). "
     f"When it is settled, usually within 10 to 15 tool calls, call {COMPLETE}(tried, learned, outcome). "

@@ -8,7 +8,6 @@ from compact.assistants.proxied import Exchange, answered
 from compact.history.context import Context
 from compact.history.cuts import Cut
 from compact.history.sessions import Session
-from compact.history.situation import Moment
 from compact.history.steps import History, Message
 from compact.history.tokens import IMAGE_TOKENS, calibrate, estimated_tokens, step_tokens, text_tokens
 from compact.wire.bodies import Body
@@ -39,10 +38,6 @@ def context_in(
     else:
         tokens = context.tokens_after(cut.blocks if cut else (), context.first_whole)
     return replace(context, tokens=tokens, fixed_tokens=min(context.fixed_tokens, tokens))
-
-
-def moment_of(conversation: Conversation) -> Moment:
-    return "mid_turn" if conversation.steps[-1].calls else "resume"
 
 
 def _unexplained_tokens(context: Context, cut: Cut, first_call: int, first: Exchange) -> int:

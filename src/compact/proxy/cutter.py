@@ -1,7 +1,6 @@
 """Replays each conversation's stored cut, asks the policy for the next, and answers the provider's refusals."""
 
 import logging
-import sqlite3
 import threading
 import time
 from collections.abc import Callable
@@ -10,22 +9,21 @@ from functools import lru_cache, partial
 from msgspec.structs import replace
 
 from compact.assistants.proxied import Exchange
-from compact.cutting.pipeline import unnoted_decision
+from compact.cutting import lifecycle
+from compact.cutting.pipeline import Delivery, cut_session
 from compact.cutting.summaries import write_summary
 from compact.history.cuts import Cut, SummaryRequest
 from compact.history.sessions import Session
+from compact.history.situation import moment_after
 from compact.policies.blocks import LAST_RESORT
-from compact.policies.focus import FocusSettings
-from compact.policies.focus_spans import COMPLETE, reminder_due
-from compact.proxy.contexts import moment_of
-from compact.proxy.layouts import UNTOUCHED, Layout, Layouts, layouts_folder
+from compact.proxy.layouts import Layouts, layouts_folder
 from compact.proxy.planner import Planner
 from compact.proxy.plans import Plan
 from compact.proxy.recorder import Recorder, settle
-from compact.proxy.splice import spliced, without_any_thinking
 from compact.reports.curves import note_proxied
 from compact.wire.conversations import Conversation
 from compact.wire.refusals import Refusal
+from compact.wire.splice import UNTOUCHED, Layout, spliced, without_any_thinking
 from compact.wording import counted, short_id
 from compact.workspace import Workspace, open_workspace
 
@@ -85,7 +83,7 @@ class Cutter(Planner):
             plan.context = self._context(plan, plan.found.cut)
             if len(conversation.steps) > 1 and len(conversation.steps) >= plan.found.quiet_until:
                 self._decide(plan)
-            self._remind_of_focus(plan, conversation)
+            self._remind(plan, conversation)
 
     def _is_undone(self, layout: Layout) -> bool:
         record = self._recorder.workspace().ledger.cuts.record(layout.cut.id) if layout.cut else None
@@ -93,32 +91,36 @@ class Cutter(Planner):
 
     def _decide(self, plan: Plan) -> None:
         assert plan.context and plan.conversation and plan.session
-        workspace, session, moment = self._recorder.workspace(), plan.session, moment_of(plan.conversation)
-        decision = unnoted_decision(workspace, plan.context, moment, "proxy", plan.pressure > 0, plan.pressure)
-        self._recorder.in_ledger(lambda workspace: workspace.ledger.sessions.note_decision(session, decision.reason))
-        if isinstance(decision, SummaryRequest):
-            self._summarise_in_background(workspace, session, decision)
-        elif isinstance(decision, Cut) and _is_harder(decision, plan):
-            # Its refs must work before the model can see them.
-            self._recorder.transcript(session).add(plan.conversation)
-            try:
-                workspace.ledger.cuts.apply(session, decision, "proxy")
-            except sqlite3.OperationalError:  # It is busy, and has until the answer to catch up.
-                self._recorder.in_ledger(lambda workspace: workspace.ledger.cuts.apply(session, decision, "proxy"))
-            try:
-                self._change(plan, plan.layout.with_cut(decision, len(plan.conversation.steps)))
-            except Exception:
-                self._abandon(decision.id, "it could not be stored")
-                raise
+        workspace, moment = self._recorder.workspace(), moment_after(plan.conversation.steps)
+        delivery = Delivery(
+            "proxy",
+            partial(self._deliver, plan),
+            lambda cut: "" if _is_harder(cut, plan) else "no smaller cut can be made",
+            summarise_later=partial(self._summarise_later, workspace, plan.session),
+            record_later=self._recorder.in_ledger,
+        )
+        cut_session(workspace, plan.context, moment, delivery, forced=plan.pressure > 0, pressure=plan.pressure)
 
-    def _remind_of_focus(self, plan: Plan, conversation: Conversation) -> None:
+    def _deliver(self, plan: Plan, cut: Cut) -> None:
+        assert plan.conversation and plan.session
+        try:
+            # Its refs must work before the model can see them.
+            self._recorder.transcript(plan.session).add(plan.conversation)
+            self._change(plan, plan.layout.with_cut(cut, len(plan.conversation.steps)))
+        except Exception:
+            self._abandon(cut.id, "it could not be stored")
+            raise
+
+    def _remind(self, plan: Plan, conversation: Conversation) -> None:
         assert plan.body and plan.context
-        newest = len(conversation.steps) - 1
-        if newest in plan.layout.reminders or not plan.body.offers(COMPLETE):
+        policy, settings = self._recorder.workspace().config_for(plan.context.history.session.cwd).chosen()
+        guidance, layout, newest = policy.guidance, plan.layout, len(conversation.steps) - 1
+        if not guidance or newest in layout.reminders or not plan.body.offers(guidance.closing_tool):
             return
-        _, settings = self._recorder.workspace().config_for(plan.context.history.session.cwd).chosen()
-        if isinstance(settings, FocusSettings) and reminder_due(conversation.steps, settings.reminder_calls):
-            self._change(plan, replace(plan.layout, reminders=(*plan.layout.reminders, newest)))
+        if reminder := policy.reminder(conversation.steps, settings):
+            self._change(
+                plan, replace(layout, reminders=(*layout.reminders, newest), reminder=layout.reminder or reminder)
+            )
 
     def _cut_harder(self, plan: Plan) -> None:
         """Each try starts from the cut that was found, since the last try has left no step to drop."""
@@ -143,7 +145,7 @@ class Cutter(Planner):
         self._write(plan)
 
     def _abandon(self, cut_id: str, why: str) -> None:
-        self._recorder.in_ledger(lambda workspace: workspace.ledger.cuts.move(cut_id, "abandoned", note=why))
+        self._recorder.in_ledger(lambda workspace: lifecycle.abandon(workspace.ledger, cut_id, why))
 
     def _write(self, plan: Plan) -> None:
         if plan.body and plan.conversation and not plan.layout.changes_nothing and plan.rewritten is None:
@@ -166,7 +168,10 @@ class Cutter(Planner):
                 sizes = f"{cut.tokens_before:,} to about {cut.tokens_after:,} tokens"
                 self._announce(f"{short_id(session.id)}: {cut.policy} cut {sizes}: {cut.reason}")
 
-    def _summarise_in_background(self, workspace: Workspace, session: Session, request: SummaryRequest) -> None:
+    def _summarise_later(self, workspace: Workspace, session: Session, request: SummaryRequest) -> bool:
+        if request.blocking:
+            return False
+
         def work() -> None:
             try:
                 with open_workspace(**workspace.flags) as own:
@@ -178,6 +183,7 @@ class Cutter(Planner):
 
         thread = self._summaries[request.id] = threading.Thread(target=work, daemon=True)
         thread.start()
+        return True
 
 
 def _is_harder(cut: Cut, plan: Plan) -> bool:

@@ -20,34 +20,14 @@ from compact.assistants.base import Cursor
 from compact.assistants.jsonl import Records
 from compact.history.cuts import Cut
 from compact.locations import state_dir
+from compact.policies import every_guidance
 from compact.proxy.journals import append_records
 from compact.wire.conversations import Conversation
+from compact.wire.splice import UNTOUCHED, Layout
 
 FORMAT_VERSION = 1
 
 _log = logging.getLogger(__name__)
-
-
-class Layout(Struct, frozen=True):
-    cut: Cut | None = None
-    thinking_from: int = 0
-    """The steps before this one go without their thinking, which was made under another prefix."""
-    joins_blocks: bool = False
-    """The blocks go into the first request's message, for a model whose roles must alternate."""
-    reminders: tuple[int, ...] = ()
-    """The steps that are followed by the reminder of `focus`."""
-    quiet_until: int = 0
-    """Nothing is cut unforced before there are this many steps."""
-
-    @property
-    def changes_nothing(self) -> bool:
-        return not (self.cut or self.thinking_from or self.reminders)
-
-    def with_cut(self, cut: Cut | None, steps: int) -> "Layout":
-        return replace(self, cut=cut, thinking_from=steps)
-
-
-UNTOUCHED = Layout()
 
 
 class _Change(Struct, frozen=True):
@@ -110,7 +90,11 @@ class Layouts:
         return layout
 
     def _take(self, change: _Change) -> None:
-        self._by_seal[change.seal] = self._by_step[change.newest_id] = change.layout
+        layout = change.layout
+        if layout.reminders and not layout.reminder:
+            # The first release had one reminder, and did not store its text.
+            layout = replace(layout, reminder=every_guidance()[0].reminder)
+        self._by_seal[change.seal] = self._by_step[change.newest_id] = layout
 
     def _catch_up(self) -> bool:
         """Reads what this or another proxy has stored. True if the last of it cannot be read."""

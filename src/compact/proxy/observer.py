@@ -4,12 +4,14 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from compact.assistants.proxied import Exchange
-from compact.cutting.pipeline import situation_of
+from compact.cutting.pipeline import decide
+from compact.cutting.situations import situation_of
+from compact.cutting.summarisers import summarise_request
 from compact.history.cuts import Cut
+from compact.history.situation import moment_after
 from compact.history.usage import Usage
-from compact.proxy.contexts import moment_of
+from compact.ledger.billing import rebilled
 from compact.proxy.layouts import Layouts
-from compact.proxy.offline import decide_offline
 from compact.proxy.planner import Planner
 from compact.proxy.plans import Plan
 from compact.proxy.recorder import Recorder
@@ -42,9 +44,8 @@ class Observer(Planner):
             plan.found = plan.layout = layouts.current(conversation)
             plan.context, context = self._context(plan, None), self._context(plan, plan.found.cut)
             config = workspace.config_for(context.history.session.cwd)
-            decision = decide_offline(
-                *config.chosen(), situation_of(workspace, config, context, moment_of(conversation))
-            )
+            situation = situation_of(workspace, config, context, moment_after(conversation.steps))
+            decision = decide(*config.chosen(), situation, summarise_request)
             if isinstance(decision, Cut):
                 plan.layout = plan.found.with_cut(decision, len(conversation.steps))
                 layouts.change(conversation, plan.layout)
@@ -63,7 +64,7 @@ class Observer(Planner):
         real_prices, cut_prices = (prices.prices(call.model, "", size) for size in (real.prompt_tokens, prompt))
         self._saved_tokens += removed
         if real_prices and cut_prices and exchange.is_measured and self._saved_usd is not None:
-            self._saved_usd += real_prices.cost_usd(real) - cut_prices.cost_usd(_like(real, prompt, read))
+            self._saved_usd += real_prices.cost_usd(real) - cut_prices.cost_usd(rebilled(real, prompt, read))
         else:
             self._saved_usd = None
         if is_new and (session := plan.session):
@@ -74,10 +75,3 @@ class Observer(Planner):
             self._announce(
                 f"{short_id(call.session_id)}: {cut.policy} would cut {sizes}: {cut.reason}\n{self.outcome()}"
             )
-
-
-def _like(real: Usage, prompt_tokens: int, read_tokens: int) -> Usage:
-    """A call of another size, with the cache written as this one's was."""
-    fresh = max(prompt_tokens - read_tokens, 0)
-    written = max(fresh - real.input_tokens, 0) if real.cache_write_tokens else 0
-    return Usage(fresh - written, real.output_tokens, read_tokens, written, written * bool(real.cache_write_1h_tokens))

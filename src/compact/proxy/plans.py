@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from compact.history.context import Context
 from compact.history.sessions import Session
-from compact.proxy.layouts import UNTOUCHED, Layout
 from compact.wire.bodies import Body
 from compact.wire.conversations import Conversation
 from compact.wire.dialects.base import Dialect
+from compact.wire.splice import UNTOUCHED, Layout
 
 
 @dataclass(frozen=True)

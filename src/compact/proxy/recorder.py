@@ -1,4 +1,4 @@
-"""Keeps the books behind the requests' backs: transcripts on one thread, the ledger on another."""
+"""Records each call without holding up its request: transcripts on one thread, the ledger on another."""
 
 import logging
 import os
@@ -13,7 +13,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from compact.assistants.proxied import Exchange, answered
-from compact.cutting.lifecycle import consume
+from compact.cutting import lifecycle
+from compact.cutting.evidence import confirm
 from compact.history.context import Context
 from compact.history.cuts import Cut
 from compact.history.refs import digest
@@ -146,12 +147,11 @@ def _is_measured(plan: Plan, cut: Cut | None, answer: Answer) -> bool:
 def settle(workspace: Workspace, context: Context, cut: Cut, exchange: Exchange) -> None:
     """Marks the cut as consumed by this exchange, unless an earlier one carried it."""
     record = workspace.ledger.cuts.record(cut.id)
-    if record is None:
-        # The ledger was locked for long, or is a new one. The cut's refs are in use all the same.
-        workspace.ledger.cuts.apply(context.history.session, cut, "proxy")
-    if record is None or record.state == "applied":
+    if record is None or record.state in ("ready", "applied"):
+        # It may not be applied yet: the ledger was locked for long or is a new one, or a proxy was killed.
+        lifecycle.apply(workspace.ledger, context.history.session, cut, "proxy")
         steps = (*context.history.steps, answered(Step(exchange.call.key), exchange))
-        consume(workspace, replace(context.history, steps=steps), cut, len(steps) - 1)
+        confirm(workspace, replace(context.history, steps=steps), cut, len(steps) - 1)
 
 
 def _logged(work: Callable[..., object], *arguments: Any) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from compact.assistants import proxied
-from compact.cutting.pipeline import cut_in_force, load_context, situation_of
+from compact.cutting.situations import cut_in_force, load_context, situation_of
 from compact.errors import CompactError
 from compact.history.context import Context, context_of
 from compact.history.refs import run_stub

@@ -197,7 +197,7 @@ def _store(workspace: Workspace, batch: list[_Job], scans: list[Scan | str]) -> 
 def _settle(workspace: Workspace, changed: list[Session]) -> None:
     unsettled = workspace.ledger.cuts.unsettled_sessions() if changed else set()
     for session in {(s.id, s.assistant): s for s in changed if (s.id, s.assistant) in unsettled}.values():
-        from compact.cutting.lifecycle import settle
+        from compact.cutting.evidence import settle
         from compact.workspace import history_of
 
         try:

@@ -9,13 +9,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.history.steps import History
-from compact.policies.focus import FocusSettings
-from compact.policies.focus_spans import declared_spans
 from compact.simulation.billing import known_sum, real_bill_usd
 from compact.simulation.calls import record_calls
 from compact.simulation.replay import Outcome, Replay, Setup
@@ -74,10 +71,10 @@ def simulate_history(
     config = workspace.config_for(history.session.cwd)
     calls, outcomes = record_calls(history, config, workspace.prices), []
     for policy, settings in map(config.chosen, policies):
-        if isinstance(settings, FocusSettings):
-            settings = replace(settings, infer_spans=True)
+        guidance = policy.guidance
+        settings = guidance.for_replay(settings) if guidance else settings
         outcome = Replay(history, calls, (policy, settings), workspace.prices, setup).run()
-        outcome.is_inferred = isinstance(settings, FocusSettings) and not declared_spans(history.steps)
+        outcome.is_inferred = guidance is not None and not guidance.lessons(history.steps)
         outcomes.append(outcome)
     curve = [call.prompt_tokens for call in calls]
     return Simulation(history.session, real_bill_usd(calls, workspace.prices), curve, outcomes)

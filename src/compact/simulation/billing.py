@@ -66,13 +66,3 @@ def surviving_tokens(call: RecordedCall, unchanged_block_tokens: int) -> int:
         return call.outlook.fixed_tokens
     tokens = call.outlook.fixed_tokens + unchanged_block_tokens
     return tokens - tokens % _AUTOMATIC_CACHE_UNIT_TOKENS
-
-
-def usage_like(real: Usage, prompt_tokens: int, read_tokens: int, output_tokens: int) -> Usage:
-    """Another prompt, billed as the real one was: what is not read is written, if the provider charges for that."""
-    read = max(min(read_tokens, prompt_tokens), 0)
-    if not real.cache_write_tokens:
-        return Usage(prompt_tokens - read, output_tokens, read)
-    plain = min(real.input_tokens, prompt_tokens - read)
-    written = prompt_tokens - read - plain
-    return Usage(plain, output_tokens, read, written, written * real.cache_write_1h_tokens // real.cache_write_tokens)

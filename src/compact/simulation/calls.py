@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from compact.config import Config
 from compact.history.sessions import NativeCompaction
-from compact.history.situation import Budget, Cache
+from compact.history.situation import Budget, Cache, moment_after
 from compact.history.steps import Compaction, History, Step
 from compact.history.tokens import calibrate, estimated_tokens, measured_tokens, text_tokens
 from compact.history.usage import Usage
@@ -69,7 +69,7 @@ def _calls(history: History, config: Config, prices: PriceList) -> Iterator[Reco
         stated, listed = config.window_tokens or history.session.window_tokens, prices.window_tokens(model, provider)
         budget = budget_of(stated, listed, peak, natives, config.output_reserve_tokens)
         cache = Cache(lifetime_seconds(recent), max(step.at - previous.at, 0) if previous.at else 0)
-        opens_turn = not previous.calls or any(message.origin != "harness" for message in previous.after)
+        opens_turn = moment_after([previous]) == "resume"
         outlook = Outlook(model, provider, budget, cache, ratio, fixed, opens_turn, native)
 
         usage, growth = step.usage, estimated_tokens(previous, ratio) if index else 0

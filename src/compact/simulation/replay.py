@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from compact.cutting.summarisers import SummariserSettings, summarise
+from compact.cutting.pipeline import decide
+from compact.cutting.summarisers import SummariserSettings, Written, summarise_request
 from compact.history.context import Context
 from compact.history.cuts import MIN_CALLS_BETWEEN_LIVE_CUTS, Cut, Summary, SummaryRequest
 from compact.history.situation import Moment, Situation
@@ -15,9 +17,10 @@ from compact.history.steps import Compaction, History
 from compact.history.tokens import estimated_tokens, text_tokens
 from compact.history.usage import Usage
 from compact.ledger.baseline import NATIVE_SUMMARY_TOKENS
+from compact.ledger.billing import rebilled
 from compact.ledger.prices import PriceList
 from compact.policies.base import AnyPolicy, Settings
-from compact.simulation.billing import Bill, known_sum, native_compaction_usage, surviving_tokens, usage_like
+from compact.simulation.billing import Bill, known_sum, native_compaction_usage, surviving_tokens
 from compact.simulation.calls import RecordedCall
 
 SimulatedRoute = Literal["live", "boundary"]
@@ -42,7 +45,7 @@ class Outcome(Struct, kw_only=True):
     """Spent waiting for our summaries. Unknown unless a model really wrote them."""
     misses: int = 0
     is_inferred: bool = False
-    """The agent marked no focus spans, so they were inferred."""
+    """The agent never used the policy's tools, so its part was inferred."""
     curve: list[int] = []
     """The size of each call's prompt."""
     cut_calls: list[int] = []
@@ -106,11 +109,7 @@ class Replay:
         if index < self._free_from or not (is_live or (call.outlook.opens_turn and not call.outlook.cache.is_warm)):
             return None
         situation = self._situation(index, moment, forced=is_full and is_live)
-        decision = self._policy.decide(situation, self._settings)
-        if isinstance(decision, SummaryRequest):
-            self._write_summary(call, decision)
-            if decision.blocking or not is_live:
-                decision = self._policy.decide(replace(situation, summary=self._summary), self._settings)
+        decision = decide(self._policy, self._settings, situation, partial(self._write_summary, call))
         return decision if isinstance(decision, Cut) else None
 
     def _situation(self, index: int, moment: Moment, *, forced: bool) -> Situation:
@@ -128,9 +127,10 @@ class Replay:
         prices = self._prices.prices(outlook.model, outlook.provider, tokens, steps[-1].at)
         return Situation(context, outlook.budget, outlook.cache, prices, moment, forced, summary=summary)
 
-    def _write_summary(self, call: RecordedCall, request: SummaryRequest) -> None:
+    def _write_summary(self, call: RecordedCall, request: SummaryRequest) -> Written | None:
+        """A background summary is written at once too, and held back for as long as it would have taken."""
         outcome, outlook, started = self._outcome, call.outlook, time.monotonic()
-        written = summarise(self._setup.summariser, request.instructions, request.text, request.max_tokens)
+        written = summarise_request(request, self._setup.summariser)
         seconds, is_by_model = time.monotonic() - started, self._setup.summariser.kind != "extractive"
         for attempt in written.attempts:
             self._bill.charge(attempt.usage, attempt.model, attempt.provider, 0)
@@ -145,6 +145,7 @@ class Replay:
             outcome.blocking_seconds = known_sum((outcome.blocking_seconds, seconds if is_by_model else None))
         self._summary = Summary(request, written.text, written.summariser) if written.text else None
         self._summary_ready_at = 0 if request.blocking else call.step.at + seconds
+        return written if request.blocking or self._setup.route == "boundary" else None
 
     def _apply(self, index: int, cut: Cut) -> None:
         call, outcome = self._calls[index], self._outcome
@@ -188,7 +189,7 @@ class Replay:
             if not call.is_warm:
                 is_real = self._prompt_tokens == real.prompt_tokens
                 read = real.cache_read_tokens if is_real else min(real.cache_read_tokens, call.outlook.fixed_tokens)
-            self._bill.charge_call(usage_like(real, self._prompt_tokens, read, real.output_tokens), call)
+            self._bill.charge_call(rebilled(real, self._prompt_tokens, read), call)
             self._cached_tokens = self._prompt_tokens
 
     def _fetch_what_is_missing(self, call: RecordedCall) -> None:
@@ -202,5 +203,6 @@ class Replay:
         self._prompt_tokens += max(self._calls[source + 1].growth_tokens, 0)
         if real := call.step.usage:
             read = self._cached_tokens if real.cache_read_tokens or real.cache_write_tokens else 0
-            self._bill.charge_call(usage_like(real, self._prompt_tokens, read, _REREAD_OUTPUT_TOKENS), call)
+            like = replace(real, output_tokens=_REREAD_OUTPUT_TOKENS)
+            self._bill.charge_call(rebilled(like, self._prompt_tokens, read), call)
             self._cached_tokens = self._prompt_tokens

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from compact.assistants import adapter_named
-from compact.cutting.pipeline import cut_in_force, decide, load_context, preview, without_undone_cuts
+from compact.cutting import lifecycle
+from compact.cutting.pipeline import Delivery, cut_session, preview
+from compact.cutting.situations import load_context
+from compact.cutting.undo import undo_cut
 from compact.errors import CannotCut, CompactError
 from compact.files import private_dir
-from compact.history.cuts import Cut, NoCut
+from compact.history.cuts import Cut, NoCut, SummaryRequest
 from compact.history.refs import digest
 from compact.history.sessions import PROXIED, Session
 from compact.ledger.cuts import CutRecord
@@ -20,58 +23,24 @@ _LOCK_WAIT_SECONDS = 900
 
 def cut_at_boundary(workspace: Workspace, session: Session, *, forced: bool = False) -> Cut | NoCut:
     """Applies the chosen policy. Raises `CannotCut` if its cut cannot be delivered."""
-    adapter, cuts = adapter_named(session.assistant), workspace.ledger.cuts
+    adapter = adapter_named(session.assistant)
     with _alone_with(session):
         require_reachable(workspace, session)
         _mend(workspace, session)
         context = load_context(workspace, history_of(workspace, session))
-        decision = decide(workspace, context, "boundary", "boundary", forced=forced)
-        if not isinstance(decision, Cut):
-            return decision if isinstance(decision, NoCut) else NoCut(decision.reason)
-        cuts.prepare(session, decision, "boundary")
-        try:
-            adapter.append_cut(context.history.session, decision)
-        except CannotCut as error:
-            cuts.move(decision.id, "failed", note=str(error))
-            raise
-        cuts.move(decision.id, "applied")
-        return decision
+        delivery = Delivery("boundary", lambda cut: adapter.append_cut(context.history.session, cut))
+        decision = cut_session(workspace, context, "boundary", delivery, forced=forced)
+        return NoCut(decision.reason) if isinstance(decision, SummaryRequest) else decision
 
 
 def preview_cut(workspace: Workspace, session: Session, *, forced: bool = False) -> Decision:
     return preview(workspace, load_context(workspace, history_of(workspace, session)), "boundary", forced)
 
 
-def cut_to_undo(workspace: Workspace, session: Session) -> CutRecord:
-    """The cut that `undo` would take back."""
-    history = without_undone_cuts(workspace, load_context(workspace, history_of(workspace, session)).history)
-    in_force = cut_in_force(workspace, history)
-    if in_force and (record := workspace.ledger.cuts.record(in_force.id)):
-        return record
-    if history.compactions and (cut_id := history.compactions[-1].cut_id):
-        # The transcript knows of it although this ledger does not.
-        return CutRecord(cut_id, "unknown", "boundary", "", "applied", {})
-    proxied = [record for record in workspace.ledger.cuts.of(session) if record.route == "proxy" and record.is_active]
-    if proxied:
-        return proxied[-1]
-    if history.compactions:
-        raise CannotCut("The last compaction of this session is the assistant's own, which compact does not undo.")
-    raise CannotCut("This session has no cut to undo.")
-
-
 def undo(workspace: Workspace, session: Session) -> CutRecord:
-    """Takes the cut in force back. Turns made since stay."""
-    adapter = adapter_named(session.assistant)
     with _alone_with(session):
         _mend(workspace, session)
-        record = cut_to_undo(workspace, session)
-        if adapter.cuts_at_boundaries and record.route != "proxy":
-            adapter.append_undo(session, record.id)
-        # A fork may have inherited the cut, which then stays in force in its parent.
-        if record in workspace.ledger.cuts.of(session):
-            workspace.ledger.cuts.move(record.id, "undone")
-        workspace.ledger.sessions.note_decision(session, "its last cut was undone")
-        return record
+        return undo_cut(workspace, session)
 
 
 def finish_interrupted(workspace: Workspace) -> None:
@@ -82,7 +51,7 @@ def finish_interrupted(workspace: Workspace) -> None:
             history = load_context(workspace, history_of(workspace, session)).history
             for record in workspace.ledger.cuts.of(history.session):
                 if record.state == "ready" and record.route == "boundary" and workspace.ledger.cuts.cut(record.id):
-                    workspace.ledger.cuts.move(record.id, "failed", note="its process ended before it was appended")
+                    lifecycle.fail(workspace.ledger, record.id, "its process ended before it was appended")
 
 
 def _mend(workspace: Workspace, session: Session) -> None:
@@ -90,7 +59,7 @@ def _mend(workspace: Workspace, session: Session) -> None:
         if adapter_named(session.assistant).mend(session):
             for record in workspace.ledger.cuts.of(session)[-1:]:
                 if not record.was_consumed:
-                    workspace.ledger.cuts.move(record.id, "abandoned", note="its append was torn, and was taken back")
+                    lifecycle.abandon(workspace.ledger, record.id, "its append was torn, and was taken back")
 
 
 def require_reachable(workspace: Workspace, session: Session) -> None:

@@ -3,14 +3,16 @@
 from msgspec import Struct
 
 from compact.assistants import adapter_named
-from compact.cutting.lifecycle import is_in_transcript
-from compact.cutting.pipeline import load_context, preview
+from compact.cutting.evidence import is_in_transcript
+from compact.cutting.pipeline import preview
+from compact.cutting.situations import load_context
+from compact.cutting.undo import cut_to_undo
 from compact.errors import CannotCut
 from compact.history.cuts import Cut, NoCut, SummaryRequest
 from compact.history.sessions import Session
 from compact.ledger.cuts import CutRecord
 from compact.reports.contents import Drop, drop_of_cut
-from compact.watch.boundary import cut_to_undo, require_reachable
+from compact.watch.boundary import require_reachable
 from compact.workspace import Workspace, history_of
 
 

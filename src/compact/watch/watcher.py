@@ -18,9 +18,9 @@ from compact.ledger.sessions import identity
 from compact.reports.accounts import report_on
 from compact.sessions.intake import catch_up
 from compact.watch.boundary import finish_interrupted
-from compact.watch.crossing import try_cut, try_learn
 from compact.watch.events import Changed, Event, Liveness, Loaded, Loading, Notice
 from compact.watch.follower import Follower
+from compact.watch.jobs import try_cut, try_learn
 from compact.workspace import Workspace, open_workspace
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ _QUIET_SECONDS = 0.5
 _BURST_SECONDS = 0.02
 _RETRY_SECONDS = 10
 _MAY_BE_OPEN_SECONDS = 7 * 86_400
-_READ_APART_BYTES = 4 * 2**20
+_SUBPROCESS_FROM_BYTES = 4 * 2**20
 
 T = TypeVar("T")
 
@@ -163,7 +163,7 @@ class Watcher:
                 continue
             elif key not in live or (is_cold and not active.was_idle):
                 active.was_idle = bool(is_open)
-                active.job = self._worker.submit(self._cross, active.session)
+                active.job = self._worker.submit(self._pass_boundary, active.session)
         if live != self._live:
             self._live = frozenset(live)
             self._emit(Liveness(self._live))
@@ -177,7 +177,7 @@ class Watcher:
         elif not is_open and not active.was_idle:
             del self._active[key]
 
-    def _cross(self, session: Session) -> float | None:
+    def _pass_boundary(self, session: Session) -> float | None:
         retry_seconds = None
         try:
             if not session.parent_id and adapter_named(session.assistant).cuts_at_boundaries:
@@ -193,7 +193,7 @@ class Watcher:
 
     def _run(self, job: Callable[[Workspace, Session], T], session: Session) -> T:
         """Reading a large transcript here would hold up the screen, and its memory would never be given back."""
-        if (path := Path(session.path)).is_file() and path.stat().st_size > _READ_APART_BYTES:
+        if (path := Path(session.path)).is_file() and path.stat().st_size > _SUBPROCESS_FROM_BYTES:
             import asyncio
 
             from compact.watch.subprocesses import run_in_subprocess

@@ -6,8 +6,9 @@ from importlib import import_module
 
 from compact.config import SummariserSettings
 from compact.cutting.summarisers.answers import Answer, Attempt, Written
+from compact.history.cuts import SummaryRequest
 
-__all__ = ["Attempt", "SummariserSettings", "Written", "summarise"]
+__all__ = ["Attempt", "SummariserSettings", "Written", "summarise", "summarise_request"]
 
 SUMMARISERS = {
     "extractive": "extractive:ask",
@@ -18,6 +19,11 @@ SUMMARISERS = {
 }
 _FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 20
+_EXTRACTIVE = SummariserSettings()
+
+
+def summarise_request(request: SummaryRequest, settings: SummariserSettings = _EXTRACTIVE) -> Written:
+    return summarise(settings, request.instructions, request.text, request.max_tokens)
 
 
 def summarise(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> Written:

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from compact.hooks import sessions
-from compact.hooks.entry import Handler, Payload
+from compact.hooks.entry import Handler, Payload, protocol_of
 from compact.hooks.sessions import text_field
 from compact.hooks.start_settings import start_settings
 from compact.install.versions import TOO_OLD
@@ -36,8 +36,12 @@ def _was_cut(payload: Payload) -> bool:
 def notes(assistant: str, payload: Payload) -> Payload:
     """What the agent is told at the start of each epoch."""
     cwd = text_field(payload, "cwd")
-    focus, brief = start_settings(cwd)["focus"], sessions.project_brief(cwd)
-    return {"text": f"{focus['instructions']}\n\n{brief}".strip() if focus else brief, "focus": focus}
+    settings, text = start_settings(cwd), sessions.agent_notes(cwd)
+    guidance = settings["guidance"]
+    if protocol_of(payload) == 1:
+        tools = guidance and {"start_tool": guidance["tools"][0], "complete_tool": guidance["closing_tool"]}
+        return {"text": text, "focus": guidance and tools and guidance | tools}
+    return {"text": text, "guidance": guidance, "read_only_tools": settings["read_only_tools"]}
 
 
 def _later(module: str, function: str) -> Handler:

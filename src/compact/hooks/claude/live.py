@@ -3,12 +3,16 @@
 A cut handed out here is only ready. It is applied and consumed once the transcript shows that it was.
 """
 
+from contextlib import suppress
+
 import msgspec
 from msgspec.structs import replace
 
 from compact.assistants.claude.reader import read_history
 from compact.assistants.claude.tree import Tree
-from compact.cutting.pipeline import decide, is_proxied, load_context, situation_of
+from compact.cutting import lifecycle
+from compact.cutting.pipeline import Delivery, cut_session
+from compact.cutting.situations import is_proxied, load_context, situation_of
 from compact.cutting.summaries import open_summary
 from compact.errors import CannotCut
 from compact.history.context import Context
@@ -19,6 +23,7 @@ from compact.hooks.claude.rows import rows_of, tree_up_to
 from compact.hooks.claude.summaries import order_for
 from compact.hooks.entry import Payload
 from compact.hooks.sessions import hand_off
+from compact.policies import policy_named
 from compact.workspace import Workspace, open_workspace
 
 _MOST_LEFT_SHARE = 0.8
@@ -44,7 +49,8 @@ def review(payload: Payload) -> Payload:
             workspace.ledger.sessions.note_overhead(question.session, tokens, since=steps[-1].at)
         family_report(workspace, question.session)
         is_fresh = any(cut.before_step >= len(steps) - 1 for cut in context.history.compactions[-1:])
-        if is_fresh and context.cut and context.cut.policy == "focus":
+        if is_fresh and context.cut and policy_named(context.cut.policy).guidance:
+            # What the agent noted for the policy goes into the wiki now.
             hand_off("claude", question.session_id, question.transcript_path, has_ended=False)
         return _watch(workspace, context, _LOOK_AHEAD)
 
@@ -54,30 +60,33 @@ def decide_now(payload: Payload) -> Payload:
     tree = tree_up_to(question.session, question.newest_row)
     with open_workspace(LEDGER_WAIT_SECONDS) as workspace:
         context = load_context(workspace, read_history(tree).history)
-        is_forced = bool(question.trigger)
-        decision = decide(workspace, context, question.moment, "live", forced=is_forced, writes_summaries=False)
-        if isinstance(decision, Cut) and (cut := _delivery(workspace, question, tree, context, decision)):
-            return {"cut": cut}
-        summary = order_for(workspace, decision) if isinstance(decision, SummaryRequest) else None
+        answer: Payload = {}
+        delivery = Delivery(
+            "live",
+            lambda cut: answer.update(cut=_for_plugin(cut, question, tree, context)),
+            is_certain=False,
+            summarise_later=lambda request: True,
+        )
+        summary = None
+        with suppress(CannotCut):
+            decision = cut_session(workspace, context, question.moment, delivery, forced=bool(question.trigger))
+            if isinstance(decision, Cut):
+                return answer
+            summary = order_for(workspace, decision) if isinstance(decision, SummaryRequest) else None
         return {"summary": summary, "watch": _watch(workspace, context, _LOOK_AHEAD[1:])}
 
 
 def abandoned(payload: Payload) -> Payload:
     question = question_in(payload)
     with open_workspace(LEDGER_WAIT_SECONDS) as workspace:
-        workspace.ledger.cuts.move(question.cut_id, "abandoned", note=question.why)
+        lifecycle.abandon(workspace.ledger, question.cut_id, question.why)
     return {}
 
 
-def _delivery(workspace: Workspace, question: Question, tree: Tree, context: Context, cut: Cut) -> Payload | None:
-    workspace.ledger.cuts.prepare(question.session, cut, "live")
-    try:
-        if question.trigger == "auto" and cut.tokens_after > _MOST_LEFT_SHARE * cut.tokens_before:
-            raise CannotCut("It would not have made enough room, so the native compaction ran.")
-        rows = rows_of(cut, tree, context.history)
-    except CannotCut as error:
-        workspace.ledger.cuts.move(cut.id, "failed", note=str(error))
-        return None
+def _for_plugin(cut: Cut, question: Question, tree: Tree, context: Context) -> Payload:
+    if question.trigger == "auto" and cut.tokens_after > _MOST_LEFT_SHARE * cut.tokens_before:
+        raise CannotCut("It would not have made enough room, so the native compaction ran.")
+    rows = rows_of(cut, tree, context.history)
     notice = f"{cut.policy} cut {cut.tokens_before:,} tokens to about {cut.tokens_after:,}: {cut.reason}"
     sizes = {"tokens_before": cut.tokens_before, "tokens_after": cut.tokens_after}
     return {"id": cut.id, "notice": notice, **sizes, **msgspec.structs.asdict(rows)}

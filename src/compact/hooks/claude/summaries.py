@@ -1,7 +1,8 @@
 """Summaries on the live route. The client writes them on its own login, unless the user named another summariser."""
 
 from compact.config import names_summariser
-from compact.cutting.summaries import charge, finish_summary, write_summary
+from compact.cutting import lifecycle
+from compact.cutting.summaries import LedgerSummaries, charge, write_summary
 from compact.cutting.summarisers import Attempt, Written
 from compact.errors import CompactError
 from compact.history.cuts import SummaryRequest
@@ -41,7 +42,7 @@ def summarised(payload: Payload) -> Payload:
         if question.reply.was_stopped and not question.reply.text:
             abandon_unfinished(workspace, question.session)
         else:
-            finish_summary(workspace, question.session, request, _written(question.reply, request))
+            LedgerSummaries(workspace, question.session).finish(request, _written(question.reply, request))
     return {}
 
 
@@ -51,7 +52,7 @@ def abandon_unfinished(workspace: Workspace, session: Session) -> None:
     for record in cuts.of(session):
         if record.state == "started" and record.route == "live":
             request = _request(workspace, record.id)
-            is_ours = cuts.move(record.id, "abandoned", note="the session ended before its summary came back")
+            is_ours = lifecycle.abandon(workspace.ledger, record.id, "the session ended before its summary came back")
             if is_ours and calls and _client_writes(workspace):
                 read = Usage(text_tokens(request.instructions + request.text))
                 charge(workspace, session, [Attempt(workspace.config.summariser.model or calls[-1].model, "", read)])

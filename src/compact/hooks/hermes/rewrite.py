@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from compact.assistants.hermes.reader import StoredSession, identity, read_state
 from compact.assistants.hermes.rows import Row, content_of, parsed, text_and_images
 from compact.assistants.hermes.speech import speech, steering
-from compact.cutting.pipeline import load_context, without_undone_cuts
+from compact.cutting.situations import load_context
+from compact.cutting.undo import without_undone_cuts
 from compact.history.context import Context
 from compact.history.cuts import Cut
 from compact.history.steps import History, Step
@@ -28,11 +29,13 @@ def before_call(session_id: str, path: str, payload: Payload) -> Payload:
         tokens, limit = count_field(payload, "tokens"), count_field(payload, "limit_tokens")
         # At its limit Hermes compacts in any case. Our cut takes the place of that only if it makes room.
         is_full = 0 < limit <= tokens
-        verdict = judge(workspace, _with_overhead(context, tokens), forced=is_full or bool(payload.get("forced")))
-        cut = verdict.cut if verdict.cut and not (is_full and verdict.cut.tokens_after >= limit) else None
-        if cut:
-            workspace.ledger.cuts.apply(session, cut, "live")
-        return verdict.answer(rewrite=cut and _cutting(reading, cut))
+        verdict = judge(
+            workspace,
+            _with_overhead(context, tokens),
+            lambda cut: "a cut would not make enough room" if is_full and cut.tokens_after >= limit else "",
+            forced=is_full or bool(payload.get("forced")),
+        )
+        return verdict.answer(rewrite=verdict.cut and _cutting(reading, verdict.cut))
 
 
 def _with_steering(history: History, results: dict[str, str]) -> History:

@@ -1,23 +1,21 @@
 """Decides on a cut just before a call."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from compact.cutting.pipeline import decide, situation_of
+from compact.cutting.pipeline import Delivery, cut_session
+from compact.cutting.situations import situation_of
 from compact.errors import CompactError
 from compact.history.context import Context
 from compact.history.cuts import Cut, SummaryRequest
 from compact.history.sessions import Session
-from compact.history.situation import Moment
+from compact.history.situation import moment_after
 from compact.hooks.entry import Payload
-from compact.hooks.live.summarising import summarise_in_background
-from compact.hooks.sessions import project_brief
+from compact.hooks.sessions import project_brief, start_worker
 from compact.hooks.tools import overhead_tokens
-from compact.policies.focus import FocusSettings
-from compact.policies.focus_spans import REMINDER, reminder_due
 from compact.sessions.intake import Source, catch_up
 from compact.workspace import Workspace, open_workspace
 
@@ -47,19 +45,21 @@ def caught_up(assistant: str, session_id: str, path: str, window_tokens: int) ->
         yield workspace, replace(row.session, path=path, window_tokens=window_tokens or row.session.window_tokens)
 
 
-def judge(workspace: Workspace, context: Context, *, forced: bool = False) -> Verdict:
-    """The caller records a cut as applied once it can deliver it."""
+def judge(workspace: Workspace, context: Context, objection: Callable[[Cut], str], *, forced: bool = False) -> Verdict:
+    """A cut that the caller has no objection to is recorded as applied, and the caller must send it."""
     session, steps = context.history.session, context.history.steps
-    is_prompted = not steps or any(message.origin != "harness" for message in steps[-1].after)
-    moment: Moment = "resume" if is_prompted else "mid_turn"
-    decision = decide(workspace, context, moment, "live", forced=forced)
-    if isinstance(decision, SummaryRequest):
-        summarise_in_background(session, decision)
+
+    def summarise_later(request: SummaryRequest) -> bool:
+        if not request.blocking:
+            start_worker("summarise", session.assistant, session.id, request.id)
+        return not request.blocking
+
+    delivery = Delivery("live", objection=objection, summarise_later=summarise_later)
+    decision = cut_session(workspace, context, moment_after(steps), delivery, forced=forced)
     config = workspace.config_for(session.cwd)
     policy, settings = config.chosen()
     if steps:
         tokens = overhead_tokens(policy.name, len(project_brief(session.cwd)) if session.cwd else 0)
         workspace.ledger.sessions.note_overhead(session, tokens, since=steps[-1].at)
     threshold = policy.threshold(situation_of(workspace, config, context, "mid_turn"), settings)
-    is_reminded = isinstance(settings, FocusSettings) and reminder_due(steps, settings.reminder_calls)
-    return Verdict(decision if isinstance(decision, Cut) else None, threshold, REMINDER if is_reminded else "")
+    return Verdict(decision if isinstance(decision, Cut) else None, threshold, policy.reminder(steps, settings))

@@ -2,7 +2,7 @@
 
 from compact.errors import CompactError
 from compact.hooks.entry import Handler, Payload
-from compact.hooks.sessions import project_brief, text_field
+from compact.hooks.sessions import agent_notes, text_field
 
 _WAIT_SECONDS = 30
 _TOOL_PREFIX = "compact_"
@@ -30,27 +30,19 @@ def settings(assistant: str, payload: Payload) -> Payload:
 
 def session_start(assistant: str, payload: Payload) -> Payload:
     """What a new session is told. The client stores it, so later requests repeat it unchanged."""
-    from compact.config import load_config
-
-    cwd = text_field(payload, "cwd")
-    brief = project_brief(cwd)
-    if load_config(cwd).policy == "focus":
-        from compact.policies.focus_spans import INSTRUCTIONS
-
-        brief = f"{INSTRUCTIONS}\n\n{brief}".strip()
-    return {"brief": brief}
+    return {"brief": agent_notes(text_field(payload, "cwd"))}
 
 
 def use_tool(assistant: str, payload: Payload) -> Payload:
     """For a client without MCP. A mistake is the agent's to hear of, so it is an answer and not a failure."""
     from compact.hooks.tool_calls import Caller, call
-    from compact.hooks.tools import tools_for
+    from compact.hooks.tools import every_tool
 
     name, caller = (
         text_field(payload, "name"),
         Caller(text_field(payload, "cwd"), assistant, payload.get("session_id") or ""),
     )
-    tools = {_TOOL_PREFIX + tool.name: tool for tool in tools_for("focus")}
+    tools = {_TOOL_PREFIX + tool.name: tool for tool in every_tool()}
     try:
         if name not in tools:
             raise CompactError(f"There is no such tool. There are: {', '.join(tools)}.")

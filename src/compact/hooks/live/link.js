@@ -6,6 +6,7 @@ import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import { COMMAND, ENVIRONMENT, VIEWS } from "./program.js"
 
+const PROTOCOL = 2
 const QUICK_SECONDS = 10
 const FEWEST_CHARS_PER_TOKEN = 2
 
@@ -35,13 +36,13 @@ export function ask(event, payload, seconds = QUICK_SECONDS) {
     child.on("close", () => resolve(attempt(() => JSON.parse(Buffer.concat(chunks).toString()))))
     child.stdout.on("data", (chunk) => chunks.push(chunk))
     child.stdin.on("error", () => {})
-    child.stdin.end(JSON.stringify(payload))
+    child.stdin.end(JSON.stringify({ protocol: PROTOCOL, ...payload }))
   }).catch(() => undefined)
 }
 
 /** For the moment when the client is about to exit, and would not wait for a promise. */
 export function tell(event, payload) {
-  const input = JSON.stringify(payload)
+  const input = JSON.stringify({ protocol: PROTOCOL, ...payload })
   attempt(() => spawnSync(COMMAND[0], [...COMMAND.slice(1), event], { ...options(QUICK_SECONDS), input }))
 }
 

@@ -12,8 +12,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from compact.assistants import adapter_named
-from compact.cutting.lifecycle import consume
-from compact.cutting.pipeline import load_context
+from compact.cutting.evidence import confirm
+from compact.cutting.situations import load_context
 from compact.files import replace_file
 from compact.history.context import Context
 from compact.history.cuts import Cut
@@ -25,6 +25,8 @@ from compact.hooks.live.events import count_field
 from compact.hooks.sessions import text_field
 from compact.locations import views_dir
 from compact.workspace import Workspace
+
+_BEHIND = "its transcript is not the conversation that is about to be sent"
 
 
 class View(Struct, frozen=True):
@@ -50,10 +52,9 @@ def before_call(assistant: str, payload: Payload, path: str) -> Payload:
         is_outdated = is_rewound or view.cut_id != (context.cut.id if context.cut else "")
         if is_outdated or (stored is None and _is_forked_after_cut(workspace, history)):
             view, context = _view_of(history, context.cut), _measured_anew(context)
-        verdict = judge(workspace, context)
-        # The transcript must be the conversation that is about to be sent.
-        if verdict.cut and verdict.cut.newest_id in payload.get("newest_ids", ()):
-            workspace.ledger.cuts.apply(session, verdict.cut, "live")
+        sent = payload.get("newest_ids", ())
+        verdict = judge(workspace, context, lambda cut: "" if cut.newest_id in sent else _BEHIND)
+        if verdict.cut:
             view = _view_of(history, verdict.cut)
         if view != (stored or View()):
             replace_file(_view_file(session), msgspec.json.encode(view))
@@ -64,7 +65,7 @@ def _confirm(workspace: Workspace, history: History, cut: Cut) -> None:
     """The plugin has sent it. For a small cut, the size of the next prompt cannot show that."""
     following = history.positions.get(cut.newest_id, len(history.steps)) + 1
     if following < len(history.steps):
-        consume(workspace, history, cut, following)
+        confirm(workspace, history, cut, following)
 
 
 def _view_of(history: History, cut: Cut | None) -> View:

@@ -21,6 +21,7 @@ from hermes_constants import get_hermes_home
 Json = dict[str, Any]
 
 QUICK_SECONDS, TOOL_SECONDS = 10, 120
+PROTOCOL = 2
 NOT_COPIED = (
     "reasoning",
     "reasoning_content",
@@ -56,7 +57,7 @@ def ask(event: str, seconds: float = QUICK_SECONDS, **payload: Any) -> Json:
         payload["transcript_path"] = str(get_hermes_home().absolute() / "state.db")
         done = subprocess.run(
             [*program["COMMAND"], event],
-            input=json.dumps(payload).encode(),
+            input=json.dumps({"protocol": PROTOCOL, **payload}).encode(),
             env={**os.environ, **program["ENVIRONMENT"]},
             capture_output=True,
             timeout=seconds,

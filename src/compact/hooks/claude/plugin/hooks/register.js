@@ -1,6 +1,7 @@
 // Tells Python when a cut could be made, and carries out its answer. A hook that throws is skipped by the client.
 import { COMMAND, ENVIRONMENT } from './program.js'
 
+const PROTOCOL = 2
 // Earlier clients take a plugin's compaction, but lose it at the next resume.
 const FIRST_LIVE_VERSION = '2.1.347'
 // The client ends a turn whose compactions keep coming closer together than this ("Autocompact is thrashing").
@@ -10,7 +11,7 @@ const WAIT_MS = 10_000
 const SUMMARY_WAIT_MS = 600_000
 const CHARS_PER_TOKEN = 3
 const CUT_MARK = /\n\[compact cut [0-9a-f]{12}\]$/
-const HARMLESS_TOOLS = /^mcp__plugin_compact_compact__(recall|wiki_search|wiki_read|start_focus|complete_focus)$/
+const OUR_TOOLS = /^mcp__plugin_compact_compact__/
 
 /** Null on a client that is too old. */
 let session = null
@@ -25,7 +26,7 @@ function newSession(isInteractive) {
     tokens: 0,
     calls: 0,
     callsSinceCut: Infinity,
-    toolCallsSinceFocus: 0,
+    toolCallsUnreminded: 0,
     cut: null, // Decided, and waiting for the client to compact.
     armed: null, // The user's own threshold, while ours stands in its place.
     canArm: true,
@@ -45,7 +46,7 @@ async function whereabouts($) {
 /** Python's answer, or an empty one if there is none. */
 async function ask($, event, details = {}, timeoutMs = WAIT_MS) {
   try {
-    const stdin = JSON.stringify({ ...(await whereabouts($)), ...details })
+    const stdin = JSON.stringify({ protocol: PROTOCOL, ...(await whereabouts($)), ...details })
     const run = await $.process.run([...COMMAND, 'hook', 'claude', event], { stdin, env: ENVIRONMENT, timeoutMs })
     return JSON.parse(run.stdout)
   } catch {
@@ -179,17 +180,18 @@ async function cutBetweenTurns($) {
   if (session.cut === cut) await giveUp($, cut, 'the client did not compact')
 }
 
-/** The reminder, when it is due. */
-function followFocus(focus, toolCalls) {
-  if (!focus) return []
-  if (toolCalls.some(call => call.tool_name.endsWith(focus.complete_tool))) {
-    Object.assign(session, { isDue: true, toolCallsSinceFocus: 0 })
+/** The policy's reminder, when it is due. */
+function followGuidance(guidance, toolCalls) {
+  if (!guidance) return []
+  if (toolCalls.some(call => call.tool_name.endsWith(guidance.closing_tool))) {
+    Object.assign(session, { isDue: true, toolCallsUnreminded: 0 })
     return []
   }
-  session.toolCallsSinceFocus += toolCalls.filter(call => !call.tool_name.endsWith(focus.start_tool)).length
-  if (session.toolCallsSinceFocus < focus.reminder_calls) return []
-  session.toolCallsSinceFocus %= focus.reminder_calls
-  return [focus.reminder]
+  const isWork = call => !guidance.tools.some(name => call.tool_name.endsWith(name))
+  session.toolCallsUnreminded += toolCalls.filter(isWork).length
+  if (session.toolCallsUnreminded < guidance.reminder_calls) return []
+  session.toolCallsUnreminded %= guidance.reminder_calls
+  return [guidance.reminder]
 }
 
 async function show($, event, details) {
@@ -258,7 +260,7 @@ export function register(on) {
   on('classic.PostToolBatch', async ($, e, next) => {
     const result = await next(e)
     if (!session || e.agent_id) return result
-    const reminders = followFocus((await session.notes)?.focus, e.tool_calls)
+    const reminders = followGuidance((await session.notes)?.guidance, e.tool_calls)
     session.tokens += JSON.stringify(e.tool_calls.map(call => call.tool_response)).length / CHARS_PER_TOKEN
     // The review that the first call starts is given the time of the second.
     const mayCut = session.canArm && session.calls > 1 && session.callsSinceCut >= CALLS_BETWEEN_CUTS
@@ -285,10 +287,11 @@ export function register(on) {
   on('session.compact', ($, e, next) => (session ? compaction($, e, next) : next(e)))
 
   // Dropped text is worth little if each recall waits for a person. A rule or hook of the user's still decides.
-  on('tool.check', { tool: HARMLESS_TOOLS }, async ($, e, next) => {
+  on('tool.check', { tool: OUR_TOOLS }, async ($, e, next) => {
     const verdict = await next(e)
     const isUnruled = verdict.decision === 'ask' && !(verdict.rule || verdict.hook || verdict.plugin || e.ceiling)
-    return isUnruled ? { decision: 'allow' } : verdict
+    const notes = isUnruled ? await (session?.notes ?? ask($, 'notes')) : {}
+    return notes.read_only_tools?.includes(e.tool.replace(OUR_TOOLS, '')) ? { decision: 'allow' } : verdict
   })
 
   // The client would draw each block in full, as if the user had typed it.

@@ -4,15 +4,37 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from msgspec import Raw
+from msgspec import Raw, Struct, structs
 
-from compact.policies.focus_spans import REMINDER
-from compact.proxy.layouts import Layout
+from compact.history.cuts import Cut
 from compact.wire.bodies import Body, Item, decode, encode
 from compact.wire.conversations import Conversation
 from compact.wire.dialects.base import MALFORMED, Dialect, parts_of
 
 _CACHE_MARKS = ("cache_control", "prompt_cache_breakpoint")
+
+
+class Layout(Struct, frozen=True):
+    cut: Cut | None = None
+    thinking_from: int = 0
+    """The steps before this one go without their thinking, which was made under another prefix."""
+    joins_blocks: bool = False
+    """The blocks go into the first request's message, for a model whose roles must alternate."""
+    reminders: tuple[int, ...] = ()
+    """The steps that are followed by `reminder`."""
+    reminder: str = ""
+    quiet_until: int = 0
+    """Nothing is cut unforced before there are this many steps."""
+
+    @property
+    def changes_nothing(self) -> bool:
+        return not (self.cut or self.thinking_from or self.reminders)
+
+    def with_cut(self, cut: Cut | None, steps: int) -> "Layout":
+        return structs.replace(self, cut=cut, thinking_from=steps)
+
+
+UNTOUCHED = Layout()
 
 
 def spliced(body: Body, conversation: Conversation, layout: Layout, *, mark_cache: bool = True) -> Body:
@@ -56,7 +78,7 @@ def _tail(conversation: Conversation, first_kept: int, layout: Layout) -> Iterat
         elif bare := _without_thinking(dialect, items[index]):
             yield bare
         if index + 1 in reminded:
-            yield from map(encode, dialect.block_items([f"<system-reminder>{REMINDER}</system-reminder>"]))
+            yield from map(encode, dialect.block_items([f"<system-reminder>{layout.reminder}</system-reminder>"]))
 
 
 def _reminder_position(conversation: Conversation, step: int) -> int:

@@ -1,0 +1,67 @@
+"""What a policy is told about a stored session: its context with our cut in force, its budget, cache and prices."""
+
+import time
+
+from msgspec.structs import replace
+
+from compact.config import Config
+from compact.cutting.evidence import is_in_transcript, restored_tokens, settle
+from compact.cutting.overhead import errands_of
+from compact.history.context import Context, context_of, sized_by_text
+from compact.history.cuts import Cut, Route
+from compact.history.situation import Cache, Moment, Situation
+from compact.history.steps import History
+from compact.history.tokens import usage_misses_text
+from compact.ledger.baseline import budget_of
+from compact.ledger.cache import lifetime_seconds
+from compact.workspace import Workspace
+
+
+def load_context(workspace: Workspace, history: History) -> Context:
+    """What the model would read now, with our cut in force if there is one."""
+    settle(workspace, history)
+    workspace.ledger.sessions.note_errands(history.session, errands_of(history))
+    context = context_of(history, cut_in_force(workspace, history))
+    if not history.steps or (context.cut and context.cut.newest_id == history.steps[-1].id):
+        return context
+    return replace(context, tokens=context.tokens + restored_tokens(workspace, history.session, history.steps[-1].at))
+
+
+def cut_in_force(workspace: Workspace, history: History, route: Route = "live") -> Cut | None:
+    """The newest cut that is replayed on this route and still fits; else the one that the transcript shows."""
+    last = history.compactions[-1] if history.compactions else None
+    ids = [
+        record.id
+        for record in reversed(workspace.ledger.cuts.of(history.session))
+        if record.is_active
+        and record.route == route
+        and not is_in_transcript(history.session, record)
+        and record.reached["applied"] > (last.at if last else 0)
+    ]
+    cuts = map(workspace.ledger.cuts.cut, [*ids, last.cut_id] if last and last.cut_id else ids)
+    return next((cut for cut in cuts if cut and cut.first_kept_id in history.positions), None)
+
+
+def situation_of(
+    workspace: Workspace, config: Config, context: Context, moment: Moment, forced: bool = False, pressure: int = 0
+) -> Situation:
+    session, steps = context.history.session, context.history.steps
+    if forced and usage_misses_text(steps):
+        context = sized_by_text(context)
+    last = next((step for step in reversed(steps) if step.model), None)
+    model, provider = (last.model, last.provider) if last else ("", "")
+    peak = max((step.usage.prompt_tokens for step in steps if step.usage), default=0)
+    natives = workspace.ledger.sessions.compactions(session)
+    listed = workspace.prices.window_tokens(model, provider)
+    budget = budget_of(
+        config.window_tokens or session.window_tokens, listed, peak, natives, config.output_reserve_tokens
+    )
+    idle_seconds = max(time.time() - steps[-1].at, 0) if steps and steps[-1].at else 0
+    prices = workspace.prices.prices(model, provider, context.tokens)
+    return Situation(context, budget, Cache(lifetime_seconds(steps), idle_seconds), prices, moment, forced, pressure)
+
+
+def is_proxied(workspace: Workspace, history: History) -> bool:
+    """Whether its newest call went through the proxy: the proxy last saw it after the call before that."""
+    row = workspace.ledger.sessions.row(history.session)
+    return row is not None and len(history.steps) > 1 and row.proxied_at > history.steps[-2].at
