@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 from yarl import URL
 
+from compact.assistants.codex.launch import CHATGPT_URL
+from compact.assistants.launches import OPENAI_URL
 from compact.errors import CompactError
-from compact.proxy.launch import CHATGPT_URL, OPENAI_URL, redirect_for
+from compact.proxy.launch import redirect_for
 from tests.rigs.program import wait_until
 from tests.rigs.proxy import KEY, compact_json
 

@@ -2,11 +2,12 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
+from compact.assistants.launches import Launch
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
 from compact.history.sessions import Call, NativeCompaction, Session
@@ -42,6 +43,15 @@ class Adapter(ABC):
     cuts_at_boundaries = False
     """Whether `append_cut` works. Its transcript then shows each cut, in `History.compactions`."""
 
+    cuts_live = False
+    """It has a plugin that cuts while the session runs."""
+
+    min_calls_between_cuts = 0
+    """Within one turn, on the live route."""
+
+    programs: tuple[str, ...] = ()
+    """The commands that start it, if `compact run` needs `upstream` and `redirected` to point it at the proxy."""
+
     keeps_missed_cuts = False
     """An append that an open client went on without still takes effect at the next resume."""
 
@@ -76,6 +86,21 @@ class Adapter(ABC):
     def is_open(self, session: Session) -> bool | None:
         """Whether a client has the session loaded, and so would not see an append. None if nothing tells."""
         return None
+
+    def upstream(self, program: Sequence[str], arguments: Sequence[str]) -> str:
+        """Where this command would send its requests."""
+        raise NotImplementedError
+
+    def redirected(self, program: Sequence[str], arguments: Sequence[str], upstream: str, proxy: str) -> Launch:
+        raise NotImplementedError
+
+    def session_of_tool_call(self, meta: Mapping[str, object]) -> str:
+        """The id of the session that calls our MCP server, if the call's `_meta` shows that it is one of these."""
+        return ""
+
+    def session_of_process(self) -> str:
+        """The id of the session that started this process, if its environment shows that it is one of these."""
+        return ""
 
     def append_cut(self, session: Session, cut: Cut) -> None:
         """One append, after which a resume sends the cut.

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from compact.policies import POLICIES
+
 if TYPE_CHECKING:
     from compact.sessions.intake import Intake
 
 
 def complete_policy(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from compact.policies import POLICIES
-
     return [name for name in POLICIES if name.startswith(typed)]
 
 
@@ -43,7 +43,7 @@ policy_option = click.option(
     "--policy",
     metavar="P",
     shell_complete=complete_policy,
-    help="auto, cliff, apec, pec, summary, async, focus, mask, window or none. Default: the config's, else auto.",
+    help=f"One of {', '.join(POLICIES)}. Default: the config's, else auto.",
 )
 threshold_option = click.option(
     "--threshold", callback=_tokens, metavar="TOKENS", help="The context size from which the policy cuts, such as 80K."

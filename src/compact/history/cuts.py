@@ -14,9 +14,6 @@ from compact.history.refs import Stub
 CutState = Literal["started", "ready", "applied", "consumed", "abandoned", "failed", "undone"]
 Route = Literal["boundary", "live", "proxy"]
 
-MIN_CALLS_BETWEEN_LIVE_CUTS = 3
-"""Within one turn. Claude Code takes cuts that come closer for thrashing, and aborts the turn."""
-
 BLOCK_OPENING = "This is a record of earlier work in this session, shortened by the program `compact`."
 USER_TAG = "user-message"
 

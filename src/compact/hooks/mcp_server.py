@@ -1,9 +1,6 @@
 """Offers the agent's tools over the Model Context Protocol, on stdin and stdout."""
 
-import json
-import os
 import signal
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +10,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from compact import __version__
-from compact.assistants.claude import config_dir
+from compact.assistants import adapters
 from compact.config import Config, load_config
 from compact.errors import CompactError
 from compact.hooks import tool_calls
@@ -76,11 +73,7 @@ def _listed(tool: Tool) -> types.Tool:
 
 
 def _caller(cwd: str, meta: dict[str, Any]) -> Caller:
-    if isinstance(thread := meta.get("threadId"), str):
-        return Caller(cwd, "codex", thread)
-    if not (session_id := os.environ.get("CLAUDE_CODE_SESSION_ID")):
-        return Caller(cwd)
-    # This process outlives /clear and /resume, which change the session.
-    with suppress(OSError, ValueError, KeyError):
-        session_id = json.loads((config_dir() / "sessions" / f"{os.getppid()}.json").read_bytes())["sessionId"]
-    return Caller(cwd, "claude", session_id)
+    # The call comes first: one assistant may have been started from another, and have its environment.
+    named = [(adapter.name, adapter.session_of_tool_call(meta)) for adapter in adapters()]
+    named += [(adapter.name, adapter.session_of_process()) for adapter in adapters()]
+    return next((Caller(cwd, name, session_id) for name, session_id in named if session_id), Caller(cwd))

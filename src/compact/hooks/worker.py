@@ -21,8 +21,6 @@ _LIFE_SECONDS = 900
 """Enough for a summariser's retries."""
 _CLOSE_WAIT_SECONDS = 10
 _QUIET_SECONDS = 0.5
-_CHARGED_AT_THE_END = ("codex", "gemini")
-"""No hook of theirs opens the ledger while the session runs. Nor does one of a Claude Code that is too old."""
 _SINCE_THE_START = 1
 
 
@@ -60,7 +58,8 @@ def _work(job: str, assistant: str, session_id: str, path: str) -> None:
         if not (row := workspace.ledger.sessions.row(Session(assistant, session_id, path))):
             return
         notices = []
-        if assistant in _CHARGED_AT_THE_END or (assistant == "claude" and not row.overhead_tokens):
+        # A plugin that runs has noted it already.
+        if job == "ended" and not (adapter_named(assistant).cuts_live and row.overhead_tokens):
             _charge_overhead(workspace, row.session)
         if is_closed:
             abandon_unfinished(workspace, row.session)

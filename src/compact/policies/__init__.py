@@ -2,10 +2,12 @@
 
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from compact.errors import CompactError
-from compact.policies.base import AnyPolicy, Guidance
+
+if TYPE_CHECKING:
+    from compact.policies.base import AnyPolicy, Guidance
 
 POLICIES = {
     "auto": "auto:POLICY",
@@ -21,7 +23,7 @@ POLICIES = {
 }
 
 
-def policy_named(name: str) -> AnyPolicy:
+def policy_named(name: str) -> "AnyPolicy":
     name = name.strip().lower()
     if name not in POLICIES:
         raise CompactError(f"There is no policy {name!r}. Choose one of: {', '.join(POLICIES)}.")
@@ -31,6 +33,6 @@ def policy_named(name: str) -> AnyPolicy:
 
 
 @cache
-def every_guidance() -> list[Guidance[Any]]:
+def every_guidance() -> "list[Guidance[Any]]":
     """Of all policies, since a session may have run under another than today's."""
     return [guidance for name in POLICIES if (guidance := policy_named(name).guidance)]

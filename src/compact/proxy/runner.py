@@ -9,7 +9,8 @@ from typing import Any
 
 from yarl import URL
 
-from compact.proxy.launch import Launch, redirect_for
+from compact.assistants.launches import Launch
+from compact.proxy.launch import redirect_for
 from compact.proxy.server import HOST, serving
 
 _NOT_FOUND, _NOT_EXECUTABLE, _SIGNALLED = 127, 126, 128

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from compact import __version__
+from compact.assistants import adapter_named
 from compact.history.sessions import PROXIED, Session
 from compact.ledger.accounts import day_of
 from compact.workspace import Workspace
@@ -56,7 +57,8 @@ def forecast_for(workspace: Workspace, session: Session) -> float | None:
 
 
 def _command(assistant: str) -> str:
-    """The forecast is of cuts inside running sessions, which these assistants allow only through the proxy."""
-    if assistant in ("codex", PROXIED):
-        return f"compact run -- {'codex' if assistant == 'codex' else 'COMMAND'}"
+    """The forecast is of cuts inside running sessions, which without a plugin take the proxy."""
+    adapter = adapter_named(assistant)
+    if assistant == PROXIED or (adapter.programs and not adapter.cuts_live):
+        return f"compact run -- {next(iter(adapter.programs), 'COMMAND')}"
     return f"compact install {assistant}"

@@ -8,10 +8,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from compact.assistants import adapter_named
 from compact.cutting.pipeline import decide
 from compact.cutting.summarisers import SummariserSettings, Written, summarise_request
 from compact.history.context import Context
-from compact.history.cuts import MIN_CALLS_BETWEEN_LIVE_CUTS, Cut, Summary, SummaryRequest
+from compact.history.cuts import Cut, Summary, SummaryRequest
 from compact.history.situation import Moment, Situation
 from compact.history.steps import Compaction, History
 from compact.history.tokens import estimated_tokens, text_tokens
@@ -157,8 +158,7 @@ class Replay:
         outcome.cut_calls.append(index)
         self._replace_prefix(index, first_kept, "\n".join(cut.blocks), sum(block_tokens), unchanged)
         self._cut = cut
-        if self._history.session.assistant == "claude":
-            self._free_from = index + MIN_CALLS_BETWEEN_LIVE_CUTS
+        self._free_from = index + adapter_named(self._history.session.assistant).min_calls_between_cuts
         if self._setup.on_cut:
             self._setup.on_cut(cut, call.step.id)
 

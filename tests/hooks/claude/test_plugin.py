@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from compact import __version__
-from compact.history.cuts import MIN_CALLS_BETWEEN_LIVE_CUTS
+from compact.assistants import adapter_named
 from compact.install import program
 from compact.install.claude import TEMPLATE, write_plugin
 from compact.install.versions import FIRST_LIVE_VERSION, TOO_OLD
@@ -40,7 +40,7 @@ def test_the_client_validates_the_plugin_as_shipped_and_as_installed(claude):
 def test_the_shim_and_python_agree_on_their_constants():
     shim = (TEMPLATE / "hooks/register.js").read_text()
     assert f"FIRST_LIVE_VERSION = '{FIRST_LIVE_VERSION}'" in shim
-    assert f"CALLS_BETWEEN_CUTS = {MIN_CALLS_BETWEEN_LIVE_CUTS}\n" in shim
+    assert f"CALLS_BETWEEN_CUTS = {adapter_named('claude').min_calls_between_cuts}\n" in shim
     assert json.loads((TEMPLATE / ".claude-plugin/plugin.json").read_text())["version"] == __version__
 
 

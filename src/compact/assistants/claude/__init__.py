@@ -1,15 +1,19 @@
 """Claude Code: one JSON-lines file for each session, under `projects/` in its config folder."""
 
+import json
 import os
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from compact.assistants.base import Adapter, Cursor, Scan
-from compact.assistants.claude import writer
+from compact.assistants.claude import launch, writer
 from compact.assistants.claude.processes import has_open_client
 from compact.assistants.claude.reader import read_history
 from compact.assistants.claude.scanner import scan_file
 from compact.assistants.claude.tree import Tree
+from compact.assistants.launches import Launch
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
 from compact.history.sessions import Session
@@ -25,7 +29,10 @@ def config_dir() -> Path:
 class ClaudeCode(Adapter):
     name = "claude"
     title = "Claude Code"
-    cuts_at_boundaries = True
+    cuts_at_boundaries = cuts_live = True
+    min_calls_between_cuts = 3
+    """It takes cuts that come closer for thrashing, and aborts the turn."""
+    programs = ("claude", "claude-code")
 
     def roots(self) -> list[Path]:
         return [config_dir() / "projects"]
@@ -46,6 +53,19 @@ class ClaudeCode(Adapter):
         # A transcript named by its path may belong to a client with another config folder.
         homes = {config_dir(), *(folder.parent for folder in Path(session.path).parents if folder.name == "projects")}
         return has_open_client([home / "sessions" for home in homes], session)
+
+    def upstream(self, program: Sequence[str], arguments: Sequence[str]) -> str:
+        return launch.upstream(config_dir())
+
+    def redirected(self, program: Sequence[str], arguments: Sequence[str], upstream: str, proxy: str) -> Launch:
+        return launch.redirected(config_dir(), program, arguments, upstream, proxy)
+
+    def session_of_process(self) -> str:
+        if session_id := os.environ.get("CLAUDE_CODE_SESSION_ID", ""):
+            # An MCP server outlives /clear and /resume, which change the session.
+            with suppress(OSError, ValueError, KeyError):
+                session_id = json.loads((config_dir() / "sessions" / f"{os.getppid()}.json").read_bytes())["sessionId"]
+        return session_id
 
     def append_cut(self, session: Session, cut: Cut) -> None:
         self._require_ended(session)

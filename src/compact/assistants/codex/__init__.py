@@ -1,14 +1,16 @@
 """Codex CLI: JSON-lines rollouts under `sessions/` and `archived_sessions/` in its home."""
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compact.assistants.base import Adapter, Cursor, Scan
-from compact.assistants.codex import writer
+from compact.assistants.codex import launch, writer
 from compact.assistants.codex.locks import is_loaded
 from compact.assistants.codex.reader import Thread
 from compact.assistants.codex.rollouts import FOLDERS, codex_home
 from compact.assistants.codex.scanner import scan_file
+from compact.assistants.launches import Launch
 from compact.history.cuts import Cut
 from compact.history.sessions import Session
 from compact.history.steps import History
@@ -21,6 +23,7 @@ class Codex(Adapter):
     name = "codex"
     title = "Codex"
     cuts_at_boundaries = True
+    programs = ("codex",)
 
     def roots(self) -> list[Path]:
         return [codex_home() / folder for folder in FOLDERS]
@@ -39,6 +42,15 @@ class Codex(Adapter):
 
     def is_open(self, session: Session) -> bool | None:
         return is_loaded(Path(session.path), session.id)
+
+    def upstream(self, program: Sequence[str], arguments: Sequence[str]) -> str:
+        return launch.upstream(program, arguments)
+
+    def redirected(self, program: Sequence[str], arguments: Sequence[str], upstream: str, proxy: str) -> Launch:
+        return launch.redirected(program, arguments, upstream, proxy)
+
+    def session_of_tool_call(self, meta: Mapping[str, object]) -> str:
+        return thread if isinstance(thread := meta.get("threadId"), str) else ""
 
     def append_cut(self, session: Session, cut: Cut) -> None:
         writer.append_cut(Thread(session), cut)

@@ -24,6 +24,7 @@ def home_dir() -> Path:
 class Hermes(Adapter):
     name = "hermes"
     title = "Hermes"
+    cuts_live = True
     stores_live_cuts = True
 
     def roots(self) -> list[Path]:

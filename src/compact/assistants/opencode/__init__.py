@@ -31,6 +31,7 @@ def data_dir() -> Path:
 class OpenCode(Adapter):
     name = "opencode"
     title = "OpenCode"
+    cuts_live = True
 
     def roots(self) -> list[Path]:
         chosen = _chosen_database()

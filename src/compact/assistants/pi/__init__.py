@@ -20,6 +20,7 @@ def agent_dir() -> Path:
 class Pi(Adapter):
     name = "pi"
     title = "pi"
+    cuts_live = True
 
     def roots(self) -> list[Path]:
         roots = [agent_dir() / "sessions"]

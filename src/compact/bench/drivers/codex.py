@@ -6,10 +6,10 @@ from pathlib import Path
 
 import tomlkit
 
+from compact.assistants.launches import OPENAI_URL
 from compact.bench.drivers.base import Driver, Ending, event_in, failure
 from compact.files import replace_file
 from compact.install import program
-from compact.proxy.launch import OPENAI_URL
 
 _FEATURES_OFF = "apps plugins remote_plugin memories daemon_auto_start unbounded_connection_retries shell_snapshot"
 
