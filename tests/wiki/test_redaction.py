@@ -35,6 +35,48 @@ SECRETS = [
     ("Use the API key {} for staging.", RANDOM),
     ("数据库密码是{}，不要提交", "swordfish"),
     ("密钥：{}", RANDOM),
+    ("it printed {} and stopped", RANDOM),
+    *(
+        (around, "Zq8xK2mPv9Lw4R")
+        for around in (
+            "SECRET_KEY_BASE={} rake",
+            "GITHUB_PAT={} npm run build",
+            "API_KEY_PROD={} pytest",
+            "apiKeyStaging: '{}',",
+            '--connection "Server=db;Uid=sa;Pwd={};"',
+            "https://maps.example.com/v1?key={}&zoom=2",
+            "https://blob.example.com/f?sv=1&sig={}",
+            "aws configure set aws_secret_access_key {}",
+            'os.Setenv("API_KEY", "{}")',
+            "| password | {} |",
+            "**Password:** {}",
+            "Das Passwort für die Datenbank ist {}.",
+            "La contraseña es {}",
+            "Le mot de passe est {}",
+            "Пароль от базы: это {}",
+            "пароль {}",
+            "비밀번호는 {}입니다",
+        )
+    ),
+    ("postgres://app:{}@db/app", "a/Zq8xK2#mPv9"),
+    *(
+        (around, "swordfish")
+        for around in (
+            "sqlcmd -S db -U sa -P {} -Q x",
+            "mongosh -u root -p {}",
+            "az login -u me -p '{}'",
+            "tool --db-password {} run",
+            "keytool -storepass {}",
+            "curl https://host \\\n  -u admin:{}",
+            "echo {} | sudo -S true",
+            "CREATE USER a IDENTIFIED BY '{}';",
+            "ALTER ROLE a PASSWORD '{}';",
+            "<password>{}</password>",
+            "- name: DB_PASSWORD\n  value: {}",
+            "app:{}@tcp(db:3306)/app",
+            "PGPASSWORD_RO={} psql",
+        )
+    ),
 ]
 
 
@@ -60,6 +102,9 @@ def test_a_secret_is_taken_out_and_its_surroundings_stay(around, secret):
         "http://localhost:8080/users/@me",
         "[Set the token: why](findings/set-the-token-1a2b3c4d.md)",
         "密码必须加密保存",
+        "--- PASS: TestParseHTTP2ResponseWithUTF8Body (0.01s)",
+        "PASSWORD_FILE=/run/db and sort_key=created_at and docker run -u 1000:1000",
+        "msg_01Zq81xKp03LmN7vBt55RcYw29",
     ],
 )
 def test_harmless_text_stays(text):

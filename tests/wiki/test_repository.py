@@ -140,3 +140,21 @@ def test_a_folder_that_cannot_be_written_gives_a_plain_error(wiki):
     (wiki.folder / "findings").write_text("in the way")
     with pytest.raises(CompactError, match="Cannot write to the wiki"):
         wiki.add("Staging is rebuilt nightly.")
+
+
+def test_secrets_that_were_stored_earlier_are_found_and_removed(wiki):
+    secret = "Zq8xK2mPv9Lw4R"
+    wiki.add("Staging is rebuilt nightly.")
+    name = f"findings/use-github-pat-{secret.lower()}-0123abcd.md"
+    (wiki.folder / name).write_text(f'---\nterms: ["{secret.lower()}"]\n---\n# Use GITHUB_PAT={secret}\n')
+    (wiki.folder / "mine.md").write_bytes(f"See [it]({name}).\r\n".encode())
+    git(wiki.folder, "add", ".")
+    git(wiki.folder, "commit", "-m", "As an earlier release did")
+    assert {problem.path for problem in lint(wiki.folder) if problem.kind == "secret"} >= {".git", name}
+    wiki.remove_secrets()
+    objects = subprocess.run(
+        ["git", "cat-file", "--batch-all-objects", "--batch"], cwd=wiki.folder, capture_output=True
+    )
+    assert secret.lower() not in f"{contents(wiki.folder)}{objects.stdout}".lower()
+    assert (wiki.folder / "mine.md").read_bytes() == b"See [it](findings/use-github-pat-redacted-0123abcd.md).\r\n"
+    assert is_clean(wiki)

@@ -142,8 +142,9 @@ def forget(page: str, as_json: bool) -> None:
 
 @wiki.command()
 @folder_option
+@click.option("--fix", is_flag=True, help="First take secrets out of pages, file names and the wiki's git history.")
 @json_option
-def lint(folder: Path | None, as_json: bool) -> None:
+def lint(folder: Path | None, fix: bool, as_json: bool) -> None:
     """Find broken pages and links, duplicates, secrets, and findings about files that are gone.
 
     Exits with 1 if it finds any.
@@ -156,6 +157,11 @@ def lint(folder: Path | None, as_json: bool) -> None:
     from compact.wiki.lint import lint as problems_in
 
     opened = open_wiki(folder)
+    if fix:
+        pages, was_in_history = opened.remove_secrets()
+        tell(f"Removed secrets from {counted(len(pages), 'page')}.")
+        if was_in_history:
+            tell("The git history held one, and was started again. If you ever pushed it, change that secret.")
     problems = problems_in(opened.folder, None if folder else project_root(Path.cwd()))
     if as_json:
         print_json([{"path": str(opened.folder / p.path), "kind": p.kind, "message": p.message} for p in problems])

@@ -8,7 +8,7 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from compact.files import replace_file
 from compact.wiki.places import cache_dir
@@ -33,16 +33,17 @@ _CLOSING = (
 
 
 def brief(folder: Path) -> str:
-    """Empty if the wiki has no findings. The same pages always give the same text."""
+    """Empty if the wiki has no findings. It builds no index: after an edit, only a few pages are read."""
+    stored: dict[str, Any] = {}
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-        stored = json.loads((cache_dir(folder) / _FILE_NAME).read_bytes())
+        stored = dict(json.loads((cache_dir(folder) / _FILE_NAME).read_bytes()))
         if all(_stamp(folder, path) == stamp for path, stamp in stored["watched"].items()):
             return str(stored["text"])
     if not folder.is_dir():
         return ""
-    from compact.wiki.store import Wiki
+    from compact.wiki.parser import pages_for_brief
 
-    return prepare(folder, Wiki(folder).pages())
+    return prepare(folder, pages_for_brief(folder))
 
 
 def prepare(folder: Path, pages: "list[Page]") -> str:

@@ -106,6 +106,13 @@ class Index:
                 self._connection.close()
             self._connection = None
 
+    def erase(self) -> None:
+        """With all else that was derived from the pages, such as the brief."""
+        self.close()
+        for pattern in ("index-*", "*.json", "listed-*/**/*.json"):
+            for file in self._file.parent.glob(pattern):
+                file.unlink(missing_ok=True)
+
     def _using(self, action: Callable[[sqlite3.Connection], T], *, fresh: bool = True) -> T:
         """Tries the index as it is, then a new one, then one in memory."""
 

@@ -13,9 +13,11 @@ from compact.wiki.claims import claim_of, dispute, is_same
 from compact.wiki.files import stamps
 from compact.wiki.findings import LABELS, Page
 from compact.wiki.parser import Parsed, has_secret, parse_file
+from compact.wiki.scrubbing import history_has_secret
 from compact.wiki.terms import PATH
 
 _WIKILINK = re.compile(r"\[\[([^\[\]|#]{1,200})(?:[|#][^\[\]]{0,200})?\]\]")
+_CURE = "To remove it: compact wiki lint --fix"
 _NOT_SOURCE = ("node_modules", "__pycache__")
 
 
@@ -31,6 +33,8 @@ def lint(folder: Path, project: Path | None = None) -> list[Problem]:
     parsed = [parse_file(folder, path) for path in sorted(stamps(folder))]
     current = [one.page for one in parsed if not one.page.kind and one.page.status != "superseded"]
     problems = [*_page_problems(folder, parsed), *_broken_links(folder, parsed), *_duplicates(current)]
+    if history_has_secret(folder):
+        problems.append(Problem(".git", "secret", f"Its history seems to hold a secret. {_CURE}"))
     if project and project.is_dir():
         problems += _missing_files(project, current)
     return sorted(problems, key=lambda problem: problem.path)
@@ -42,7 +46,7 @@ def _page_problems(folder: Path, parsed: list[Parsed]) -> Iterator[Problem]:
         if page.problem:
             yield Problem(page.path, "unreadable", f"Left as it is, because {page.problem}.")
         if os.access(folder / page.path, os.R_OK) and has_secret(folder / page.path):
-            yield Problem(page.path, "secret", "It seems to hold a secret, so compact does not commit it.")
+            yield Problem(page.path, "secret", f"It seems to hold a secret, so compact does not commit it. {_CURE}")
         if page.label and page.label not in LABELS:
             yield Problem(page.path, "label", f"Its label {page.label!r} is not one of: {', '.join(LABELS)}.")
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,7 +11,7 @@ from markdown_it.token import Token
 from msgspec import Struct
 from msgspec.structs import replace
 
-from compact.wiki.files import MAX_PAGE_CHARS, page_text, split_front_matter
+from compact.wiki.files import MAX_PAGE_CHARS, page_text, split_front_matter, stamps
 from compact.wiki.findings import EVIDENCE, FORMAT_VERSION, LABELS, STATUSES, Page, Source
 from compact.wiki.markup import code, one_line, safe
 from compact.wiki.redaction import MASK
@@ -19,6 +20,8 @@ _LISTING = re.compile(r"---\nversion: \d+\nkind: (?:index|session)\n")
 _LISTED = re.compile(
     r"(?m)^(?:## .*|- Steps \d+ to \d+.*|- [\w: -]{0,30}\[.*\]\(([^()\s]+\.md)\)(?: \(contested\))?)\n"
 )
+_SHOWN_IN_BRIEF = re.compile(rb"(?i)\nlabel *: *[\"']?(?:rule|question)")
+_HEAD_BYTES = 2_000
 _MAX_LISTING_CHARS = 50_000_000
 _MAX_FRONT_MATTER_CHARS = 100_000
 _MAX_STATEMENT_CHARS = 1_500
@@ -47,6 +50,16 @@ def parse_file(folder: Path, path: str) -> Parsed:
         problem = "it is not UTF-8 text"
     parsed = parse(path, text[:MAX_PAGE_CHARS], problem)
     return replace(parsed, links=(*parsed.links, *listed))
+
+
+def pages_for_brief(folder: Path) -> list[Page]:
+    """Those that it can show, found without the index. Any other is given by its path alone."""
+    pages = []
+    for path in stamps(folder):
+        with suppress(OSError), open(f"{folder}/{path}", "rb", buffering=0) as file:  # noqa: PTH123 (pathlib is slower)
+            is_shown = _SHOWN_IN_BRIEF.search(file.read(_HEAD_BYTES))
+            pages.append(parse_file(folder, path).page if is_shown else Page(path=path, title=""))
+    return [page for page in pages if not page.kind]
 
 
 def has_secret(file: Path) -> bool:

@@ -4,94 +4,205 @@ Redact before shortening or splitting: half a key no longer has the shape of one
 """
 
 import re
+from collections.abc import Callable, Iterable
+from itertools import groupby
 
 MASK = "REDACTED"
 
-_SHAPES = re.compile(
-    r"""
-    -----BEGIN[ A-Z0-9]{0,30}PRIVATE\ KEY[ A-Z]{0,10}-----
-        (?:(?:(?!-----)[\s\S]){0,20000}+-----END[ A-Z0-9]{0,50}-----|(?:\s|\\n|[A-Za-z0-9+/=]{16})*[A-Za-z0-9+/=]*)
-    | (?<![A-Za-z0-9])(?:
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN[ A-Z0-9]{0,30}PRIVATE KEY[ A-Z]{0,10}-----"
+    r"(?:(?:(?!-----)[\s\S]){0,20000}+-----END[ A-Z0-9]{0,50}-----|(?:\s|\\n|[A-Za-z0-9+/=]{16})*[A-Za-z0-9+/=]*)"
+)
+_LONG_WORD = re.compile(r"(?<![\w.+/=:~-])[\w.+/=:~-]{16,}", re.ASCII)
+_VENDORS = re.compile(
+    r"""(?<![A-Za-z0-9])(?:
         sk-(?:ant|proj|or|svcacct|admin)-[\w-]{12,} | sk-(?=[\w-]{0,40}[A-Z0-9])[\w-]{20,}
-      | (?:[sr]k_(?:live|test)|whsec|gh[pousr]|github_pat|sbp|sb_secret|dop_v1|shp(?:at|ss|ca)|lin_api)_\w{12,}
-      | (?:npm|hf|gsk|r8|ntn)_[A-Za-z0-9]{24,}
-      | (?:glpat|xox[abeprs]|xapp|GOCSPX|tvly|pplx)-[\w-]{10,} | xai-[A-Za-z0-9]{24,} | pypi-Ag[\w-]{20,}
-      | (?:AKIA|ASIA|LTAI|AKID)[A-Za-z0-9]{12,} | AIza[\w-]{30,} | ya29\.[\w.-]{20,} | hvs\.[\w-]{20,}
-      | SG\.[\w-]{16,}\.[\w-]{16,} | \d{8,10}:AA[\w-]{30,} | AGE-SECRET-KEY-\w{20,}
+      | (?:[sr]k_(?:live|test|prod)|whsec|gh[pousr]|github_pat|sbp|sb_secret|do[opr]_v1|shp(?:at|ss|ca|pa)|lin_api
+          |pscale_[a-z]+|glsa|sntry[su]|shippo_(?:live|test)|duffel_(?:live|test)|dnkey|sgp)_[\w=.+/-]{12,}
+      | (?:npm|hf|gsk|r8|ntn|rdme|tfp|glc|fo1|api_org|pnu)_[A-Za-z0-9][\w=+/-]{23,}(?<![a-z_]{24})
+      | (?:gl(?:pat|ptt|rt|dt|ft|cbt|imt|oas|soat|agent|ffct)|xox[abeoprs]|xapp|GOCSPX|tvly|pplx|xkeysib|PMAK
+          |NR(?:AK|II|JS)|FLW(?:SEC|PUB)K_TEST|sq0(?:atp|csp))-[\w.-]{10,}
+      | xai-[A-Za-z0-9]{24,} | pypi-Ag[\w-]{20,} | (?:AKIA|ASIA|ABIA|ACCA|LTAI|AKID)[A-Za-z0-9]{12,}
+      | AIza[\w-]{30,} | ya29\.[\w.-]{20,} | (?:hv[sb]|dp\.pt|dt0c01|SG)\.[\w.=-]{30,} | \d{8,10}:AA[\w-]{30,}
+      | (?:AGE-SECRET-KEY|A3)-[A-Z0-9-]{30,} | (?:dapi|SK|EZ[AT]K|CLOJARS_|p8e-)(?=[a-zA-Z]*\d)[a-zA-Z0-9]{32,}
+      | (?!sha|md5|commit|blob|tree|msg|resp|rs|fc|call|req|tmp)[a-z]{2,12}[_-][0-9a-f]{32,}
       | (?<![_-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*
-    )
-    """,
+    )""",
     re.VERBOSE | re.ASCII,
 )
-_BARE = r"[^\s\"'`,;&<>()\[\]{}\\\u3000-\u9fff\uff00-\uffef]"
-_NAME = (
-    r"(?:pass(?:word|wd|phrase)|[_-]pass|[_-]pwd|secret|token|credentials?|cookie|"
-    r"(?:api|access|private|secret|account|auth|signing|encryption|license|master|app)[ _-]?key|(?-i:_KEY))"
+_RUN = re.compile(r"[\w+=-]{24,}", re.ASCII)
+# The ids of calls and sessions are random too, and pages are found by them.
+_ID = re.compile(r"(?:msg|toolu|srvtoolu|call|ses|prt|resp|req|chatcmpl|gen|sha\d+)[_-]")
+_ID_KEYS = ('step_id: "', 'session: "', "session: ")
+
+_PASSWORD = (
+    r"pass(?:wor[dt]|wd|phrase|code)|(?<![a-z])(?:pass|pwd?|psk)(?![a-z])|(?:store|key|ssh|db)pass(?![a-z])|secret(?!s)"
+    r"|kennwort|contraseña|senha|mot.de.passe|wachtwoord|hasło|şifre|lösenord|salasana|mật.khẩu|парол[ья]|密[码碼]|口令"
+    r"|パスワード|비밀번호"
 )
-_PASSWORD = re.compile(r"pass|pwd|secret|密[码碼]|口令", re.IGNORECASE)
-# Each has the text that announces a secret, then the secret.
-_CERTAIN = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        r"(://[^\s:/@]{0,100}:)([^\s/]{1,200})(?=@[\w\[])",
-        r"(https?://)([\w-]{24,200})(?=@\w)",
-        r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)([\w/-]{16,})",
-        r"(authorization[\"']?\s{0,3}[:=]\s{0,3}[\"']?(?:bearer|basic|token) )([\w.~+/=-]{6,})",
-        r"(\bcurl\b[^\n|;]{0,300}? (?:-u ?|--user[ =])[\"']?[^\s:]{1,100}:)([^\s\"'`]+)",
-        r"(\b(?:mysql\w{0,5}|mariadb)\b[^\n|;]{0,200}? (?-i:-p)[\"']?|\bsshpass -p ?[\"']?)([^\s\"'`]+)",
-        r"(\b(?:redis-cli\b[^\n|;]{0,200}? -a|docker login\b[^\n|;]{0,200}? -p) [\"']?)([^\s\"'`]+)",
-    )
-]
+_KEY = (
+    r"token(?!s|iz)|credential|cookie|(?<![a-z])pat(?![a-z])|密[钥鑰]|秘钥|金鑰|令牌|凭[证据]|憑證|トークン|토큰|токен"
+    r"|(?:api|access|private|account|auth|signing|encryption|license|master|app)[ _-]?key"
+)
+_MAYBE_KEY = r"key|auth(?!or)|bearer|salt|(?<![a-z])sig(?:nature)?(?![a-z])|session_?id|schlüssel|clave|chave|clé|ключ"
+_NAME = rf"(?P<name>(?P<password>{_PASSWORD})|(?P<key>{_KEY})|{_MAYBE_KEY})"
+_HINT = re.compile(
+    r"pass|pw|psk|secret|token|cred|cookie|pat(?![a-z])|key|auth|bearer|salt|sig(?:nature)?=|session_?id|kennw|senha"
+    r"|woord|salasana|clave|chave|[ñłşöậüéп密口令秘鑰凭憑パト비토к]"
+)
+_BARE = r"[^\s\"'`,;&<>()\[\]{}\\|\u3000-\u9fff\uac00-\ud7a3\uff00-\uffef]"
 _ASSIGNED = re.compile(
-    rf"""(?P<name>{_NAME}\\?["'`*]{{0,3}}[ \t]{{0,8}}(?::=|=>|[:=：])[ \t]{{0,8}}|--(?:password|token|api-key|secret)\ )
-    (?:(?P<quote>\\?["'`])(?P<quoted>[^"'`\n\\]{{4,200}})(?=(?P=quote))|(?P<lead>\\?["'`]?)(?P<bare>{_BARE}{{4,}}))""",
+    rf"""{_NAME}(?P<suffix>(?:[_.-][a-z0-9]{{1,20}}|(?-i:[A-Z][a-z]{{1,20}})|\d){{0,3}})
+    (?P<sign>\\?["'`*\]]{{0,3}}[ \t]{{0,8}}(?::=|=>|=(?!=)|[:：]\**)[ \t]{{0,8}}|["'],\ ?(?=["'])|>(?=[^<]+</)
+      |\ +\|\ +|\ )
+    (?:(?P<quote>\\?["'`])(?P<quoted>(?:(?!(?P=quote))[^\n]){{4,200}})(?=(?P=quote))
+      |\\?["'`]?(?P<bare>{_BARE}{{3,}}+(?:[&(),]{_BARE}++(?<!=)(?=[\s"'`]|$))?))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _SPOKEN = re.compile(
-    rf"""((?:{_NAME}|\bbearer|\bkey)(?:(?:\ (?:for|of|to)(?:\ [\w.-]{{1,30}}){{1,4}}?)?\ (?:is|was|to))?:?\ ["'`]?
-    |(?:密[码碼钥鑰]|秘钥|口令|令牌|凭[证据]|憑證|金鑰|パスワード|{_NAME})
-    \ ?(?:[是为為用は:：=]|改成|设为){{0,2}}\ ?["'`“「]?(?<![A-Za-z_.-]))
-    ({_BARE}{{6,}})""",
+    rf"""{_NAME}(?:(?:\ [\w.':-]{{1,30}}){{0,5}}?\ (?P<verb>is|was|to|ist|lautet|est?|[éè—-]|это|jest|är):?\ |:?\ |
+    \ ?(?:[是为為用は는은:：=]|改成|设为){{0,2}}\ ?(?<![A-Za-z_.-]))(?P<quote>["'`“「]?)(?P<bare>{_BARE}{{6,}})""",
     re.IGNORECASE | re.VERBOSE,
 )
+_VALUE = r"""((?<=')[^'\n]+|(?<=")[^"\n]+|[^\s"'`-][^\s"'`]*)"""
+# Each has a word without which it cannot match, the text that announces a secret, and the secret.
+_CERTAIN = [
+    (words.split(), re.compile(pattern, re.IGNORECASE))
+    for words, pattern in (
+        ("://", r"(://[^\s:/@]{0,100}:)(?!\d{2,5}[/?#\])])([^\s\"'`]{1,200})(?=@[\w\[])"),
+        ("://", r"(https?://)([\w-]{20,200})(?=@\w)"),
+        ("@tcp(", r"(\w:)([^\s:]{3,100})(?=@tcp\()"),
+        ("hook", r"(hooks\.slack\.com/\w+/|discord(?:app)?\.com/api/webhooks/|office\.com/webhookb2/)([\w/@+-]{16,})"),
+        ("authorization", r"(authorization[\"']?\s{0,3}[:=]\s{0,3}[\"']?(?:bearer|basic|token) )([\w.~+/=-]{6,})"),
+        ("-u --auth",
+         r"((?:\s-u ?|--(?:proxy-)?user[ =]|--auth[ =])[\"']?(?!\d+:)[\w.@-]{1,100}[:%])([^\s\"'`/]{3,})"),
+        ("mysql mariadb 7z rar",
+         rf"(\b(?:mysql\w{{0,5}}|mariadb|7z|unrar)\b[^\n|;]{{0,200}}? (?-i:-p)[\"']?){_VALUE}"),
+        ("sshpass login mongo",
+         rf"(\b(?:sshpass|\w+ login|mongo(?:sh|dump)?)\b[^\n|;]{{0,200}}?(?<= )-p ?[\"']?){_VALUE}"),
+        ("sqlcmd zip bcp mosquitto",
+         rf"(\b(?:sqlcmd|(?:un)?zip|bcp|mosquitto_\w+) [^\n|;]{{0,200}}?(?-i:-P) ?[\"']?){_VALUE}"),
+        ("redis-cli", rf"(\bredis-cli\b[^\n|;]{{0,200}}? (?:-a|auth) [\"']?){_VALUE}"),
+        ("ldap", rf"(\bldap\w+ [^\n|;]{{0,200}}?(?-i:-w) [\"']?){_VALUE}"),
+        ("htpasswd", rf"(\bhtpasswd -\w*b\w* \S+ \S+ [\"']?){_VALUE}"),
+        ("secret", rf"(\bsecret set \S+ (?:-b|--body)[ =][\"']?){_VALUE}"),
+        ("identified", r"(\bidentified (?:with \w+ )?by ')([^'\n]+)"),
+        ("sudo stdin chpasswd",
+         rf"(\becho (?:-n )?[\"']?){_VALUE}(?=[\"']? ?\| ?(?:sudo -S|chpasswd|.{{0,80}}-stdin))"),
+        ("value:", rf"(name: \w*(?:password|secret|token|api_key)\w*\s+value: [\"']?){_VALUE}"),
+    )
+]  # fmt: skip
 _PLACEHOLDER = re.compile(
-    r"redacted|^[$%*<{…~]|^\.{0,2}/\w+[/.]|^https?://|^(?:process\.env|os\.|env\.|self\.|your[_-]|x{4})"
-    r"|^(?:str(?:ing)?|none|null|nil|true|false|undefined|required|optional|bool(?:ean)?|number|bytes)\W*$",
+    r"redacted|^\\?[$%*<{…~\[-]|^\.{0,2}/\w+[/.]|^\w+://|^(?:process\.env|os\.|env\.|self\.|your[_-]|x{4}|\.\.\.)"
+    r"|^(?:str(?:ing)?|none|null|nil|true|false|undefined|required|optional|bool(?:ean)?|number|bytes)\W*$"
+    r"|\.[a-z]{1,4}(?::\d+)?$",
     re.IGNORECASE,
 )
+_DESCRIBES = re.compile(r"(?i)file|path|dir|name|ur[li]|len|count|size|type|field|env|id$|ttl|limit|usage|rate|header")
+_MIN_REPEATED_CHARS = 8
 
 
-def redact(text: str) -> str:
-    text = _SHAPES.sub(MASK, text)
-    for pattern in _CERTAIN:
-        text = pattern.sub(lambda found: found[0] if found[2].startswith("$") else found[1] + MASK, text)
-    return _SPOKEN.sub(_mask_spoken, _ASSIGNED.sub(_mask_assigned, text))
+def redact(text: str, found: set[str] | None = None) -> str:
+    """The secrets are added to `found`."""
+
+    def mask(secret: str) -> str:
+        if found is not None:
+            found.add(secret)
+        return MASK
+
+    if "PRIVATE KEY" in text:
+        text = _PRIVATE_KEY.sub(MASK, text)
+    text = _LONG_WORD.sub(lambda word: _by_shape(word, mask), text)
+    lowered = text.lower()
+    for words, pattern in _CERTAIN:
+        if any(word in lowered for word in words):
+            text = pattern.sub(
+                lambda one: one[0] if one[2].startswith(("$", "\\$", "<")) else one[1] + mask(one[2]), text
+            )
+    if not _HINT.search(lowered):
+        return text
+    return "\n".join(_by_name(line, mask) if _HINT.search(line.lower()) else line for line in text.split("\n"))
 
 
-def _mask_assigned(found: re.Match[str]) -> str:
-    name, value = found["name"], found["quoted"] or found["bare"]
-    # `token: the next word` is prose and `token = lexer.next` is code, but `PASSWORD=swordfish` is neither.
-    is_literal = bool(found["quoted"]) or name.endswith(("=", "password ")) or name.isupper()
-    is_password = _PASSWORD.search(name) and (is_literal or _ends_line(found))
-    if _PLACEHOLDER.search(value) or not (is_password or _looks_random(value) or (is_literal and len(value) >= 16)):
-        return found[0]
-    return name + (found["quote"] or found["lead"]) + MASK
+def without(text: str, secrets: Iterable[str]) -> str:
+    """For where a secret comes up again without its name. A plain word is left, or it would go everywhere."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _MIN_REPEATED_CHARS and _has_digits(secret):
+            text = text.replace(secret, MASK).replace(secret.lower(), MASK)
+    return text
 
 
-def _mask_spoken(found: re.Match[str]) -> str:
-    value = found[2].rstrip(".!?:")
-    is_marked = not found[1].isascii() or re.search(r" is [\"'`]$", found[1])
-    is_named_password = _PASSWORD.search(found[1]) and (is_marked or re.search(r"\d|\w[!@#$%^*]", value))
-    is_key = _looks_random(value) and len(value) >= 12 and not re.search(r"\.[a-z]{1,4}(?::\d+)?$", value)
-    if _PLACEHOLDER.search(value) or not (is_named_password or is_key):
-        return found[0]
-    return found[1] + MASK + found[2][len(value) :]
+def _by_shape(word: re.Match[str], mask: Callable[[str], str]) -> str:
+    if word.string.endswith(_ID_KEYS, 0, word.start()):
+        return word[0]
+    text = _VENDORS.sub(lambda key: mask(key[0]), word[0])
+    if text.islower():
+        return text
+    return _RUN.sub(lambda run: mask(run[0]) if _is_generated(run[0]) else run[0], text)
 
 
-def _ends_line(found: re.Match[str]) -> bool:
-    return found.string[found.end() : found.end() + 1] in ("", "\n", "\r")
+def _is_generated(run: str) -> bool:
+    """Letters of both cases and digits, in stretches too short to be words."""
+    if _ID.match(run) or "=" in run.rstrip("=") or not _has_digits(run):
+        return False
+    in_words = sum(map(len, re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{5,}|[0-9a-f]{6,}|[_-]", run)))
+    return len(re.findall("[a-z0-9][A-Z]", run)) >= 3 and _changes(run) >= 12 and in_words < 0.62 * len(run)
 
 
-def _looks_random(value: str) -> bool:
-    has_digits = len(value) >= 8 and re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
-    return bool(has_digits or (len(value) >= 20 and len(re.findall(r"[a-z][A-Z]", value)) * 5 > len(value)))
+def _by_name(line: str, mask: Callable[[str], str]) -> str:
+    for pattern, secret_in in ((_ASSIGNED, _assigned), (_SPOKEN, _spoken)):
+        position = 0
+        while one := pattern.search(line, position):
+            position = one.end("name")
+            if (secret := secret_in(one)) and not _PLACEHOLDER.search(secret):
+                start = max(one.start("bare"), one.start("quoted") if pattern is _ASSIGNED else -1)
+                line, position = line[:start] + mask(secret) + line[start + len(secret) :], start + len(MASK)
+    return line
+
+
+def _assigned(one: re.Match[str]) -> str:
+    """`token: the next word` is prose and `token = lexer.next` is code, but `PASSWORD=swordfish` is neither."""
+    sign, value = one["sign"], one["quoted"] or re.split(r"[&,](?=\w+=)|\(", one["bare"])[0].rstrip(".:")
+    before = re.split(r"[^\w.-]", one.string[max(one.start() - 60, 0) : one.start()])[-1]
+    whole = before + one["name"] + one["suffix"]
+    if _DESCRIBES.search(one["suffix"]) or whole == "PWD" or (whole == "PASS" and sign != "=") or value[:1].isspace():
+        return value if whole == "PWD" and _is_random(value) and "/" not in value else ""
+    is_option = whole.startswith("-")
+    if sign == " " and not (is_option or "_" in whole or (whole == "PASSWORD" and one["quoted"])):
+        return ""
+    if "," in sign or "|" in sign or (sign == " " and not is_option and not one["quoted"]):
+        return value if _is_random(value) else ""
+    is_literal = bool(one["quoted"]) or sign in ("=", ">") or is_option or whole.isupper()
+    if one["password"] and (is_literal or not one.string[one.end() :].strip()) and whole != "pass":
+        return value if len(value) > 3 else ""
+    if one["password"] or one["key"]:
+        is_set = is_literal and " " not in value and len(value) >= (8 if whole.isupper() else 16)
+        return value if is_set or _is_random(value) or (is_literal and _has_digits(value) and len(value) >= 8) else ""
+    return value if _is_random(value) and len(value) >= 12 else ""
+
+
+def _spoken(one: re.Match[str]) -> str:
+    value = one["bare"].rstrip(".!?:*")
+    is_marked = one["name"][0] > "\u3000" or (one["verb"] in ("is", "ist", "es", "est") and one["quote"])
+    if one["name"].lower() == "pass":
+        return ""
+    if one["password"] and (is_marked or (re.search(r"\d|\w[!@#$%^*]", value) and re.search(r"[^\W\d]", value))):
+        return value
+    return value if _is_random(value) and len(value) >= 12 and not re.fullmatch("[0-9a-f]{40}", value) else ""
+
+
+def _has_digits(value: str) -> bool:
+    return bool(re.search(r"\d", value) and re.search("[A-Za-z]", value))
+
+
+def _changes(value: str) -> int:
+    """How often it goes from one kind of character to another."""
+    return sum(1 for _ in groupby((char.isdigit(), char.isupper()) for char in value if char.isalnum())) - 1
+
+
+def _is_random(value: str) -> bool:
+    if len(value) < 8 or " " in value:
+        return False
+    in_words = sum(map(len, re.findall(r"[A-Z]?[a-z]{4,}|[A-Z]{5,}", value)))
+    is_mixed = _has_digits(value) or (len(value) >= 20 and _changes(value) * 3 > len(value))
+    return is_mixed and _changes(value) >= 3 and in_words < 0.7 * len(value)

@@ -53,6 +53,32 @@ def commit(folder: Path, message: str, may_commit: Callable[[str], bool]) -> Non
         log.warning("The update of %s is on disk but not committed: %s", folder, error)
 
 
+def lines_ever_added(folder: Path) -> list[str]:
+    if not (shutil.which("git") and (folder / ".git/HEAD").exists()):
+        return []
+    import git
+
+    try:
+        patches = _runner(folder)("log", "--all", "--patch", "--unified=0", "--format=", "--no-color", "--", "*.md")
+    except git.GitError:
+        return []
+    return [line[1:] for line in patches.splitlines() if line.startswith("+") and not line.startswith("+++")]
+
+
+def restart_history(folder: Path) -> None:
+    """Leaves the first commit, which all wikis share, and one with the pages as they are. The rest is erased."""
+    run = _runner(folder)
+    first = run("rev-list", "--max-parents=0", "HEAD").split()[-1]
+    fresh = run("commit-tree", "HEAD^{tree}", "-p", first, "-m", "Start again without secrets")
+    for ref in run("for-each-ref", "--format=%(refname)").split():
+        run("update-ref", "--no-deref", "-d", ref)
+    run("update-ref", "HEAD", fresh)
+    for name in ("ORIG_HEAD", "FETCH_HEAD"):
+        (folder / ".git" / name).unlink(missing_ok=True)
+    run("reflog", "expire", "--expire=now", "--all")
+    run("gc", "--quiet", "--prune=now")
+
+
 def _start(folder: Path, run: Callable[..., str]) -> None:
     """Every wiki begins with the very same commit, so that any two of them can be merged."""
     run("-c", "init.defaultBranch=main", "init", "--quiet", "--template=")

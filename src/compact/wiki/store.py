@@ -114,6 +114,23 @@ class Wiki:
         with self.update() as update:
             update.forget(page)
 
+    def remove_secrets(self) -> tuple[list[str], bool]:
+        """The pages that held one, and whether the git history did. That is then started again."""
+        from compact.wiki import repository, scrubbing
+        from compact.wiki.update import locked
+
+        if not self.folder.is_dir():
+            return [], False
+        with locked(self.folder):
+            pages = scrubbing.scrub(self.folder)
+            self.index.erase()
+        if is_in_history := scrubbing.history_has_secret(self.folder):
+            with self.update():
+                pass
+            with locked(self.folder):
+                repository.restart_history(self.folder)
+        return pages, is_in_history
+
     @contextmanager
     def update(self) -> Iterator["Update"]:
         """Changes made under one lock, which become one commit."""

@@ -34,14 +34,20 @@ _DISPUTABLE = ("rule", "decision", "fact")
 
 @contextmanager
 def updating(folder: Path, index: Index) -> Iterator["Update"]:
+    with locked(folder):
+        _remove_drafts(private_dir(folder))
+        index.refresh()
+        update = Update(folder, index.pages())
+        yield update
+        update.finish()
+        index.refresh()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
     try:
         with FileLock(private_dir(cache_dir(folder)) / "lock", timeout=_LOCK_SECONDS, mode=0o600):
-            _remove_drafts(private_dir(folder))
-            index.refresh()
-            update = Update(folder, index.pages())
-            yield update
-            update.finish()
-            index.refresh()
+            yield
     except Timeout as error:
         raise CompactError(f"Another process has been writing to {folder} for too long. Try again.") from error
     except OSError as error:
