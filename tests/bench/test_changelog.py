@@ -124,7 +124,7 @@ def test_a_changelog_of_the_users_own(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"b": "1"}, "no changelog"),
+        ({"README.md": "1"}, "no changelog"),
         ({"CHANGES.md": "## 1.0.0\n- Old.\n"}, "no items were found"),
         ({"CHANGES.md": "## 1.1.0\n- New.\n".encode("utf-16")}, "UTF-8"),
         ({"CHANGES.md": "- x\n" * 2**21}, "larger than 4 MiB"),

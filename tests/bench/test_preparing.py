@@ -57,13 +57,6 @@ def test_the_workspace_is_the_base_and_holds_nothing_of_the_target(tmp_path):
     assert {name: (workspace / name).read_text() for name in TARGET} == TARGET
 
 
-def test_tests_that_cannot_be_loaded_on_the_base_are_pointed_out(tmp_path):
-    target = TARGET | {"tests/test_late.py": "import shop\n\n\ndef test_late():\n    assert shop.double(1) == 2\n"}
-    source = repository(tmp_path / "shop", target=target)
-    said = compact("bench", "prepare", source, *REFS, "--out", "out", "--test-command", QUICK_PYTEST).stderr
-    assert "4 of 5 tests to fix cannot be loaded on the base, such as tests.test_double::test_double" in said
-
-
 def test_pytest_tells_the_tests_to_fix_from_those_to_keep(prepared):
     expected = json.loads((prepared / "hidden/transition.json").read_text())["expected"]
     assert expected["to_fix"] == sorted(f"tests.test_{name}::test_{name}" for name in FEATURES)

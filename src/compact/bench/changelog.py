@@ -85,7 +85,7 @@ def _items(blocks: list[_Block]) -> list[str]:
     """The bullets. Where there are none, the prose is one item."""
     items = [block.text for block in blocks if block.kind == "item"]
     prose = "\n\n".join(block.text for block in blocks if not _NO_REQUEST.match(block.text))
-    return [text for item in items or [prose] if any(map(str.isalnum, text := _without_references(item)))]
+    return [text for item in items or [prose] if any(map(str.isalnum, text := without_references(item)))]
 
 
 def _under_headings(blocks: Iterator[_Block]) -> Iterator[tuple[_Block, list[_Block]]]:
@@ -158,7 +158,7 @@ def _plain(title: str) -> str:
     return re.sub(r"(?<=\])\([^()]*\)|<[^<>]*>|:\w+:(?=`)|[*`]|(?<!\w)_+|_+(?!\w)", "", title[:500]).strip(" :")
 
 
-def _without_references(item: str) -> str:
+def without_references(item: str) -> str:
     """A link to the pull request is a link to the answer."""
 
     def words(found: re.Match[str]) -> str:

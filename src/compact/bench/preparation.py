@@ -2,33 +2,36 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from compact.bench import stored
+from compact.bench.expectations import measured
+from compact.bench.generated import generated_files
 from compact.bench.git import SUBMODULE_MODE, Repository, Store
+from compact.bench.hidden_tests import Graft
 from compact.bench.leaks import Way, ways_to_the_answer
+from compact.bench.new_names import interface, new_names, unrequested
 from compact.bench.requests import find_requests, side_of
-from compact.bench.sandbox import Access, Sandbox, open_sandbox
-from compact.bench.scores import REPORT_PLACEHOLDER, Scorer, SuiteRun
-from compact.bench.transition import Expectations, Layout, Manifest, Release, Requests, Suite
+from compact.bench.sandbox import Access, open_sandbox
+from compact.bench.transition import Layout, Manifest, Release, Requests, Suite
 from compact.errors import CompactError
 from compact.files import private_dir, replace_file
-from compact.wording import counted
 
-RUNS_PER_RELEASE = 2
-_CHECKS_OF_THE_TARGET = 3
-_SHORTEST_TIMEOUT_SECONDS = 120
 NO_TEST_COMMAND = "To score trials, prepare it with a test command, such as --test-command 'python -m pytest'."
 
 
 class Prepared(Struct, frozen=True):
     manifest: Manifest
     changelog: str
+    """Its path, or `requests.FROM_COMMITS`."""
     requests: list[str]
+    generated: list[str]
+    interface: list[str]
+    """The names that the tests use and no request gave. The first request now gives them."""
     ways: list[Way]
     warnings: list[str]
 
@@ -41,6 +44,7 @@ def prepare(
     changelog: str,
     access: Access,
     tell: Callable[[str], None],
+    generated: Sequence[str] = (),
 ) -> Prepared:
     """`refs` are the base's and the target's."""
     out = out.resolve()
@@ -54,18 +58,24 @@ def prepare(
     base, target = (_release(repository, ref, commit) for ref, commit in zip(refs, commits, strict=True))
     _check_order(repository, base, target, commits)
     sides = [side_of(repository, ref, commit) for ref, commit in zip(refs, commits, strict=True)]
-    changelog, requests = find_requests(repository, sides[0], sides[1], changelog)
+    files = generated_files(repository, [side.entries for side in sides], sides[0].version, generated)
     name = f"{Path(places[0]).name.removesuffix('.git')} {base.ref[:40]}..{target.ref[:40]}"
-    manifest = Manifest(name=name, repository=places, base=base, target=target, suite=suite)
 
     layout = Layout(private_dir(out.with_name(f".{out.name}.{os.urandom(4).hex()}.tmp")))
     try:
         store = Store.holding(layout.store.folder, repository, base.tree, target.tree)
-        Store.holding(layout.workspace, repository, base.tree).begin_at(base.tree)
+        base, target = (_with_files(store, release, files) for release in (base, target))
+        graft, at_target = Graft(store, base.tree, target.tree, suite), store.entries(target.tree)
+        changelog, requests = find_requests(repository, sides[0], sides[1], changelog, graft.is_for_tests)
+        names = new_names(store, store.entries(base.tree), at_target, graft.is_for_tests)
+        if unknown := unrequested(names, requests):
+            requests[0] += f"\n\n{interface(store, at_target, unknown)}"
+        manifest = Manifest(name=name, repository=places, base=base, target=target, suite=suite, new_names=tuple(names))
+        Store.holding(layout.workspace, store, base.tree).begin_at(base.tree)
         replace_file(layout.hidden / "target.patch", store.patch(base.tree, target.tree))
         sandbox = open_sandbox(access, [layout.folder, *map(Path, places)], suite.command)
         if suite.command:
-            manifest = _measured(store, manifest, sandbox, tell)
+            manifest = measured(store, manifest, sandbox, unknown, tell)
         ways = ways_to_the_answer(store, manifest, sandbox)
         stored.save(layout.requests, Requests(requests=requests))
         stored.save(layout.manifest, manifest)
@@ -81,7 +91,8 @@ def prepare(
             suite.command and not manifest.expected.to_keep
         ),
     }
-    return Prepared(manifest, changelog, requests, ways, [text for text, applies in warnings.items() if applies])
+    given = [f"{new.module}.{new.name}".rstrip(".") for new in unknown]
+    return Prepared(manifest, changelog, requests, [*files], given, ways, [text for text in warnings if warnings[text]])
 
 
 def _places_of(repository: Repository) -> tuple[str, ...]:
@@ -105,65 +116,8 @@ def _check_order(repository: Repository, base: Release, target: Release, commits
         raise CompactError(f"{target.ref} comes before {base.ref}. Swap --base and --target.")
 
 
-def _measured(store: Store, manifest: Manifest, sandbox: Sandbox, tell: Callable[[str], None]) -> Manifest:
-    """With the tests that count, and the time that they may take."""
-    after = list(_runs(Scorer(store, manifest, sandbox), manifest.target.tree, "target", tell))
-    timeout_seconds = manifest.suite.timeout_seconds or round(max(10 * after[0].seconds, _SHORTEST_TIMEOUT_SECONDS))
-    manifest = replace(manifest, suite=replace(manifest.suite, timeout_seconds=timeout_seconds))
-    scorer = Scorer(store, manifest, sandbox)
-    before = list(_runs(scorer, scorer.graft.onto(manifest.base.tree), "base", tell))
-    passing = set.intersection(*(run.passed for run in after))
-    for _ in range(_CHECKS_OF_THE_TARGET):
-        expected = _expectations(before, passing, set().union(*(run.outcomes for run in after)))
-        tell("Scoring the target as if an agent had written it")
-        verdict = Scorer(store, manifest, sandbox).verdict(manifest.target.tree, expected)
-        if not (flaky := [*verdict.unfixed, *verdict.broken]):
-            if unloaded := set(expected.to_fix).difference(*(run.outcomes for run in before)):
-                tell(
-                    f"{len(unloaded):,} of {counted(len(expected.to_fix), 'test')} to fix cannot be loaded on the "
-                    f"base, such as {min(unloaded)}. If they import a name that no request gives, add it to one."
-                )
-            return replace(manifest, expected=expected)
-        tell(f"Leaving out {counted(len(flaky), 'flaky test')}: {', '.join(flaky[:5])}")
-        passing.difference_update(flaky)
-    raise CompactError("The target itself does not score 100%: other tests fail each time. Deselect the flaky ones.")
-
-
-def _runs(scorer: Scorer, tree: str, release: str, tell: Callable[[str], None]) -> Iterator[SuiteRun]:
-    for number in range(1, RUNS_PER_RELEASE + 1):
-        tell(f"Running the target's tests on the {release} ({number} of {RUNS_PER_RELEASE})")
-        run = scorer.run(tree)
-        if problem := _problem_with(run, release):
-            said = f"It printed:\n\n{run.output}" if run.output else "It printed nothing."
-            raise CompactError(f"{problem} {said}")
-        yield run
-
-
-def _problem_with(run: SuiteRun, release: str) -> str:
-    if run.has_timed_out:
-        return (
-            f"The tests were stopped on the {release} after {run.seconds:.0f} s. If one hangs, give each a time limit "
-            "(as pytest-timeout does) or deselect it. If they are only slow, raise --test-timeout."
-        )
-    if release == "base" or run.passed:
-        return ""
-    cure = "Install what the tests need. The sandbox shows more with --share, and passes variables with --env."
-    if run.outcomes:
-        return f"No test passes on the target. {cure}"
-    return (
-        f"The test command wrote no JUnit XML with a test in it. Unless it is pytest, put {REPORT_PLACEHOLDER} where "
-        f"it takes the report's path, or name its reports with --junit. {cure}"
-    )
-
-
-def _expectations(before: list[SuiteRun], passing: set[str], every: set[str]) -> Expectations:
-    """A test counts only if it does the same in every run."""
-    at_base = [run.passed for run in before]
-    to_fix, to_keep = passing.difference(*at_base), passing.intersection(*at_base)
-    if not to_fix:
-        raise CompactError(
-            f"No test goes from failing to passing, so there is nothing to score ({len(to_keep):,} pass on both "
-            "releases). If that is unexpected, the command may be testing an installed copy of the project."
-        )
-    left_out = every - to_fix - to_keep
-    return Expectations(*(tuple(sorted(names)) for names in (to_fix, to_keep, left_out)))
+def _with_files(store: Store, release: Release, files: dict[str, bytes]) -> Release:
+    if not files:
+        return release
+    added = {path: store.add_file(content) for path, content in files.items()}
+    return replace(release, tree=store.tree_of(added | store.entries(release.tree)))

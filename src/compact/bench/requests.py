@@ -1,14 +1,17 @@
-"""Finds the changelog, and the items in it that lie between two releases."""
+"""Finds the requests between two releases: the changelog's items, or else the commits' titles."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from compact.bench.changelog import Section, sections_of
+from compact.bench.commit_titles import titles_between
 from compact.bench.git import Entries, Repository
 from compact.bench.versions import Version, version_in
 from compact.errors import CompactError
 
+FROM_COMMITS = "the titles of pull requests and commits"
 MAX_CHANGELOG_BYTES = 4 * 2**20
 MAX_CHANGELOG_LINES = 50_000
 _NAMES = ("change[-_]?log", "changes", "history", "news", "release[-_]?notes", "releases", "whats[-_]?new")
@@ -16,6 +19,7 @@ _CURE = "Name it with --changelog: a path in the target, or a UTF-8 file of your
 
 
 class Side(NamedTuple):
+    commit: str
     entries: Entries
     version: Version | None
 
@@ -24,19 +28,23 @@ def side_of(repository: Repository, ref: str, commit: str) -> Side:
     """Its version is that of a tag. A branch named 2.0.x is not the release 2.0."""
     tags = repository.line("tag", "--points-at", commit).split()
     named = [tag for tag in tags if tag == ref.removeprefix("refs/tags/")]
-    return Side(repository.entries(commit), max(filter(None, map(version_in, named or tags)), default=None))
+    return Side(commit, repository.entries(commit), max(filter(None, map(version_in, named or tags)), default=None))
 
 
-def find_requests(repository: Repository, base: Side, target: Side, changelog: str = "") -> tuple[str, list[str]]:
-    """The changelog's path, and its items, oldest release first."""
+def find_requests(
+    repository: Repository, base: Side, target: Side, changelog: str, is_for_tests: Callable[[str], bool]
+) -> tuple[str, list[str]]:
+    """Where they come from, and the requests, oldest first."""
     paths = [changelog.removeprefix("./")] if changelog else _candidates(target.entries)
-    if not paths:
-        raise CompactError(f"The target has no changelog, such as CHANGELOG.md or CHANGES.rst. {_CURE}")
     for path in paths:
         sections = _sections(repository, target.entries, path) if path in target.entries else _own_sections(path)
         earlier = [found for name in {path, *_candidates(base.entries)} for found in _at_base(repository, base, name)]
         if items := _between(earlier, sections, base.version, target.version):
             return path, items
+    if not changelog and (titles := titles_between(repository, base.commit, target.commit, is_for_tests)):
+        return FROM_COMMITS, titles
+    if not paths:
+        raise CompactError(f"The target has no changelog, and no commit between the releases changes source. {_CURE}")
     raise CompactError(f"{', '.join(paths)}: no items were found between these two releases. {_CURE}")
 
 

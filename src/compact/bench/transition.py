@@ -40,6 +40,15 @@ class Expectations(Struct, frozen=True):
     """Tests that are flaky, or that the target itself does not pass."""
 
 
+class NewName(Struct, frozen=True, order=True):
+    """One that the target's tests use and the base lacks."""
+
+    path: str
+    module: str
+    name: str
+    """Empty for the module itself."""
+
+
 class Requests(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     version: Literal[1] = 1
     requests: list[str]
@@ -54,6 +63,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     target: Release
     suite: Suite
     expected: Expectations = Expectations()
+    new_names: tuple[NewName, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,7 @@ def bench() -> None:
 @click.option("--test-timeout", type=_Positive(), metavar="SECONDS", help="Default: ten times the target's time.")
 @click.option("--test-path", multiple=True, metavar="PATTERN", help="More test files, as in .gitignore; ! exempts.")
 @click.option("--changelog", default="", metavar="PATH", help="A path in the target, or a file of your own.")
+@click.option("--generated", multiple=True, metavar="PATH", help="A built file in REPO that git does not hold.")
 @_sandbox_options
 @json_option
 def prepare(
@@ -92,6 +93,7 @@ def prepare(
     test_timeout: float | None,
     test_path: tuple[str, ...],
     changelog: str,
+    generated: tuple[str, ...],
     share: tuple[Path, ...],
     variables: tuple[str, ...],
     no_sandbox: bool,
@@ -99,7 +101,8 @@ def prepare(
 ) -> None:
     """Turn two releases into requests, a workspace and hidden tests.
 
-    The requests are the changelog's items. REPO is only read. pytest needs no {junit}.
+    The requests are the changelog's items, or else the titles of pull requests and commits. REPO is only read. pytest
+    needs no {junit}.
 
     \b
     Examples:
@@ -114,7 +117,7 @@ def prepare(
     _stop_in_order()
     suite = Suite(command=test_command.strip(), reports=junit, timeout_seconds=test_timeout, paths=test_path)
     prepared = preparation.prepare(
-        repo, (base, target), out, suite, changelog, Access(not no_sandbox, share, variables), tell
+        repo, (base, target), out, suite, changelog, Access(not no_sandbox, share, variables), tell, generated
     )
     if as_json:
         print_json({"version": 1, "folder": str(out.resolve()), **_fields(prepared)})
@@ -265,6 +268,8 @@ def _fields(prepared: "Prepared") -> dict[str, Any]:
         "name": manifest.name,
         "changelog": prepared.changelog,
         "requests": prepared.requests,
+        "generated": prepared.generated,
+        "interface": prepared.interface,
         "tests": expected if manifest.suite.command else None,
         "ways_to_the_answer": prepared.ways,
         "warnings": prepared.warnings,
@@ -275,10 +280,14 @@ def _print_prepared(prepared: "Prepared", out: Path) -> None:
     expected = prepared.manifest.expected
     say(f"Prepared {one_line(prepared.manifest.name)} in {out}", bold=True)
     say(f"{counted(len(prepared.requests), 'request')} from {prepared.changelog}.")
+    if prepared.interface:
+        say(one_line(f"The first one now also gives names that the tests use: {', '.join(prepared.interface)}"))
+    if prepared.generated:
+        say(one_line(f"Added to both releases, since a build writes them: {', '.join(prepared.generated)}"))
     if prepared.manifest.suite.command:
         say(f"Tests that go from failing to passing: {len(expected.to_fix):,}")
         say(f"Tests that must keep passing: {len(expected.to_keep):,}")
-        say(f"Tests left out, as flaky or not passed by the target: {len(expected.left_out):,}")
+        say(f"Tests left out, as flaky, not passed by the target or needing only a name: {len(expected.left_out):,}")
         say("The target itself scores 100%.")
     say("\nWays to the answer", bold=True)
     for way in prepared.ways:
