@@ -153,7 +153,7 @@ def _bindings(node: ast.AST) -> dict[str, ast.stmt]:
 
 def _dotted_names(tree: ast.Module) -> Iterator[str]:
     """What a test file imports, reaches through an import, or patches by name, with every prefix of it."""
-    aliases, names = {}, []
+    aliases, names = dict[str, str](), list[str]()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             aliases |= {alias.asname: alias.name for alias in node.names if alias.asname}
