@@ -31,6 +31,11 @@ def dollars(usd: float | None, *, is_partial: bool = False) -> str:
     return f"{'-' * (round(usd, digits) < 0)}${abs(usd):,.{digits}f}{'+' * is_partial}"
 
 
+def saving(usd: float | None, saved_tokens: int) -> str:
+    """In tokens where there is no price."""
+    return f"{tokens(saved_tokens)} tokens" if usd is None and saved_tokens else dollars(usd)
+
+
 def duration(seconds: float) -> str:
     for size, unit in ((86_400, "d"), (3_600, "h"), (60, "min")):
         if seconds >= size:

@@ -58,6 +58,9 @@ class Adapter(ABC):
     stores_live_cuts = False
     """The client writes a plugin's cut into its transcript, and keeps it there until the plugin takes it back."""
 
+    keeps_response_ids = False
+    """Its transcripts hold the provider's id of each call, so a call that the proxy saw needs no matching by size."""
+
     @abstractmethod
     def roots(self) -> list[Path]:
         """The folders that hold its transcripts, by the present environment. They need not exist."""
@@ -79,9 +82,18 @@ class Adapter(ABC):
         """The branch that a resume would continue; or every step ever made, in the order written."""
 
     def find(self) -> Iterator[str]:
-        for root in self.roots():
-            for folder, _, names in os.walk(root):
+        """Linked folders come last, and only if they lead somewhere new, so that a file has one name."""
+        roots = [str(root) for root in self.roots()]
+        tops, walked = roots.copy(), list[str]()
+        for top in tops:
+            real = os.path.realpath(top) + os.sep
+            leads_back = top not in roots and any(other.startswith(real) for other in walked)
+            if leads_back or real.startswith(tuple(walked)):
+                continue
+            walked.append(real)
+            for folder, folders, names in os.walk(top):
                 yield from filter(self.is_transcript, (f"{folder}{os.sep}{name}" for name in names))
+                tops += filter(os.path.islink, (f"{folder}{os.sep}{name}" for name in folders))
 
     def is_open(self, session: Session) -> bool | None:
         """Whether a client has the session loaded, and so would not see an append. None if nothing tells."""

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from compact.assistants.base import Adapter, Cursor, Scan
 from compact.assistants.jsonl import Records
 from compact.errors import CompactError
-from compact.history.sessions import PROXIED, Call, Session
+from compact.history.sessions import PROXIED, Call, Session, message_key
 from compact.history.steps import History, Message, Step
 from compact.locations import state_dir
 
@@ -75,6 +75,11 @@ def answered(step: Step, exchange: Exchange) -> Step:
     return replace(step, at=call.at, model=call.model, provider=call.provider, usage=usage)
 
 
+def _with_ledger_key(call: Call) -> Call:
+    """The proxy joins even a long message id to its request id."""
+    return replace(call, key=message_key(*call.key.split(":", 1))) if ":" in call.key else call
+
+
 class Proxied(Adapter):
     name = PROXIED
     title = "Proxy"
@@ -95,7 +100,7 @@ class Proxied(Adapter):
             if isinstance(record, Head):
                 session = record.session if record.version == FORMAT_VERSION else None
             elif session and isinstance(record, Exchange):
-                calls.append(record.call)
+                calls.append(_with_ledger_key(record.call))
         scan = Scan(records.cursor(msgspec.json.encode(session) if session else b""), calls=calls)
         if session:
             active_at = max((call.at for call in calls), default=session.active_at)

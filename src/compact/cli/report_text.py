@@ -10,7 +10,7 @@ from compact.ledger.totals import Totals, total_of
 from compact.reports.accounts import SessionReport, breakdowns, rebuilds_by_cause
 from compact.reports.contents import Contents
 from compact.tui.session_order import project_of
-from compact.wording import counted, dollars, duration, moment, short_id, tokens
+from compact.wording import counted, dollars, duration, moment, saving, short_id, tokens
 
 _FIRST_ROWS = 10
 
@@ -61,7 +61,9 @@ def print_totals(reports: Sequence[SessionReport], filters: str = "") -> None:
     say(f"Cost         {_cost(totals)} at API list prices")
     say(f"Cache saved  {dollars(totals.known_cache_saving_usd, is_partial=totals.is_partial)}, from reported usage")
     if consumed or totals.summariser_calls or totals.cut_saving_tokens:
-        say(f"Cuts saved   {dollars(totals.cut_saving_usd)}, estimated, by {consumed} consumed of {len(cuts)} started")
+        say(f"Cuts saved   {_cut_saving(totals)}, estimated, by {consumed} consumed of {len(cuts)} started")
+        if totals.unpriced_cut_tokens and totals.cut_saving_usd is not None:
+            say(f"             and {tokens(totals.unpriced_cut_tokens)} tokens on models of unknown price")
         say(f"             net of cache rewrites and {counted(totals.summariser_calls, 'summariser call')}")
         say(f"             baseline: {baseline.NAME}")
     else:
@@ -72,6 +74,8 @@ def print_totals(reports: Sequence[SessionReport], filters: str = "") -> None:
         say('             a [prices."MODEL"] table in config.toml gives one')
     if totals.calls_without_usage:
         say(f"Not counted  {counted(totals.calls_without_usage, 'call')} whose usage the transcript does not give")
+    if totals.underpriced_calls:
+        say(f"Counted low  {counted(totals.underpriced_calls, 'call')} with no final usage, or no price for their tier")
 
 
 def _print_shares(name: str, sizes: dict[str, int], whole: int) -> None:
@@ -107,7 +111,7 @@ def _print_groups(kind: str, groups: dict[str, Totals], limit: int | None) -> No
             f"{groups[name].cached_share:.0%}",
             _cost(groups[name]),
             dollars(groups[name].known_cache_saving_usd, is_partial=groups[name].is_partial),
-            dollars(groups[name].cut_saving_usd),
+            _cut_saving(groups[name]),
         )
         for name in names[:limit]
     ]
@@ -130,3 +134,7 @@ def _print_rebuilds(report: SessionReport) -> None:
 
 def _cost(totals: Totals) -> str:
     return dollars(totals.cost_usd, is_partial=totals.is_partial)
+
+
+def _cut_saving(totals: Totals) -> str:
+    return saving(totals.cut_saving_usd, totals.cut_saving_tokens)

@@ -31,6 +31,17 @@ class Session(Struct, frozen=True):
     """The context window that the client works with, where it says. That can be less than the model's."""
 
 
+class Terms(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a call's price depends on besides its model and tokens."""
+
+    tier: str = ""
+    """Words such as "fast", "priority", "flex", "batch" and "us" (inference kept in the US), with spaces between."""
+    searches: int = 0
+    """Web searches that the provider ran, for a fee each."""
+    is_incomplete: bool = False
+    """Its usage was written down before the answer had ended, so it was billed more."""
+
+
 class Call(Struct, frozen=True, array_like=True, gc=False):
     key: str
     """The same wherever this call is seen: in a fork, a copy or the proxy. The largest usage under a key counts."""
@@ -47,6 +58,9 @@ class Call(Struct, frozen=True, array_like=True, gc=False):
     """The tools on offer changed after this call, which makes the next one rebuild the cache."""
     aside: bool = False
     """Made beside the conversation, such as for a title. It is billed, but tells nothing about the context."""
+    terms: Terms | None = None
+    change: str = ""
+    """What is known to differ in its prefix from that of the call before, as a cause of a cache rebuild."""
 
 
 class NativeCompaction(Struct, frozen=True):
@@ -70,3 +84,13 @@ def call_key(response_id: str, usage: Usage) -> str:
     if len(response_id) >= UNIQUE_ID_CHARS:
         return response_id
     return f"{response_id}/{usage.prompt_tokens}/{usage.output_tokens}"
+
+
+def is_unnamed(key: str) -> bool:
+    """Whether the key is a short id alone, which other calls may have too."""
+    return key.endswith(":")
+
+
+def message_key(message_id: str, request_id: str | None) -> str:
+    """Of an answer of the Messages API. Its copy in a side question's transcript has another request id."""
+    return message_id if len(message_id) >= UNIQUE_ID_CHARS else f"{message_id}:{request_id or ''}"

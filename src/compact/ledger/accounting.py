@@ -11,6 +11,7 @@ from compact.ledger.accounts import Account, Rebuild
 from compact.ledger.baseline import Baseline, Change, budget_of
 from compact.ledger.cache import Cause, lifetime_seconds, rebuilt_tokens
 from compact.ledger.cuts import CutRecord
+from compact.ledger.model_names import is_local
 from compact.ledger.prices import PriceList
 from compact.ledger.sessions import SessionRow
 from compact.ledger.tally import NO_USAGE, PrefixEvent, Tally, in_epochs
@@ -45,7 +46,10 @@ def account_of(
     for call in facts.summariser_calls:
         price = None if call.usage == NO_USAGE else _price_of(call, price_list)
         usd = price.cost_usd(call.usage) if price else 0
-        tally.charge(call, Totals(summariser_calls=1, summariser_usd=usd, unpriced_cut_effects=price is None))
+        totals = Totals(summariser_calls=1, summariser_usd=usd, unpriced_cut_effects=price is None)
+        is_session_priced = bool(last and _price_of(last, price_list))
+        totals.unknown_cut_costs = price is None and is_session_priced and not is_local(call.model, call.provider)
+        tally.charge(call, totals)
     if facts.row.overhead_tokens or any(change.by_us for change in tally.changes.values()):
         baseline = Baseline(budget.usable_tokens, tally.smallest_tokens, ttl_seconds)
         for call, totals in _cut_effects(facts, tally.changes, baseline, price_list):
@@ -88,11 +92,11 @@ def _cut_effects(
             continue
         totals = Totals(cut_saving_tokens=sum(usage.prompt_tokens for usage in instead) - call.usage.prompt_tokens)
         if price := _price_of(call, price_list):
-            listing = price_list.listing(call.model, call.provider, call.at)
+            listing = price_list.listing_for(call)
             usd = sum((listing.prices(usage.prompt_tokens) or price).cost_usd(usage) for usage in instead)
             totals.baseline_gap_usd = usd - price.cost_usd(call.usage)
         else:
-            totals.unpriced_cut_effects = 1
+            totals.unpriced_cut_effects, totals.unpriced_cut_tokens = 1, totals.cut_saving_tokens
         yield call, totals
 
 
@@ -108,7 +112,7 @@ def _rebuilds(tally: Tally, ttl_seconds: float, price_list: PriceList) -> Iterat
 
 
 def _price_of(call: Call, price_list: PriceList) -> Prices | None:
-    return price_list.prices(call.model, call.provider, call.usage.prompt_tokens, call.at)
+    return price_list.listing_for(call).prices(call.usage.prompt_tokens)
 
 
 def _cause(previous: Call, call: Call, change: Change | None, ttl_seconds: float) -> Cause:

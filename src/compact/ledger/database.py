@@ -17,9 +17,13 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+OLDEST_SQLITE = (3, 35, 0)
+"""The first with RETURNING."""
+
 
 class Database:
     def __init__(self, path: Path, wait_seconds: float) -> None:
+        _require_recent_sqlite()
         self.path = path
         try:
             self._open(wait_seconds)
@@ -86,6 +90,15 @@ class Database:
                 self.connection.executescript(
                     f"BEGIN IMMEDIATE; {MIGRATIONS[done]} PRAGMA user_version = {done + 1}; COMMIT;"
                 )
+
+
+def _require_recent_sqlite() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        have, need = (".".join(map(str, version)) for version in (sqlite3.sqlite_version_info, OLDEST_SQLITE))
+        raise CompactError(
+            f"This Python has SQLite {have}, and compact needs {need} or later. "
+            "Install it with a Python that brings its own: uv tool install --managed-python compact-cli"
+        )
 
 
 class _DamagedCell(sqlite3.DatabaseError):

@@ -6,13 +6,12 @@ from enum import IntEnum
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from compact.assistants import adapter_named
 from compact.history.sessions import PROXIED, Call
 
 _EARLIER_SECONDS = 60
 _LATER_SECONDS = 900
 """A transcript may date a call by its start or by its end. The proxy dates it by its start."""
-
-_KEEPS_IDS = ("claude", "codex")
 
 
 class Seen(IntEnum):
@@ -92,5 +91,5 @@ def _size(run: _Run) -> tuple[int, int, int]:
 
 
 def _may_be_twins(ours: _Sighting, theirs: _Sighting) -> bool:
-    is_unnamed = ours.assistant == PROXIED and theirs.assistant not in _KEEPS_IDS
+    is_unnamed = ours.assistant == PROXIED and not adapter_named(theirs.assistant).keeps_response_ids
     return (is_unnamed or ours.session == theirs.session) and -_EARLIER_SECONDS <= theirs.at - ours.at <= _LATER_SECONDS

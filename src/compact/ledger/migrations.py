@@ -95,4 +95,22 @@ MIGRATIONS = [
         PRIMARY KEY (session, at)
     ) WITHOUT ROWID;
     """,
+    # A long message id is now a key without its request id. Files are read again, for what was not kept of them.
+    """
+    ALTER TABLE calls ADD COLUMN terms TEXT NOT NULL DEFAULT '';
+    ALTER TABLE calls ADD COLUMN change TEXT NOT NULL DEFAULT '';
+    CREATE TEMPORARY TABLE renamed AS
+        SELECT key, substr(key, 1, instr(key, ':') - 1) AS id,
+            input_tokens + cache_read_tokens + cache_write_tokens AS prompt
+        FROM calls WHERE instr(key, ':') > 20 AND NOT instr(key, '@');
+    CREATE INDEX renamed_by_key ON renamed (key);
+    UPDATE OR IGNORE calls SET key = renamed.id FROM renamed WHERE renamed.key = calls.key AND prompt;
+    UPDATE OR IGNORE calls SET key = renamed.id FROM renamed WHERE renamed.key = calls.key;
+    UPDATE OR IGNORE calls SET key = id || '/' || prompt FROM renamed WHERE renamed.key = calls.key AND prompt
+        AND prompt != (SELECT input_tokens + cache_read_tokens + cache_write_tokens FROM calls WHERE key = id);
+    DELETE FROM calls WHERE key IN (SELECT key FROM renamed);
+    DROP TABLE renamed;
+    UPDATE transcripts SET stamp = '', cursor = x'' WHERE assistant IN ('claude', 'codex', 'gemini', 'pi');
+    DELETE FROM derived WHERE kind IN ('account', 'listing');
+    """,
 ]

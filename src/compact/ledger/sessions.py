@@ -4,7 +4,6 @@ import math
 import time
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from sqlite3 import Connection
 from typing import Any
 
 import msgspec
@@ -13,6 +12,7 @@ from msgspec.structs import astuple
 
 from compact.history.sessions import PROXIED, Call, NativeCompaction, Session
 from compact.history.usage import Usage
+from compact.ledger.calls import save_calls, terms_in
 from compact.ledger.database import Database, from_json
 from compact.ledger.duplicates import Seen, pair_twins
 
@@ -34,22 +34,6 @@ _SAVE_SESSION = f"""
         window_tokens = iif(excluded.window_tokens, excluded.window_tokens, window_tokens)
 """
 _TOTAL = "{0}.input_tokens + {0}.output_tokens + {0}.cache_read_tokens + {0}.cache_write_tokens"
-_IS_FULLER = f"{_TOTAL.format('excluded')} >= {_TOTAL.format('calls')}"
-_CALL_VALUES = "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-_CALLS_AT_ONCE = 8
-_ADD_CALLS = f"INSERT OR IGNORE INTO calls VALUES {', '.join([_CALL_VALUES] * _CALLS_AT_ONCE)}"
-_SAVE_CALL = f"""
-    INSERT INTO calls VALUES {_CALL_VALUES}
-    ON CONFLICT (key) DO UPDATE SET
-        session = iif(copied > excluded.copied, excluded.session, session),
-        at = iif(copied > excluded.copied, excluded.at, at),
-        model = iif(model = '', excluded.model, model),
-        copied = min(copied, excluded.copied),
-        aside = min(aside, excluded.aside),
-        seen = iif(seen = excluded.seen, seen, max(seen, {Seen.BY_BOTH:d})),
-        changes_tools = max(changes_tools, excluded.changes_tools),
-        {", ".join(f"{name} = iif({_IS_FULLER}, excluded.{name}, {name})" for name in _COUNTERS)}
-"""
 
 
 class SessionRow(Struct, frozen=True):
@@ -84,8 +68,7 @@ class Sessions:
             # The proxy's transcripts also hold sessions of other assistants.
             owners = {session.id: session.assistant for session in sessions}
             numbers = {id: touch(self._database, Session(owners.get(id, assistant), id, "")) for id in ids}
-            seen = int(Seen.BY_PROXY if assistant == PROXIED else Seen.IN_TRANSCRIPT)
-            _save_calls(connection, [_call_row(call, numbers[call.session_id], seen) for call in calls])
+            save_calls(connection, calls, numbers, Seen.BY_PROXY if assistant == PROXIED else Seen.IN_TRANSCRIPT)
             pair_twins(connection, calls)
             connection.executemany(
                 "INSERT OR IGNORE INTO native_compactions VALUES (?, ?, ?, ?)",
@@ -123,12 +106,17 @@ class Sessions:
         """In the order made."""
         # A query for each batch, since an open cursor would keep this connection from writing in between.
         query = (
-            f"SELECT at, rowid, key, model, provider, changes_tools, aside, {', '.join(_COUNTERS)} FROM calls "
-            f"WHERE session = {NUMBER} AND (at, rowid) > (?, ?) AND seen != {Seen.AS_TWIN:d} ORDER BY at, rowid LIMIT ?"
+            f"SELECT at, rowid, key, model, provider, changes_tools, aside, terms, change, {', '.join(_COUNTERS)} "
+            f"FROM calls WHERE session = {NUMBER} AND (at, rowid) > (?, ?) AND seen != {Seen.AS_TWIN:d} "
+            "ORDER BY at, rowid LIMIT ?"
         )
-        after = (-math.inf, 0)
+        id, after = session.id, (-math.inf, 0)
         while rows := self._database.execute(query, (*identity(session), *after, BATCH_CALLS)).fetchall():
-            yield [Call(r[2], session.id, r[0], r[3], Usage(*r[7:]), r[4], False, r[5] > 0, r[6] > 0) for r in rows]
+            yield [
+                Call(key, id, at, model, Usage(a, b, c, d, e), provider, False, tools > 0, aside > 0, terms, change)
+                for at, _, key, model, provider, tools, aside, cell, change, a, b, c, d, e in rows
+                for terms in [terms_in(cell) if cell else None]
+            ]
             if len(rows) < BATCH_CALLS:
                 return
             after = rows[-1][:2]
@@ -206,19 +194,6 @@ class Sessions:
 
 NUMBER = "(SELECT number FROM sessions WHERE id = ? AND assistant = ?)"
 """SQL for the number of the session whose `identity` is bound to it."""
-
-
-def _call_row(c: Call, session: int, seen: int) -> tuple[Any, ...]:
-    # sqlite3 binds an int several times faster than a bool.
-    return c.key, session, c.at, c.model, c.provider, +c.copied, +c.changes_tools, *astuple(c.usage), +c.aside, seen
-
-
-def _save_calls(connection: Connection, rows: list[tuple[Any, ...]]) -> None:
-    """Most are new. Adding those several at a time takes half as long as merging each."""
-    whole = len(rows) - len(rows) % _CALLS_AT_ONCE
-    groups = (sum(rows[start : start + _CALLS_AT_ONCE], ()) for start in range(0, whole, _CALLS_AT_ONCE))
-    added = connection.executemany(_ADD_CALLS, groups).rowcount
-    connection.executemany(_SAVE_CALL, rows[whole:] if added == whole else rows)
 
 
 def identity(session: Session) -> tuple[str, str]:

@@ -10,15 +10,16 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from compact.history.sessions import Call
-from compact.history.usage import Prices, Usage
+from compact.history.sessions import Call, Terms
+from compact.history.usage import Usage
 from compact.ledger.accounts import Epoch, Line, Opener, day_of
 from compact.ledger.baseline import Change
 from compact.ledger.cache import RECENT_CALLS, SMALLEST_CACHED_TOKENS, rebuilt_tokens
-from compact.ledger.prices import DAY_SECONDS, PriceList
+from compact.ledger.prices import DAY_SECONDS, Listing, PriceList
 from compact.ledger.totals import Totals, total_of
 
 NO_USAGE = Usage()
+_PRICED_BY = attrgetter("model", "provider", "terms")
 
 
 class PrefixEvent(Struct, frozen=True):
@@ -139,17 +140,18 @@ class Tally:
 
     def _priced_runs(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Totals]]:
         """The totals of each run of calls on one day, model and price, with its first call."""
-        runs = (run for day in self._days(calls) for _, run in groupby(day, attrgetter("model", "provider")))
+        runs = (run for day in self._days(calls) for _, run in groupby(day, _PRICED_BY))
         for same_listing in runs:
             run = list(same_listing)
-            listing = self._price_list.listing(run[0].model, run[0].provider, run[0].at)
+            listing = self._price_list.listing_for(run[0])
             usages = [call.usage for call in run]
             if len(listing.tiers) <= 1:
-                yield run[0], _priced(usages, listing.prices(0))
+                yield run[0], _priced(usages, listing, run[0].terms)
             else:
                 tiers = [listing.prices(usage.prompt_tokens) for usage in usages]
                 for price in dict.fromkeys(tiers):
-                    yield run[0], _priced([u for u, tier in zip(usages, tiers, strict=True) if tier == price], price)
+                    alike = [usage for usage, tier in zip(usages, tiers, strict=True) if tier == price]
+                    yield run[0], _priced(alike, listing, run[0].terms)
 
     def _days(self, calls: Sequence[Call]) -> Iterator[Sequence[Call]]:
         """Prices change with the day in UTC, and lines with the local one."""
@@ -163,12 +165,16 @@ class Tally:
             calls = calls[end:]
 
 
-def _priced(usages: Sequence[Usage], price: Prices | None) -> Totals:
+def _priced(usages: Sequence[Usage], listing: Listing, terms: Terms | None) -> Totals:
     usage = Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
     totals = Totals(len(usages), *astuple(usage))
-    if price:
+    if price := listing.prices(usages[0].prompt_tokens):
         totals.priced_usd = price.cost_usd(usage)
         totals.cache_saving_usd = price.cost_usd(Usage(usage.prompt_tokens, usage.output_tokens)) - totals.priced_usd
+        if terms:
+            totals.priced_usd += len(usages) * terms.searches * (listing.search_usd or 0)
+        if listing.is_lower_bound or (terms and (terms.is_incomplete or (terms.searches and not listing.search_usd))):
+            totals.underpriced_calls = len(usages)
     else:
         totals.unpriced_calls = len(usages)
     return totals

@@ -26,6 +26,12 @@ class Totals(Struct, array_like=True, gc=False):
     summariser_usd: float = 0
     unpriced_cut_effects: int = 0
     """Calls that a cut changed, and summariser calls, that have no price."""
+    underpriced_calls: int = 0
+    """Billed more than `priced_usd` holds: their tier or a fee has no price, or their usage is incomplete."""
+    unpriced_cut_tokens: int = 0
+    """The part of `cut_saving_tokens` that has no price."""
+    unknown_cut_costs: int = 0
+    """Summariser calls that were probably paid for, at an unknown price. Leaving them out would flatter the saving."""
 
     @property
     def cost_usd(self) -> float | None:
@@ -38,12 +44,15 @@ class Totals(Struct, array_like=True, gc=False):
 
     @property
     def cut_saving_usd(self) -> float | None:
-        return None if self.unpriced_cut_effects else self.baseline_gap_usd - self.summariser_usd
+        """Of the models that have a price; None if cuts changed only others."""
+        if self.unknown_cut_costs or (self.unpriced_cut_effects and not (self.baseline_gap_usd or self.summariser_usd)):
+            return None
+        return self.baseline_gap_usd - self.summariser_usd
 
     @property
     def is_partial(self) -> bool:
-        """Whether the dollar figures leave out some calls."""
-        return bool(self.unpriced_calls or self.calls_without_usage)
+        """Whether the dollar figures leave out some of what was billed."""
+        return bool(self.unpriced_calls or self.calls_without_usage or self.underpriced_calls)
 
     @property
     def cached_share(self) -> float:
@@ -54,6 +63,9 @@ class Totals(Struct, array_like=True, gc=False):
         return self.is_partial and self.unpriced_calls == self.calls
 
     def as_json(self) -> dict[str, Any]:
+        is_summariser_unpriced = self.unknown_cut_costs or (
+            self.unpriced_cut_effects and self.summariser_calls and not self.summariser_usd
+        )
         return {
             "calls": self.calls,
             "input_tokens": self.input_tokens,
@@ -65,11 +77,14 @@ class Totals(Struct, array_like=True, gc=False):
             "cost_is_partial": self.is_partial,
             "unpriced_calls": self.unpriced_calls,
             "calls_without_usage": self.calls_without_usage,
+            "underpriced_calls": self.underpriced_calls,
             "cache_saving_usd": _rounded(self.known_cache_saving_usd),
             "cut_saving_usd": _rounded(self.cut_saving_usd),
             "cut_saving_tokens": self.cut_saving_tokens,
+            "cut_saving_is_partial": bool(self.unpriced_cut_effects),
+            "unpriced_cut_saving_tokens": self.unpriced_cut_tokens,
             "summariser_calls": self.summariser_calls,
-            "summariser_cost_usd": _rounded(None if self.unpriced_cut_effects else self.summariser_usd),
+            "summariser_cost_usd": _rounded(None if is_summariser_unpriced else self.summariser_usd),
         }
 
 

@@ -132,6 +132,7 @@ def _status(account: Account) -> bytes:
             "cache_expires_at": account.last_call_at and account.last_call_at + account.ttl_seconds,
             "has_cuts": any(cut.was_consumed for cut in account.cuts),
             "cut_saving_usd": account.totals.cut_saving_usd,
+            "cut_saving_tokens": account.totals.cut_saving_tokens,
         }
     )
 

@@ -33,9 +33,15 @@ class ClaudeCode(Adapter):
     min_calls_between_cuts = 3
     """It takes cuts that come closer for thrashing, and aborts the turn."""
     programs = ("claude", "claude-code")
+    cuts_at_boundaries = True
+    keeps_response_ids = True
 
     def roots(self) -> list[Path]:
-        return [config_dir() / "projects"]
+        if os.environ.get("CLAUDE_CONFIG_DIR"):
+            return [config_dir() / "projects"]
+        # Some 1.0 releases wrote here.
+        former = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser().absolute() / "claude" / "projects"
+        return [config_dir() / "projects", *([former] if os.access(former, os.R_OK) else [])]
 
     def is_transcript(self, path: str) -> bool:
         return path.endswith(".jsonl")

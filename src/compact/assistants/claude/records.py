@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from compact.history.usage import TokenCount, Usage
+from compact.assistants.claude.usage import ApiUsage
+from compact.history.usage import TokenCount
 
 COPY_SUFFIX = "_copy_"
 """Follows the message id in the copies that we append."""
@@ -22,29 +23,6 @@ _SAID_ONCE = (
     "edited_text_file",
     "hook_additional_context",
 )
-
-
-class _Writes(Struct, gc=False):
-    ephemeral_1h_input_tokens: TokenCount | None = 0
-
-
-class ApiUsage(Struct, gc=False):
-    input_tokens: TokenCount | None = 0
-    output_tokens: TokenCount | None = 0
-    cache_read_input_tokens: TokenCount | None = 0
-    cache_creation_input_tokens: TokenCount | None = 0
-    cache_creation: _Writes | None = None
-
-    def usage(self) -> Usage:
-        written = self.cache_creation_input_tokens or 0
-        for_an_hour = (self.cache_creation and self.cache_creation.ephemeral_1h_input_tokens) or 0
-        return Usage(
-            self.input_tokens or 0,
-            self.output_tokens or 0,
-            self.cache_read_input_tokens or 0,
-            written,
-            for_an_hour if for_an_hour < written else written,
-        )
 
 
 class Block(Struct, gc=False):
@@ -64,6 +42,7 @@ class ApiMessage(Struct, gc=False):
     model: str | None = None
     content: str | list[Block] | None = None
     usage: ApiUsage | None = None
+    stop_reason: Any = ""
 
 
 class Attachment(Struct, rename="camel", gc=False):
@@ -113,6 +92,7 @@ class Record(Struct, rename="camel", gc=False):
     parent_uuid: str | None = None
     logical_parent_uuid: str | None = None
     leaf_uuid: str | None = None
+    request_id: str | None = None
     timestamp: Any = None
     version: Any = None
     is_sidechain: bool | None = None

@@ -7,19 +7,13 @@ import msgspec
 from msgspec import Struct
 
 from compact.assistants.base import Cursor, Scan
-from compact.assistants.claude.records import (
-    SYNTHETIC_MODEL,
-    ApiMessage,
-    ApiUsage,
-    Block,
-    BoundaryDetails,
-    Record,
-    subagent_id,
-)
+from compact.assistants.claude.records import SYNTHETIC_MODEL, ApiMessage, Block, BoundaryDetails, Record, subagent_id
+from compact.assistants.claude.reused_ids import Part, is_next_answer
 from compact.assistants.claude.speech import messages_of
+from compact.assistants.claude.usage import ApiUsage
 from compact.assistants.jsonl import Records, decoded, unix_seconds
 from compact.history.cuts import marked_cut_id
-from compact.history.sessions import Call, NativeCompaction, Session, title_from
+from compact.history.sessions import Call, NativeCompaction, Session, message_key, title_from
 from compact.history.usage import Usage
 
 
@@ -28,6 +22,7 @@ class _Message(Struct, gc=False):
     model: str | None = None
     usage: ApiUsage | None = None
     content: msgspec.Raw = msgspec.Raw()
+    stop_reason: Any = ""
 
 
 class _Progress(Struct, rename="camel", gc=False):
@@ -60,6 +55,33 @@ class _Line(Struct, rename="camel", gc=False):
     compact_cli: Any = None
 
 
+class _Sighting(Struct, array_like=True, gc=False):
+    """A call, over the several lines that repeat its usage."""
+
+    key: str
+    session_id: str
+    timestamp: Any
+    model: str | None
+    usage: ApiUsage | None
+    copied: bool
+    request_id: str | None
+    user_lines: int = 0
+    """How many the transcript had at its last line."""
+    is_streaming: bool = False
+    content_bytes: int = 0
+    changes_tools: bool = False
+
+    def calls(self) -> list[Call]:
+        used = self.usage or _NO_USAGE
+        usage, at = used.usage(), unix_seconds(self.timestamp)
+        most_bytes = _FRAME_BYTES + _MOST_BYTES_A_TOKEN * usage.output_tokens
+        terms = used.terms(is_incomplete=self.is_streaming and self.content_bytes > most_bytes)
+        call = Call(
+            self.key, self.session_id, at, self.model or "", usage, "", self.copied, self.changes_tools, False, terms
+        )
+        return [*used.beside(call), call] if used.iterations and len(used.iterations) > 1 else [call]
+
+
 class _Memory(Struct, array_like=True):
     """What one pass hands to the next."""
 
@@ -67,23 +89,14 @@ class _Memory(Struct, array_like=True):
     tokens_before: int = 0
     sidechain_roots: dict[str, str] = {}
     """Version 1.0 writes subagents into their parent's file, with no id but that of their first record."""
+    user_lines: int = 0
+    newest: _Sighting | None = None
+    """More of its lines may follow."""
 
 
-class _Sighting(Struct, gc=False):
-    """A call, over the several lines that repeat its usage."""
-
-    session_id: str
-    timestamp: Any
-    model: str | None
-    usage: ApiUsage | None
-    copied: bool
-    changes_tools: bool = False
-
-    def call(self, key: str) -> Call:
-        at, usage = unix_seconds(self.timestamp), self.usage.usage() if self.usage else Usage()
-        return Call(key, self.session_id, at, self.model or "", usage, "", self.copied, self.changes_tools)
-
-
+_NO_USAGE = ApiUsage()
+_FRAME_BYTES, _MOST_BYTES_A_TOKEN = 200, 30
+"""Content that is longer than its output count allows was written with the count from the stream's start."""
 _LINE = msgspec.json.Decoder(_Line)
 _FROM_PROMPT, _FROM_MODEL, _FROM_USER = 1, 2, 3
 _CONTENT = msgspec.json.Decoder(str | list[Block])
@@ -93,11 +106,14 @@ def scan_file(path: Path, cursor: Cursor) -> Scan:
     return _Scanner(path, cursor).run()
 
 
-def _total(usage: ApiUsage | None) -> int:
-    if usage is None:
-        return 0
-    cached = (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)
-    return cached + (usage.input_tokens or 0) + (usage.output_tokens or 0)
+def _counted(usage: ApiUsage | None) -> Usage:
+    return (usage or _NO_USAGE).counted()
+
+
+def _is_next(sighting: _Sighting, line: _Line, message: _Message) -> bool:
+    before = Part(sighting.request_id, (sighting.usage or _NO_USAGE).usage().prompt_tokens, sighting.is_streaming)
+    after = Part(line.request_id, (message.usage or _NO_USAGE).usage().prompt_tokens, message.stop_reason is None)
+    return is_next_answer(message.id or "", before, after)
 
 
 def _with_content(line: _Line) -> Record:
@@ -111,16 +127,19 @@ class _Scanner:
         self.is_agent_file = self.stem.startswith("agent-")
         self.lines = Records(path, _LINE, cursor)
         self.memory = msgspec.msgpack.decode(self.lines.state, type=_Memory) if self.lines.state else _Memory()
-        self.calls: dict[str, _Sighting] = {}
+        self.sightings: list[_Sighting] = []
+        self.by_key = {newest.key: newest} if (newest := self.memory.newest) else {}
+        self.unrecorded: list[Call] = []
         self.compactions: list[NativeCompaction] = []
         self.last_lines: dict[str, _Line] = {}
         self.folders: dict[str, str] = {}
         self.titles: dict[str, str] = {}
 
     def run(self) -> Scan:
-        is_titled = False
+        is_titled, memory = False, self.memory
         for line in self.lines.in_bulk():
             kind = line.type
+            memory.user_lines += kind == "user"
             if kind == "user" and is_titled and not (line.is_sidechain or line.is_compact_summary or line.compact_cli):
                 # Most lines are results, which only show that the session is active.
                 self.last_lines[self.stem] = line
@@ -134,10 +153,11 @@ class _Scanner:
                 self.memory.tokens_before = line.compact_metadata.pre_tokens or 0
             elif title := line.custom_title or line.ai_title:
                 self._offer_title(self.stem, title, _FROM_USER if line.custom_title else _FROM_MODEL)
+        memory.newest = self.sightings[-1] if self.sightings else memory.newest
         return Scan(
             self.lines.cursor(msgspec.msgpack.encode(self.memory)),
             self._sessions(),
-            [sighting.call(key) for key, sighting in self.calls.items()],
+            [call for sighting in self.sightings for call in sighting.calls()] + self.unrecorded,
             self.compactions,
             self.lines.skipped_lines,
             self.lines.from_start,
@@ -156,6 +176,8 @@ class _Scanner:
             if not marked_cut_id(_with_content(line).text):
                 at = unix_seconds(line.timestamp)
                 self.compactions.append(NativeCompaction(line.uuid or "", session_id, at, self.memory.tokens_before))
+                # The client does not record the call that wrote its summary.
+                self.unrecorded.append(Call(f"summary-{line.uuid}", session_id, at, "", Usage(), aside=True))
         elif session_id not in self.memory.title_ranks:
             requests = (m.text for m in messages_of(_with_content(line), 0) if m.origin != "harness")
             self._offer_title(session_id, next(requests, ""), _FROM_PROMPT)
@@ -172,11 +194,22 @@ class _Scanner:
         message = line.message
         if not isinstance(message, _Message) or message.model == SYNTHETIC_MODEL:
             return
-        key = f"{message.id or line.uuid or f'{self.stem}@{line.timestamp}'}:{line.request_id or ''}"
-        if (sighting := self.calls.get(key)) is None:
-            sighting = self.calls[key] = _Sighting(session_id, line.timestamp, message.model, message.usage, copied)
-        elif message.usage != sighting.usage and _total(message.usage) >= _total(sighting.usage):
-            sighting.usage = message.usage
+        key = message_key(message.id or line.uuid or f"{self.stem}@{line.timestamp}", line.request_id)
+        sighting = self.by_key.get(key)
+        if sighting is None or (sighting.user_lines != self.memory.user_lines and _is_next(sighting, line, message)):
+            sighting = _Sighting(key, session_id, line.timestamp, message.model, message.usage, copied, line.request_id)
+            self.by_key[key] = sighting
+            self.sightings.append(sighting)
+        else:
+            if sighting is self.memory.newest:
+                self.memory.newest = None
+                self.sightings.append(sighting)
+            is_fuller = message.usage != sighting.usage and (
+                _counted(message.usage).total_tokens >= _counted(sighting.usage).total_tokens
+            )
+            sighting.usage = message.usage if is_fuller else sighting.usage
+        sighting.user_lines, sighting.is_streaming = self.memory.user_lines, message.stop_reason is None
+        sighting.content_bytes = max(sighting.content_bytes, len(message.content))
         # A search for tools loads those it finds. Its call is a short record.
         if len(message.content) < 600 and b'"ToolSearch"' in bytes(message.content):
             sighting.changes_tools = True

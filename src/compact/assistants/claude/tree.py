@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from compact.assistants.claude.records import RECORD, Record, subagent_id
+from compact.assistants.claude.reused_ids import AnswerNames
 from compact.assistants.jsonl import Records
 from compact.errors import CompactError
 from compact.history.sessions import Session
@@ -40,11 +41,12 @@ class Tree:
         """For a tool call, and in turn for each record listed: its results and the notes that hang from it."""
         self._is_agent_file = self.path.stem.startswith("agent-")
         self.size = self.path.stat().st_size
-        lines = Records(self.path, RECORD)
+        lines, names = Records(self.path, RECORD), AnswerNames()
         for record, offset in _parents_first([(record, lines.offset) for record in lines]):
             if record.type == "last-prompt":
                 self._move_leaf(self.by_uuid.get(record.leaf_uuid or ""))
             elif record.uuid and record.uuid not in self.by_uuid and self._is_own(record):
+                names.rename(record)
                 self._add(record, record.uuid, offset)
 
     def branch(self, leaf: Node | None, *, across_boundaries: bool = True) -> list[Node]:

@@ -106,6 +106,7 @@ def _copies(tree: Tree, nodes: Iterable[Node]) -> Iterator[_Json]:
             if node.record.call_id:
                 # With its old usage the client would think the context full, and compact over us.
                 row["message"]["usage"] = _zeroed(row["message"].get("usage") or {})
+                row["message"]["id"] = node.record.call_id
             yield row
 
 

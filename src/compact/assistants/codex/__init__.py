@@ -24,6 +24,7 @@ class Codex(Adapter):
     title = "Codex"
     cuts_at_boundaries = True
     programs = ("codex",)
+    keeps_response_ids = True
 
     def roots(self) -> list[Path]:
         return [codex_home() / folder for folder in FOLDERS]

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from compact.assistants.jsonl import decoded, unix_seconds
 from compact.assistants.responses import Item
 from compact.history.refs import digest
-from compact.history.sessions import Call, call_key
+from compact.history.sessions import Call, Terms, call_key
 from compact.history.usage import TokenCount, Usage
 
 P = TypeVar("P")
@@ -37,6 +37,10 @@ class Count(Struct, gc=False):
     model_context_window: TokenCount | None = None
 
 
+class Settings(Struct, gc=False):
+    service_tier: Any = None
+
+
 class Head(Struct, gc=False):
     """The small fields of any payload. Content is skipped."""
 
@@ -50,6 +54,9 @@ class Head(Struct, gc=False):
     thread_name: Any = None
     num_turns: Any = None
     full: Any = None
+    service_tier: Any = None
+    thread_settings: Settings | None = None
+    action: Any = None
 
 
 class Handling(Struct, gc=False):
@@ -149,6 +156,9 @@ class Meter(Struct, array_like=True):
     """Until the model speaks here, a count can only repeat that of the history's base."""
     forked_at: float = 0
     """Set while the lines are a fork's copy of its parent's history."""
+    tier: str = ""
+    searches: int = 0
+    """Since the last call."""
 
     def open(self, meta: Meta, line: Line) -> None:
         self.thread_id = meta.id or self.thread_id
@@ -163,11 +173,19 @@ class Meter(Struct, array_like=True):
             self.forked_at = 0
         if line.type == "response_item":
             self.inherits_count = self.inherits_count and head.role in ("user", "developer")
+            if head.type == "web_search_call" and isinstance(head.action, dict):
+                # Opening a page or searching within it is free.
+                self.searches += head.action.get("type") == "search"
+        elif head.thread_settings:
+            self.tier = _tier(head.thread_settings.service_tier)
         elif head.info and head.type == "token_count":
             total, last = head.info.total_token_usage, head.info.last_token_usage
-            is_new, self.total = total != self.total and last != self.recorded and not self.inherits_count, total
+            is_new = total != self.total and last != self.recorded and not self.inherits_count
+            gained = (total.input_tokens or 0) - (self.total.input_tokens or 0) if self.total else 0
+            self.total = total
             if is_new:
-                return self._call(line, last, "")
+                # The running total can advance by two calls while only the last is reported.
+                return self._call(line, last, "", is_incomplete=gained > (last.input_tokens or 0))
         elif head.usage and line.type == "token_usage_record":
             self.recorded = head.usage
             return self._call(line, head.usage, str(head.response_id or ""))
@@ -175,19 +193,26 @@ class Meter(Struct, array_like=True):
             self.model = str(head.model)
         return None
 
-    def _call(self, line: Line, tokens: Tokens, response_id: str) -> Call | None:
+    def _call(self, line: Line, tokens: Tokens, response_id: str, is_incomplete: bool = False) -> Call | None:
         usage = tokens.usage()
         if not usage.total_tokens:
             return None
         key = call_key(response_id, usage) if response_id else _anonymous_key(self.total or tokens, tokens)
         model = str(line.payload.model or self.model)
-        return Call(key, self.thread_id, unix_seconds(line.timestamp), model, usage, self.provider, self.forked_at > 0)
+        tier = _tier(line.payload.service_tier) if line.payload.service_tier else self.tier
+        terms = Terms(tier, self.searches, is_incomplete) if tier or self.searches or is_incomplete else None
+        self.searches, at = 0, unix_seconds(line.timestamp)
+        return Call(key, self.thread_id, at, model, usage, self.provider, self.forked_at > 0, terms=terms)
 
     def _is_own(self, line: Line) -> bool:
         """A copy is stamped with the time of the fork, but its turn ids (UUIDv7) are older than the thread's."""
         turn_id = str(line.payload.turn_id)
         is_younger = turn_id[14:15] == self.thread_id[14:15] == "7" and turn_id > self.thread_id
         return is_younger or unix_seconds(line.timestamp) > self.forked_at + _COPYING_SECONDS
+
+
+def _tier(name: object) -> str:
+    return name if isinstance(name, str) and name not in ("auto", "default", "standard") else ""
 
 
 def _anonymous_key(total: Tokens, last: Tokens) -> str:

@@ -104,6 +104,9 @@ class _Scanner:
             thread_id, at = self.memory.meter.thread_id, unix_seconds(line.timestamp)
             key = digest(thread_id, str(line.timestamp), str(self.memory.prompt_tokens), digits=20)
             self.compactions.append(NativeCompaction(key, thread_id, at, self.memory.prompt_tokens))
+            if not checkpoint.message and not self.memory.meter.recorded:
+                # The provider wrote the summary, in a call that older clients do not record.
+                self.calls.append(Call(f"summary-{key}", thread_id, at, self.memory.meter.model, Usage(), aside=True))
 
     def _session(self, active_at: float) -> Session:
         meta = self.meta

@@ -35,10 +35,13 @@ class Tokens(Struct, gc=False):
     output: TokenCount | None = 0
     cached: TokenCount | None = 0
     thoughts: TokenCount | None = 0
+    tool: TokenCount | None = 0
+    """Results of the provider's own tools, which are billed as input."""
 
     def usage(self) -> Usage | None:
         cached = self.cached or 0
-        usage = Usage(max((self.input or 0) - cached, 0), (self.output or 0) + (self.thoughts or 0), cached)
+        fresh = max((self.input or 0) - cached, 0) + (self.tool or 0)
+        usage = Usage(fresh, (self.output or 0) + (self.thoughts or 0), cached)
         return usage if usage.total_tokens else None
 
 

@@ -117,6 +117,8 @@ class _Scanner:
         elif not line.model and _SUMMARY_REPLY in bytes(line.content):
             key = f"{self.session_id}/{memory.newest_user_checksum:x}"
             self.scan.compactions.append(NativeCompaction(key, self.session_id, at, memory.prompt_tokens))
+            # The client does not record the calls that wrote its summary.
+            self.calls[key] = Call(f"summary-{key}", self.session_id, at, "", Usage(), aside=True)
 
     def _session(self) -> Session:
         path, parent_id, cwd = str(current_file(self.path)), parent_id_of(self.path), project_of(self.path)

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from compact.assistants.claude.records import ApiUsage
 from compact.assistants.claude.speech import words_in_result
+from compact.assistants.claude.usage import ApiUsage
 from compact.history.steps import Message, Step, ToolCall, ToolResult
 from compact.wire.bodies import Body, Item
 from compact.wire.dialects.base import Answer, Dialect, Parsed, assistant_starts, parts_of, runs_of
