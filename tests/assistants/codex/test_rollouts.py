@@ -138,7 +138,7 @@ def test_a_rollback_drops_turns_and_the_compactions_in_them_but_no_call():
     regretted = [message("user", "Regretted."), *step(2), ("compacted", {"message": "", "replacement_history": []})]
     rollout = Rollout(*step(1), *regretted, event("thread_rolled_back", num_turns=1), message("user", "On."), *step(3))
     history, calls = rollout.read(), rollout.scan().calls
-    assert [step.id for step in history.steps] == [calls[0].key, calls[2].key]
+    assert [step.id for step in history.steps] == [calls[0].key, calls[-1].key]
     assert ([said.text for said in history.steps[0].after], history.compactions) == (["On."], ())
     assert len(rollout.read(every_branch=True).steps) == len(calls) == 3
 

@@ -33,7 +33,6 @@ class ClaudeCode(Adapter):
     min_calls_between_cuts = 3
     """It takes cuts that come closer for thrashing, and aborts the turn."""
     programs = ("claude", "claude-code")
-    cuts_at_boundaries = True
     keeps_response_ids = True
 
     def roots(self) -> list[Path]:
