@@ -140,7 +140,7 @@ def test_a_rollback_drops_turns_and_the_compactions_in_them_but_no_call():
     history, calls = rollout.read(), rollout.scan().calls
     assert [step.id for step in history.steps] == [calls[0].key, calls[-1].key]
     assert ([said.text for said in history.steps[0].after], history.compactions) == (["On."], ())
-    assert len(rollout.read(every_branch=True).steps) == len(calls) == 3
+    assert len(rollout.read(every_branch=True).steps) == sum(not call.aside for call in calls) == 3
 
 
 def test_the_first_request_comes_back_if_codexs_own_compaction_lost_it():
