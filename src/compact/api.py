@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeVar, cast
 
 import msgspec
 
+from compact.assistants import proxied
 from compact.cutting.pipeline import decide
 from compact.cutting.summarisers import Written, summarise_request
 from compact.errors import CompactError
@@ -79,7 +80,7 @@ class Compactor:
         if self.cut and whole[: len(self._returned)] == self._returned:
             whole = self._whole + whole[len(self._returned) :]
         body = body_of({self._dialect.items_key: list(map(_plain, whole))}, self._dialect.items_key)
-        conversation = self._reader.read(self._dialect, body.items)
+        conversation = self._reader.read(self._dialect, body.items, proxied.ADAPTER.speech)
         layout = self._layout(body, conversation, force)
         sent = whole
         if not layout.changes_nothing:

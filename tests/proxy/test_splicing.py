@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from compact.assistants import proxied
 from compact.history.cuts import Cut
 from compact.history.usage import Usage
 from compact.wire.bodies import split
@@ -22,7 +23,7 @@ FIRST = {"role": "user", "content": "Fix it."}
 
 def read(dialect, items, reader=None, **fields):
     body = split(json.dumps({dialect.items_key: items, **fields}).encode(), dialect.items_key)
-    return body, (reader or Reader()).read(dialect, body.items)
+    return body, (reader or Reader()).read(dialect, body.items, proxied.ADAPTER.speech)
 
 
 def cut_to_last_step(dialect, items, **fields):

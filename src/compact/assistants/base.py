@@ -1,8 +1,8 @@
-"""What an adapter does: find, read, append a cut, and tell a live session from an ended one."""
+"""What an adapter does: find, read, tell who spoke, append a cut, and tell a live session from an ended one."""
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,7 +11,8 @@ from compact.assistants.launches import Launch
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
 from compact.history.sessions import Call, NativeCompaction, Session
-from compact.history.steps import History
+from compact.history.speech import Speech
+from compact.history.steps import History, Step
 
 
 class Cursor(Struct, frozen=True, array_like=True):
@@ -37,9 +38,24 @@ class Scan(Struct):
     """The whole file was read, so `skipped_lines` replaces the earlier count."""
 
 
+class Caller(Struct, frozen=True):
+    """Who sent a request to the proxy."""
+
+    session: Session | None = None
+    """Under the id that the assistant's own transcript has. None if no header names one."""
+    is_aside: bool = False
+    """The request is no turn of the conversation."""
+
+
+Header = Callable[[str], str]
+
+
 class Adapter(ABC):
     name: str
     title: str
+    speech: Speech
+    """Tells who spoke, on every route."""
+
     cuts_at_boundaries = False
     """Whether `append_cut` works. Its transcript then shows each cut, in `History.compactions`."""
 
@@ -94,6 +110,18 @@ class Adapter(ABC):
             for folder, folders, names in os.walk(top):
                 yield from filter(self.is_transcript, (f"{folder}{os.sep}{name}" for name in names))
                 tops += filter(os.path.islink, (f"{folder}{os.sep}{name}" for name in folders))
+
+    def transcript_of(self, session_id: str) -> Path | None:
+        """Where the client is writing the session that it has named to the proxy."""
+        return None
+
+    def caller(self, header: Header, id_in: Header) -> Caller | None:
+        """If a request's headers show that this client sent it. `id_in` gives a header's value as a safe id."""
+        return None
+
+    def is_aside(self, steps: Sequence[Step], offers_tools: bool) -> bool:
+        """Whether the client made this request beside the conversation, such as for a title."""
+        return not steps and not offers_tools
 
     def is_open(self, session: Session) -> bool | None:
         """Whether a client has the session loaded, and so would not see an append. None if nothing tells."""

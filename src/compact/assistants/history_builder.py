@@ -1,6 +1,5 @@
 """Builds a history from a conversation's messages, taken in order."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -63,20 +62,8 @@ def provider_named(name: str | None) -> str:
     return _PROVIDERS.get(name or "", name or "")
 
 
-def numbered_answers(answers: Iterable[object]) -> str:
-    return "\n".join(f"Answer to question {number}: {answer}" for number, answer in enumerate(answers, 1) if answer)
-
-
-def json_in(result: ToolResult | None) -> object:
+def json_in(text: str) -> Any:
     try:
-        return msgspec.json.decode(result.text) if result else None
+        return msgspec.json.decode(text)
     except (ValueError, RecursionError):
         return None
-
-
-def without_questions(answers: str, questions: Any) -> str:
-    """The questions are the model's words, so each is named by its number."""
-    for number, question in enumerate(questions if isinstance(questions, list) else (), 1):
-        if isinstance(question, dict):
-            answers = answers.replace(f'"{question.get("question")}"=', f"Answer to question {number}: ", 1)
-    return answers

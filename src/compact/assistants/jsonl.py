@@ -3,10 +3,8 @@
 A line that cannot be read is skipped and counted. An unfinished last line waits for its end.
 """
 
-import json
 import math
 import os
-import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from hashlib import blake2b
@@ -18,12 +16,12 @@ import msgspec
 from compact.assistants.base import Cursor
 from compact.errors import CannotCut
 from compact.history.sessions import known_time
+from compact.wire.bodies import decode_leniently
 
 MAX_LINE_BYTES = 64 * 2**20
 _CHUNK_BYTES = 2**17
 _SEAL_BYTES = 256
 _SPARE_BYTES = 2**20
-_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 
 T = TypeVar("T")
 
@@ -90,13 +88,6 @@ class Records(Generic[T]):
             return decode_leniently(line, self._decoder) if len(line) < MAX_LINE_BYTES else None
         except (ValueError, RecursionError):
             return None
-
-
-def decode_leniently(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
-    """Also reads what msgspec refuses: a BOM, a stray byte, NaN, 7.0 for 7, or half an emoji, which becomes U+FFFD."""
-    value = json.loads(data.decode("utf-8-sig", errors="replace"), strict=False, parse_constant=lambda _: None)
-    text = _HALF_A_PAIR.sub("\ufffd", json.dumps(value, ensure_ascii=False))
-    return msgspec.json.decode(text, type=decoder.type, strict=False)
 
 
 def decoded(data: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[T]) -> T | None:

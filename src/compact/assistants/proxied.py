@@ -3,6 +3,7 @@
 A file is one session: a `Head`, then each opening and step once, linked by seals, and an `Exchange` for each call.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -10,14 +11,19 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from compact.assistants.base import Adapter, Cursor, Scan
+from compact.assistants import CLIENTS, adapter_named
+from compact.assistants.base import Adapter, Caller, Cursor, Header, Scan
 from compact.assistants.jsonl import Records
 from compact.errors import CompactError
 from compact.history.sessions import PROXIED, Call, Session, message_key
+from compact.history.speech import merged
 from compact.history.steps import History, Message, Step
 from compact.locations import state_dir
 
 FORMAT_VERSION = 1
+
+SESSION_HEADER = "X-Compact-Session"
+"""With this any agent can name its session."""
 
 
 class Head(Struct, frozen=True, tag="compact-proxy"):
@@ -83,6 +89,7 @@ def _with_ledger_key(call: Call) -> Call:
 class Proxied(Adapter):
     name = PROXIED
     title = "Proxy"
+    speech = merged([adapter_named(name).speech for name in CLIENTS])
 
     def roots(self) -> list[Path]:
         return [folder()]
@@ -92,6 +99,14 @@ class Proxied(Adapter):
 
     def recognises(self, head: bytes) -> bool:
         return b'"type":"compact-proxy"' in head[:64]
+
+    def caller(self, header: Header, id_in: Header) -> Caller | None:
+        session = id_in(SESSION_HEADER) or id_in("X-Session-Id")
+        return Caller(Session(PROXIED, session, "")) if session else None
+
+    def is_aside(self, steps: Sequence[Step], offers_tools: bool) -> bool:
+        """An agent that is not known may have no tools at all."""
+        return False
 
     def scan(self, path: Path, cursor: Cursor) -> Scan:
         records, calls = Records(path, OUTLINE, cursor), []

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
+from itertools import chain, pairwise
 
 from msgspec import Struct
 
@@ -67,5 +68,8 @@ def resolve(history: History, stub: Stub) -> str | None:
             for index in range(first, last + 1)
             for label, text in texts_of(history.steps[index])
         )
-    texts = message_texts(history.opening) if first is None else texts_of(history.steps[first])
-    return next((text for _, text in texts if text_stub(stub.step_id, text).ref == stub.ref), None)
+    labelled = message_texts(history.opening) if first is None else texts_of(history.steps[first])
+    texts = [text for _, text in labelled]
+    # A stub that an earlier release made may stand for a request together with the frame around it.
+    framed = (gap.join(pair) for pair in pairwise(texts) for gap in ("", "\n", "\n\n"))
+    return next((text for text in chain(texts, framed) if text_stub(stub.step_id, text).ref == stub.ref), None)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 
+from compact.assistants import adapter_named
 from compact.assistants.proxied import Exchange
 from compact.history.context import Context
 from compact.history.cuts import Cut
@@ -71,15 +72,16 @@ class Planner(ABC):
         body, dialect, named = plan.body, plan.ask.dialect, plan.ask.session
         if body is None or not dialect.can_cut(body):
             return
-        conversation = plan.conversation = self._reader.read(dialect, body.items)
+        adapter = adapter_named(named.assistant if named else PROXIED)
+        speech = adapter.speech.of_subagent(named and named.parent_id)
+        conversation = plan.conversation = self._reader.read(dialect, body.items, speech)
         if conversation.steps:
             first = conversation.steps[0]
             first_answer = first.calls[0].id if first.calls and first.calls[0].id else first.text
             plan.session = self._recorder.session_for(named, conversation, first_answer)
         elif named:
             plan.session = self._recorder.session_for(named, conversation, "")
-        is_assistant = named is not None and named.assistant != PROXIED
-        plan.is_aside |= is_assistant and dialect.is_aside(body, conversation.steps)
+        plan.is_aside |= adapter.is_aside(conversation.steps, body.offers('"name"'))
 
     def _context(self, plan: Plan, cut: Cut | None) -> Context:
         assert plan.body and plan.conversation and plan.session
@@ -88,6 +90,5 @@ class Planner(ABC):
         # The assistant's own transcript may have told the ledger of its project and window.
         row = self._recorder.workspace().ledger.sessions.row(plan.session)
         session = row.session if row else plan.session
-        if session.assistant == "claude":
-            add_interjections(session, plan.conversation.steps)
+        add_interjections(session, plan.conversation.steps)
         return context_in(plan.body, plan.conversation, session, cut, exchanges)

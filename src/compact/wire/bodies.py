@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw
@@ -15,6 +15,9 @@ Item = dict[str, Any]
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
 _LISTS_TOOLS = re.compile(rb'"type": ?"additional_tools"')
 _ITEMS = msgspec.json.Decoder(list[Raw])
+_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -69,3 +72,10 @@ def encode(value: Any) -> Raw:
         return Raw(msgspec.json.encode(value))
     except UnicodeEncodeError:
         return Raw(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace"))
+
+
+def decode_leniently(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    """Also reads what msgspec refuses: a BOM, a stray byte, NaN, 7.0 for 7, or half an emoji, which becomes U+FFFD."""
+    value = json.loads(data.decode("utf-8-sig", errors="replace"), strict=False, parse_constant=lambda _: None)
+    text = _HALF_A_PAIR.sub("\ufffd", json.dumps(value, ensure_ascii=False))
+    return msgspec.json.decode(text, type=decoder.type, strict=False)

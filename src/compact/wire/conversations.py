@@ -15,9 +15,9 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from compact.assistants.jsonl import decode_leniently
+from compact.history.speech import Speech
 from compact.history.steps import Message, Step
-from compact.wire.bodies import Item
+from compact.wire.bodies import Item, decode_leniently
 from compact.wire.dialects.base import MALFORMED, Dialect, Parsed
 
 _REMEMBERED_BYTES = 32 * 2**20
@@ -30,6 +30,7 @@ _CANONICAL = msgspec.json.Encoder(order="sorted")
 @dataclass(frozen=True)
 class Conversation:
     dialect: Dialect
+    speech: Speech
     items: Sequence[Raw]
     opening: tuple[Message, ...]
     steps: list[Step]
@@ -54,12 +55,12 @@ class Reader:
         self._recent: dict[str, tuple[Conversation, int]] = {}
         self._lock = threading.Lock()
 
-    def read(self, dialect: Dialect, items: Sequence[Raw]) -> Conversation:
+    def read(self, dialect: Dialect, items: Sequence[Raw], speech: Speech) -> Conversation:
         with self._lock:
             candidates = [earlier for earlier, _ in self._recent.values() if earlier.dialect is dialect]
-        matches = ((_shared_steps(earlier, items), earlier) for earlier in candidates)
+        matches = ((_shared_steps(earlier, items), earlier) for earlier in candidates if earlier.speech == speech)
         shared, earlier = max(matches, key=lambda match: match[0], default=(0, None))
-        conversation = _read(dialect, items, earlier if shared else None, shared)
+        conversation = _read(dialect, speech, items, earlier if shared else None, shared)
         if conversation.steps and conversation.is_understood:
             self._remember(conversation)
         return conversation
@@ -83,12 +84,15 @@ def _shared_steps(earlier: Conversation, items: Sequence[Raw]) -> int:
     return max(bisect_left(earlier.starts, same) - 1, 0)
 
 
-def _read(dialect: Dialect, items: Sequence[Raw], earlier: Conversation | None, shared: int) -> Conversation:
+def _read(
+    dialect: Dialect, speech: Speech, items: Sequence[Raw], earlier: Conversation | None, shared: int
+) -> Conversation:
     offset = earlier.starts[shared] if earlier else 0
-    fresh, reading, is_understood = _read_items(dialect, items[offset:])
+    fresh, reading, is_understood = _read_items(dialect, speech, items[offset:])
     if earlier:
         conversation = Conversation(
             dialect,
+            speech,
             items,
             earlier.opening,
             earlier.steps[:shared],
@@ -101,25 +105,25 @@ def _read(dialect: Dialect, items: Sequence[Raw], earlier: Conversation | None, 
     else:
         opening = tuple(reading.opening)
         seal = _hash(dialect.name, _requests(opening) or opening)
-        conversation = Conversation(dialect, items, opening, [], [seal], [], [], [], is_understood)
+        conversation = Conversation(dialect, speech, items, opening, [], [seal], [], [], [], is_understood)
     for step in reading.steps:
         step_id = _hash(conversation.seals[-1], step.text, [(call.id, call.name, call.input) for call in step.calls])
         conversation.steps.append(replace(step, id=step_id))
         conversation.seals.append(_hash(step_id, [call.result for call in step.calls], _requests(step.after)))
     conversation.starts.extend(offset + start for start in reading.starts)
     after_opening = range(reading.starts[0] if reading.starts else len(fresh), len(fresh))
-    conversation.standing.extend(offset + index for index in after_opening if dialect.is_standing(fresh[index]))
+    conversation.standing.extend(offset + index for index in after_opening if dialect.is_standing(fresh[index], speech))
     conversation.late_results.extend((offset + index, call_id) for index, call_id in reading.late_results)
     return conversation
 
 
-def _read_items(dialect: Dialect, items: Sequence[Raw]) -> tuple[list[Item], Parsed, bool]:
+def _read_items(dialect: Dialect, speech: Speech, items: Sequence[Raw]) -> tuple[list[Item], Parsed, bool]:
     try:
         decoded = [_decoded(item) for item in items]
-        return decoded, dialect.read(decoded), not any(map(dialect.is_foreign, decoded))
+        return decoded, dialect.read(decoded, speech), not any(map(dialect.is_foreign, decoded))
     except MALFORMED:
         decoded = [_readable(dialect, item) for item in items]
-        return decoded, dialect.read(decoded), False
+        return decoded, dialect.read(decoded, speech), False
 
 
 def _readable(dialect: Dialect, raw: Raw) -> Item:
@@ -127,7 +131,7 @@ def _readable(dialect: Dialect, raw: Raw) -> Item:
     item: Item = {}
     try:
         item = _decoded(raw)
-        dialect.read([{"role": "assistant", "content": ""}, item])
+        dialect.read([{"role": "assistant", "content": ""}, item], Speech())
     except MALFORMED:
         role = "assistant" if item.get("role") == "assistant" else "system"
         return {"role": role, "content": bytes(raw).decode(errors="replace")}

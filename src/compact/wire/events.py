@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from compact.assistants.jsonl import decode_leniently
+from compact.wire.bodies import decode_leniently
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _OBJECT = msgspec.json.Decoder(dict[str, Any])

@@ -4,7 +4,7 @@ import pytest
 
 from compact.assistants import adapter_named
 from compact.assistants.base import Cursor
-from compact.assistants.claude.speech import split_speech
+from compact.assistants.claude.speech import SPEECH
 from tests.rigs.transcripts import Transcript, tool_use
 
 claude = adapter_named("claude")
@@ -153,7 +153,7 @@ def test_an_answer_in_the_users_own_words_is_theirs(transcript, result, typed):
     ],
 )
 def test_harness_text_is_split_from_typed_text(text, typed):
-    assert [part for origin, part in split_speech(text) if origin == "user"] == typed
+    assert [said.text for said in SPEECH.messages([text]) if said.origin == "user"] == typed
 
 
 def test_inline_subagents_are_sessions_of_their_own(transcript):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from compact.assistants.base import Cursor
 from compact.assistants.codex import ADAPTER
-from compact.assistants.responses import is_by_model
 from compact.errors import CannotCut, CompactError
+from compact.wire.response_items import is_by_model
 from tests.rigs.adapters import cut_now, planned_cut, scans_while_growing, totals
 
 if sys.version_info >= (3, 14):

@@ -7,19 +7,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from compact.assistants.base import Adapter, Cursor, Scan
+from compact.assistants.base import Adapter, Caller, Cursor, Header, Scan
 from compact.assistants.claude import launch, writer
 from compact.assistants.claude.processes import has_open_client
 from compact.assistants.claude.reader import read_history
+from compact.assistants.claude.records import subagent_id
 from compact.assistants.claude.scanner import scan_file
+from compact.assistants.claude.speech import SPEECH
 from compact.assistants.claude.tree import Tree
 from compact.assistants.launches import Launch
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
 from compact.history.sessions import Session
-from compact.history.steps import History
+from compact.history.steps import History, Step
 
 _SIGNATURE = re.compile(rb'"(parentUuid|leafUuid)"\s*:|"type"\s*:\s*"(queue-operation|file-history-snapshot)"')
+_ASIDES = ("CRITICAL: Respond with TEXT ONLY", "Your task is to create a detailed summary", "[SUGGESTION MODE")
 
 
 def config_dir() -> Path:
@@ -34,6 +37,7 @@ class ClaudeCode(Adapter):
     """It takes cuts that come closer for thrashing, and aborts the turn."""
     programs = ("claude", "claude-code")
     keeps_response_ids = True
+    speech = SPEECH
 
     def roots(self) -> list[Path]:
         if os.environ.get("CLAUDE_CONFIG_DIR"):
@@ -53,6 +57,20 @@ class ClaudeCode(Adapter):
 
     def read(self, session: Session, *, every_branch: bool = False) -> History:
         return read_history(Tree(session), every_branch=every_branch).history
+
+    def transcript_of(self, session_id: str) -> Path | None:
+        return next(config_dir().glob(f"projects/*/{session_id}.jsonl"), None)
+
+    def caller(self, header: Header, id_in: Header) -> Caller | None:
+        session, agent = id_in("X-Claude-Code-Session-Id"), id_in("X-Claude-Code-Agent-Id")
+        if session and agent:
+            return Caller(Session(self.name, subagent_id(agent, session), "", session))
+        return Caller(Session(self.name, session, "")) if session else None
+
+    def is_aside(self, steps: Sequence[Step], offers_tools: bool) -> bool:
+        """Its own compaction has no header to tell it by."""
+        asks = (message.text for step in steps[-1:] for message in step.after)
+        return any(text.startswith(_ASIDES) for text in asks) or super().is_aside(steps, offers_tools)
 
     def is_open(self, session: Session) -> bool | None:
         # A transcript named by its path may belong to a client with another config folder.

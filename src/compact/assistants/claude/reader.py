@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from compact.assistants.claude.records import ApiMessage, Block, Record
-from compact.assistants.claude.speech import is_command, messages_of, texts_and_images, words_in_result
+from compact.assistants.claude.speech import SPEECH, is_command, messages_of, texts_and_images
 from compact.assistants.claude.tree import Node, Tree
 from compact.assistants.jsonl import unix_seconds
 from compact.history.cuts import BLOCK_OPENING, marked_cut_id, requests_in
@@ -60,7 +60,8 @@ class FoldedTree:
 def read_history(tree: Tree, *, every_branch: bool = False) -> FoldedTree:
     fold = _Fold(tree)
     for node in tree.nodes if every_branch else tree.without_rewound(tree.branch(tree.leaf)):
-        fold.take(node)
+        for taken in (node, *tree.queued.get(node, ())):
+            fold.take(taken)
     steps = tuple(draft.step() for draft in fold.drafts)
     history = History(tree.session, tuple(fold.opening.after), steps, tuple(fold.compactions))
     return FoldedTree(history, fold.request_nodes, fold.drafts, fold.originals, fold.boundaries)
@@ -183,7 +184,7 @@ class _Fold:
         record = node.record
         at = unix_seconds(record.timestamp)
         results = [block for block in record.blocks if block.type == "tool_result"]
-        messages = list(messages_of(record, at))
+        messages = messages_of(record, at)
         if self._is_copy(node, results, messages):
             return
         for block in results:
@@ -220,8 +221,7 @@ class _Fold:
         result = ToolResult(text, bool(block.is_error), images, spill[1].strip() if spill else "")
         call = draft.calls[block.tool_use_id] = replace(draft.calls[block.tool_use_id], result=result)
         self._join_since(draft)
-        if not record.is_sidechain and (words := words_in_result(call)):
-            self._newest.after.append(Message("user", words, at=at))
+        self._newest.after += SPEECH.answers([call], at)
 
     def _join_since(self, draft: Draft) -> None:
         """A part of this step came after later steps began, so no cut may fall between them."""

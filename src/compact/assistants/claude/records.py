@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from compact.assistants.claude.usage import ApiUsage
 from compact.history.usage import TokenCount
+from compact.wire.anthropic_usage import ApiUsage
 
 COPY_SUFFIX = "_copy_"
 """Follows the message id in the copies that we append."""
@@ -101,6 +101,11 @@ class Record(Struct, rename="camel", gc=False):
     is_compact_summary: bool | None = None
     row_source: str | None = None
     origin: Any = None
+    prompt_source: Any = None
+    operation: Any = None
+    """Of a change to the queue of prompts, as are the next two."""
+    content: Any = None
+    reason: Any = None
     message: ApiMessage | str | None = None
     attachment: Attachment | None = None
     rendered: Any = None

@@ -10,11 +10,11 @@ from compact.assistants.base import Cursor, Scan
 from compact.assistants.claude.records import SYNTHETIC_MODEL, ApiMessage, Block, BoundaryDetails, Record, subagent_id
 from compact.assistants.claude.reused_ids import Part, is_next_answer
 from compact.assistants.claude.speech import messages_of
-from compact.assistants.claude.usage import ApiUsage
 from compact.assistants.jsonl import Records, decoded, unix_seconds
 from compact.history.cuts import marked_cut_id
 from compact.history.sessions import Call, NativeCompaction, Session, message_key, title_from
 from compact.history.usage import Usage
+from compact.wire.anthropic_usage import ApiUsage
 
 
 class _Message(Struct, gc=False):

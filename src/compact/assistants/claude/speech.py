@@ -5,26 +5,24 @@ from collections.abc import Iterator
 from typing import Any
 
 from compact.assistants.claude.records import Attachment, Record
-from compact.assistants.history_builder import without_questions
-from compact.history.steps import Attached, Message, Origin, ToolCall
+from compact.history.speech import REMINDER, Piece, Speech, tagged, without_questions
+from compact.history.steps import Message, ToolCall
 
-_HARNESS_TAGS = (
-    r"system-reminder|ide_\w+|local-command-\w+|bash-(?:input|stdout|stderr)|task-notification|teammate-message"
-    r"|agent-message|user-prompt-submit-hook|session-start-hook|post-tool-use-hook|tick|channel|mcp-resource-update"
+_MID_TURN = "The user sent a new message while you were working:"
+_TYPED_MID_TURN = re.compile(
+    rf"(?:<system-reminder>\n)?{_MID_TURN}\n(.+?)"
+    r"\n\n(?:This is how Claude Code surfaces|IMPORTANT: After completing)[^\n]*(?:\n</system-reminder>)?\s*",
+    re.DOTALL,
 )
-_LEADING_TAG = re.compile(rf"\s*<({_HARNESS_TAGS})(?: [^>]*)?>")
-_BEFORE_TYPED_TEXT = ("system-reminder", "ide_", "local-command-caveat")
-_TRAILING_REMINDER = re.compile(r"\n?(?=<system-reminder>)")
-_NOTICES = (
-    "Caveat: The messages below were generated",
-    "This session is being continued from a previous conversation",
-    "Base directory for this skill:",
-    "Stop hook feedback:",
+_OUTPUTS = "local-command-std(?:out|err)|bash-(?:input|stdout|stderr|exit-code)"
+_DELIVERIES = (
+    "task-notification|teammate-message|agent-message|cross-session-message|coordinator-task|fork-boilerplate"
+    "|user-prompt-submit-hook|session-start-hook|post-tool-use-hook|mcp-(?:resource|polling)-update|webhook-payload"
 )
-_WHOLE_NOTICE = re.compile(
-    r"\[Request interrupted by user[^\]\n]*\]\s*|(\[Image: [^\n]*\]|Continue from where you left off\.)\s*+\Z"
+_AFTER_DELIVERY = (
+    r"(?:\s*(?:Read the output file|Full transcript available|(?:IMPORTANT: )?This (?:is NOT from|came from another)).*"
+    r"|\s*\Z)?"
 )
-"""Whatever goes on after one of these, a person wrote."""
 _COMMAND = re.compile(r"<command-name>([^<]*)</command-name>(?:(?>.*?<command-args>)(.*)</command-args>)?", re.DOTALL)
 _CLIENT_COMMANDS = frozenset(
     f"/{name}"
@@ -32,6 +30,7 @@ _CLIENT_COMMANDS = frozenset(
                  "login", "logout", "mcp", "model", "plugin", "reload-plugins", "rename", "resume", "status", "theme",
                  "compact:status", "compact:wiki")
 )  # fmt: skip
+_PLAN = re.compile(r"Implement the following plan:\n.*\nIf you need specific details from before exiting", re.DOTALL)
 _REFUSAL = re.compile(r"The user doesn't want to proceed with this tool use\..{0,300}?the user said:\n(.+)", re.DOTALL)
 _ANSWERS = re.compile(
     r"(?:User has answered your questions|Your questions have been answered|The user (?:answered|responded)): "
@@ -40,60 +39,83 @@ _ANSWERS = re.compile(
 )
 
 
-def split_speech(text: str) -> Iterator[tuple[Origin, str]]:
-    """The parts of one text in the user's role, each with its author."""
-    while opening := _LEADING_TAG.match(text):
-        end = _end_of_tag(text, opening[1]) if opening[1].startswith(_BEFORE_TYPED_TEXT) else len(text)
-        yield "harness", text[:end]
-        text = text[end:].lstrip("\n")
-    if notice := _WHOLE_NOTICE.match(text):
-        yield "harness", notice[0]
-        text = text[notice.end() :]
-    if text.startswith(_NOTICES):
-        yield "harness", text
-    elif text.lstrip().startswith("<command-") and (command := _COMMAND.search(text)):
-        typed = f"{command[1]} {command[2] or ''}".strip()
+def _opened(text: str) -> list[Piece] | None:
+    if typed := _TYPED_MID_TURN.fullmatch(text):
+        return [(said.origin, said.text) for said in SPEECH.messages([typed[1]])]
+    if plan := _PLAN.match(text):
+        # The model wrote the plan, in the session that was cleared when the user approved it.
+        rest, _, feedback = text[plan.end() :].partition("\n\nUser feedback on this plan: ")
+        return [("agent", plan[0] + rest), ("user", feedback)]
+    if text.lstrip().startswith("<command-") and text.rstrip().endswith(">") and (command := _COMMAND.search(text)):
+        words = f"{command[1]} {command[2] or ''}".strip()
         # A command that the client runs by itself is written name first; one that is a prompt, message first.
-        is_clients = command[1] in _CLIENT_COMMANDS or (typed == command[1] and not command.start())
-        yield ("harness" if is_clients else "user"), typed
-    elif text.rstrip().endswith("</system-reminder>") and (reminder := _TRAILING_REMINDER.search(text)):
-        yield "user", text[: reminder.start()]
-        yield "harness", text[reminder.end() :]
-    elif text.strip():
-        yield "user", text
+        is_clients = command[1] in _CLIENT_COMMANDS or (words == command[1] and not command.start())
+        return [("harness" if is_clients else "user", words)]
+    return None
 
 
-def _end_of_tag(text: str, tag: str) -> int:
-    """The text inside may imitate a closing tag. If the tags do not pair up, everything to the last one is inside."""
-    closing = f"</{tag}>"
-    if text.count(f"<{tag}") == text.count(closing):
-        return text.find(closing) + len(closing)
-    return last + len(closing) if (last := text.rfind(closing)) >= 0 else len(text)
+def _replies(call: ToolCall) -> Iterator[str]:
+    """What the user typed when answering a question or refusing a call."""
+    assert call.result
+    if call.name == "AskUserQuestion" and (answers := _ANSWERS.match(call.result.text)):
+        yield without_questions(answers[1], call.input.get("questions"))
+    # A failed command's output follows its exit code, but an MCP server writes the whole of its errors.
+    elif call.result.is_error and not call.name.startswith("mcp__") and (refusal := _REFUSAL.match(call.result.text)):
+        yield from (said.text for said in SPEECH.messages([refusal[1]]) if said.origin == "user")
 
 
-def messages_of(record: Record, at: float) -> Iterator[Message]:
+SPEECH = Speech(
+    frames=(
+        REMINDER,
+        tagged(r"ide_\w+|local-command-caveat|browser_instruction|preview-annotation-context|[\w-]+-selected-element"),
+        rf'(?=\s*<(?:terminal name|browser tabGroupId)="){tagged("terminal|browser")}',
+        rf"\s*<(?:{_OUTPUTS})>.*</(?:{_OUTPUTS})>(?:\s*\Z)?",
+        r"\[Request interrupted(?: by user|: )[^\]\n]*\]\s*",
+    ),
+    notices=(
+        rf"\s*<(?:{_DELIVERIES})(?: [^>]*)?>(?:.*</(?:{_DELIVERIES})>{_AFTER_DELIVERY}|(?! ).*)",
+        rf'\s*<channel source=".*</channel>{_AFTER_DELIVERY}|<tick>[^<\n]*</tick>\s*\Z',
+        r"(?:Another Claude session|A peer session|The coordinator|The [^\n]{1,80} plugin) sent a message"
+        r"(?: while you were working)?:\n.*",
+        r"(?:A message|Messages) arrived (?:from [^\n]{1,80}|in the bound thread) while you were working:\n.*",
+        r"Activity (?:was observed )?in the bound conversation.*",
+        r"\[(?:SYSTEM NOTIFICATION -|MESSAGE FROM NON-USER SOURCE|SCHEDULED TASK - AUTOMATED|Subagent hand-back"
+        r"|Cross-session \w+ notice|Your previous response (?:had no|reached the)|structured-output-enforce).*",
+        r"(?:Caveat: The messages below were generated|This session is being continued from a previous conversation"
+        r"|Base directory for this skill:|(?:Stop|SubagentStop|TeammateIdle|Task[A-Z]\w+) hook feedback:"
+        r"|A session-scoped Stop hook is now active|Goal check-in: |Output token limit hit(?:\.| again| while)"
+        r"|Your response was cut off because it exceeded|Your tool call was malformed and could not be parsed"
+        r"|The PermissionDenied hook indicated|The turn did not end: a tool call).*",
+        r"\[Image: (?:source: |original \d)[^\n]*\]\s*\Z",
+    ),
+    phrases=(r"(?:\[Image: [^\n]*\]|Continue from where you left off\.|Tool loaded\.)\s*\Z",),
+    trailers=(r"(?=.*</system-reminder>\s*\Z)(?>.*?(?=\n?<system-reminder>))(\n?)",),
+    envelopes=(_opened,),
+    replies=(_replies,),
+    unsure=(_MID_TURN,),
+)
+
+
+def messages_of(record: Record, at: float) -> list[Message]:
     """The text of a user record, of a prompt that was typed while a turn ran, or of what the client attached."""
     if queued := record.attachment:
         if queued.type != "queued_command":
             # A changed file is sent again and again, and is on the disk in a newer state.
             is_history = queued.is_said_once and queued.type != "edited_text_file"
-            if is_history and (text := _attached_text(queued, record.rendered)):
-                yield (Message if queued.type == "hook_additional_context" else Attached)("harness", text, at=at)
-            return
+            text = _attached_text(queued, record.rendered) if is_history else ""
+            return [Message("harness", text, at=at)] if text else []
         texts, images = texts_and_images(queued.prompt)
-        is_typed = queued.command_mode in (None, "prompt") and not queued.is_meta and _is_human(queued.origin)
+        origin, is_clients = queued.origin, queued.is_meta or queued.command_mode not in (None, "prompt")
     else:
         texts = [block.text for block in record.blocks if block.type == "text" and block.text]
         images = sum(block.type == "image" for block in record.blocks)
-        is_typed = not record.is_meta and record.row_source != "hook" and _is_human(record.origin)
-    if not is_typed:
-        yield from (Message("harness", text, at=at) for text in texts)
-        return
-    parts = [part for text in texts for part in split_speech(text)]
-    yield from (Message(origin, text, at=at) for origin, text in parts if origin == "harness")
-    typed = [text for origin, text in parts if origin == "user"]
-    if typed or images:
-        yield Message("agent" if record.is_sidechain else "user", "\n".join(typed), images, at)
+        origin = record.origin
+        is_clients = record.is_meta or record.row_source == "hook" or record.prompt_source == "system"
+    kind = origin.get("kind") if isinstance(origin, dict) else None
+    if is_clients or kind not in (None, "human"):
+        return [Message("harness", text, at=at) for text in texts]
+    is_typed = kind == "human" or record.prompt_source == "typed"
+    return SPEECH.of_subagent(record.is_sidechain).messages(texts, images, at, is_typed=is_typed)
 
 
 def _attached_text(attachment: Attachment, rendered: Any) -> str:
@@ -113,18 +135,6 @@ def is_command(record: Record) -> bool:
     return record.text.lstrip().startswith("<command-") and any(m.origin == "user" for m in messages_of(record, 0))
 
 
-def words_in_result(call: ToolCall) -> str:
-    """What the user typed when refusing a tool call or answering a question. The client sends it as the result."""
-    if call.result is None:
-        return ""
-    if call.name == "AskUserQuestion" and (answers := _ANSWERS.match(call.result.text)):
-        return without_questions(answers[1], call.input.get("questions"))
-    # A failed command's output follows its exit code, but an MCP server writes the whole of its errors.
-    can_be_trusted = call.result.is_error and not call.name.startswith("mcp__")
-    refusal = _REFUSAL.match(call.result.text) if can_be_trusted else None
-    return next(split_speech(refusal[1]), ("", ""))[1] if refusal else ""
-
-
 def texts_and_images(content: Any) -> tuple[list[str], int]:
     """Of a string or a list of content blocks."""
     if not isinstance(content, list):
@@ -132,7 +142,3 @@ def texts_and_images(content: Any) -> tuple[list[str], int]:
     blocks = [block for block in content if isinstance(block, dict)]
     texts = [block["text"] for block in blocks if isinstance(block.get("text"), str)]
     return texts, sum(block.get("type") == "image" for block in blocks)
-
-
-def _is_human(origin: Any) -> bool:
-    return not isinstance(origin, dict) or origin.get("kind") in (None, "human")

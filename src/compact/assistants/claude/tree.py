@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from compact.assistants.claude.queue import unrecorded_prompts
 from compact.assistants.claude.records import RECORD, Record, subagent_id
 from compact.assistants.claude.reused_ids import AnswerNames
 from compact.assistants.jsonl import Records
@@ -42,12 +43,18 @@ class Tree:
         self._is_agent_file = self.path.stem.startswith("agent-")
         self.size = self.path.stat().st_size
         lines, names = Records(self.path, RECORD), AnswerNames()
-        for record, offset in _parents_first([(record, lines.offset) for record in lines]):
+        written = [(record, lines.offset) for record in lines]
+        for record, offset in _parents_first(written):
             if record.type == "last-prompt":
                 self._move_leaf(self.by_uuid.get(record.leaf_uuid or ""))
             elif record.uuid and record.uuid not in self.by_uuid and self._is_own(record):
                 names.rename(record)
                 self._add(record, record.uuid, offset)
+        self.queued: dict[Node, list[Node]] = defaultdict(list)
+        """Prompts that only the queue's log holds, by the record that each follows. They are on no branch."""
+        for index, record, follows in unrecorded_prompts([record for record, _ in written]):
+            if node := self.by_uuid.get(follows):
+                self.queued[node].append(Node(record, node.position, written[index][1], node.segment, node))
 
     def branch(self, leaf: Node | None, *, across_boundaries: bool = True) -> list[Node]:
         """The leaf's ancestors in the order written, with the parallel calls and results that hang beside them."""

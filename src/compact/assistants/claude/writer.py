@@ -10,9 +10,10 @@ import msgspec
 from compact.assistants.claude.reader import read_history
 from compact.assistants.claude.records import COPY_SUFFIX, Ours
 from compact.assistants.claude.tree import Node, Tree, prompt_key
-from compact.assistants.jsonl import append, decode_leniently, timestamp_now
+from compact.assistants.jsonl import append, timestamp_now
 from compact.errors import CannotCut
 from compact.history.cuts import BLOCK_OPENING, Cut
+from compact.wire.bodies import decode_leniently
 
 FORMAT_VERSION = 1
 KNOWN_MAJOR_VERSIONS = ("1", "2")
@@ -103,7 +104,11 @@ def _copies(tree: Tree, nodes: Iterable[Node]) -> Iterator[_Json]:
         for node in nodes:
             file.seek(node.offset)
             row = decode_leniently(file.readline(), _JSON)
-            if node.record.call_id:
+            if node.parent and row["type"] == "queue-operation":
+                prompt = {"type": "queued_command", "prompt": row["content"], "commandMode": "prompt"}
+                row = {**_inherited(tree, node.parent), "type": "attachment", "attachment": prompt}
+                row["timestamp"] = node.record.timestamp
+            elif node.record.call_id:
                 # With its old usage the client would think the context full, and compact over us.
                 row["message"]["usage"] = _zeroed(row["message"].get("usage") or {})
                 row["message"]["id"] = node.record.call_id

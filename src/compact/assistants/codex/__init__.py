@@ -4,24 +4,27 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from compact.assistants.base import Adapter, Cursor, Scan
+from compact.assistants.base import Adapter, Caller, Cursor, Header, Scan
 from compact.assistants.codex import launch, writer
 from compact.assistants.codex.locks import is_loaded
 from compact.assistants.codex.reader import Thread
 from compact.assistants.codex.rollouts import FOLDERS, codex_home
 from compact.assistants.codex.scanner import scan_file
+from compact.assistants.codex.speech import SPEECH
 from compact.assistants.launches import Launch
 from compact.history.cuts import Cut
 from compact.history.sessions import Session
 from compact.history.steps import History
 
 _SIGNATURE = re.compile(rb'"type"\s*:\s*"(session_meta|response_item)"')
+_REQUEST_KIND = re.compile(r'"request_kind": ?"(\w+)"')
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 class Codex(Adapter):
     name = "codex"
     title = "Codex"
+    speech = SPEECH
     cuts_at_boundaries = True
     programs = ("codex",)
     keeps_response_ids = True
@@ -40,6 +43,11 @@ class Codex(Adapter):
 
     def read(self, session: Session, *, every_branch: bool = False) -> History:
         return Thread(session, every_branch=every_branch).history()
+
+    def caller(self, header: Header, id_in: Header) -> Caller | None:
+        kind = _REQUEST_KIND.search(header("X-Codex-Turn-Metadata"))
+        session = Session(self.name, id_in("Thread-Id"), "", id_in("X-Codex-Parent-Thread-Id"))
+        return Caller(session, is_aside=kind is not None and kind[1] != "turn") if session.id else None
 
     def is_open(self, session: Session) -> bool | None:
         return is_loaded(Path(session.path), session.id)

@@ -6,7 +6,6 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from compact.assistants import responses
 from compact.assistants.codex.records import (
     CHECKPOINT,
     ITEM,
@@ -27,12 +26,14 @@ from compact.assistants.codex.rollouts import (
     thread_id_of,
     uncompressed,
 )
+from compact.assistants.codex.speech import SPEECH, SUMMARY_START
 from compact.assistants.codex.truncation import as_sent
 from compact.assistants.jsonl import Records, unix_seconds
-from compact.assistants.responses import Item
 from compact.history.refs import digest
 from compact.history.sessions import Call, Session
 from compact.history.steps import Compaction, History, Message, Step
+from compact.wire import response_items as responses
+from compact.wire.bodies import Item
 
 _MAX_BASES = 200
 
@@ -76,7 +77,7 @@ class Thread:
 
     def history(self) -> History:
         calls = self._calls_by_step()
-        steps = responses.steps_of(self.items, self.starts, self._step_ids(calls))
+        steps = responses.steps_of(self.items, self.starts, self._step_ids(calls), SPEECH)
         ends = [*self.starts[1:], len(self.items)]
         history = History(
             self.session,
@@ -142,13 +143,18 @@ class Thread:
             # What the model was told went with the history. Codex says it again if it has not done so yet.
             self.world_states, self.turn_context = [], b""
         if items is None:
-            items = [*filter(responses.is_request, self.items), responses.block_item(checkpoint.message)]
+            items = [
+                *(i for i in self.items if responses.is_request(i, SPEECH)),
+                responses.block_item(checkpoint.message),
+            ]
         summary = checkpoint.message.partition("\n")[2] if note else checkpoint.message
-        summary = summary or responses.native_summary_of(items)
+        # Unless the provider encrypted it, Codex's own summary is among the items.
+        said = (message.text for item in reversed(items) for message in responses.messages_of(item, SPEECH))
+        summary = summary or next((text for text in said if text.startswith(SUMMARY_START)), "")
         self.replacements.append(Replacement(len(self.items), items, summary, note, unix_seconds(line.timestamp)))
 
     def _roll_back(self, turns: object) -> None:
-        requests = [index for index, item in enumerate(self.items) if responses.is_request(item)]
+        requests = [index for index, item in enumerate(self.items) if responses.is_request(item, SPEECH)]
         if requests and isinstance(turns, int) and turns > 0:
             end = requests[-turns:][0]
             del self.items[end:], self._stamps[end:]
@@ -169,19 +175,13 @@ class Thread:
 
     def _completed(self, step: Step, start: int, end: int, call: Call | None) -> Step:
         at, model = self._stamps[start]
-        answers = (replace(answer, at=at) for answer in responses.answers_in(step))
+        answers = SPEECH.answers(step.calls, at)
         step = replace(step, at=at, model=model, after=(*answers, *(self._messages(start, end) if step.after else ())))
         return replace(step, model=call.model, provider=call.provider, usage=call.usage) if call else step
 
     def _messages(self, start: int, end: int) -> tuple[Message, ...]:
-        """In a subagent's thread it is the parent that writes in the user's role."""
-        return tuple(
-            replace(message, origin="agent", at=self._stamps[index][0])
-            if message.origin == "user" and self.meta.parent_id
-            else replace(message, at=self._stamps[index][0])
-            for index in range(start, end)
-            for message in responses.messages_of(self.items[index])
-        )
+        speech, span = SPEECH.of_subagent(self.meta.parent_id), range(start, end)
+        return tuple(said for i in span for said in responses.messages_of(self.items[i], speech, self._stamps[i][0]))
 
     def _compaction(self, replacement: Replacement, history: History) -> Compaction:
         before_step, note = bisect_left(self.starts, replacement.position), replacement.note

@@ -7,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from compact.assistants.jsonl import decoded, unix_seconds
-from compact.assistants.responses import Item
 from compact.history.refs import digest
 from compact.history.sessions import Call, Terms, call_key
 from compact.history.usage import TokenCount, Usage
+from compact.wire.bodies import Item
 
 P = TypeVar("P")
 

@@ -8,11 +8,12 @@ from msgspec import Struct
 from compact.assistants.base import Cursor, Scan
 from compact.assistants.codex.records import CHECKPOINT, ITEM, LINE, META, Line, Meta, Meter, note_of, payload_of
 from compact.assistants.codex.rollouts import thread_id_of, uncompressed
+from compact.assistants.codex.speech import SPEECH
 from compact.assistants.jsonl import Records, unix_seconds
-from compact.assistants.responses import messages_of
 from compact.history.refs import digest
 from compact.history.sessions import Call, NativeCompaction, Session, title_from
 from compact.history.usage import Usage
+from compact.wire.response_items import messages_of
 
 
 class _Memory(Struct, array_like=True):
@@ -94,7 +95,7 @@ class _Scanner:
         self.memory.needs_title = not (continues_thread or self.title)
 
     def _take_title(self) -> None:
-        messages = messages_of(payload_of(self.lines.line, ITEM) or {})
+        messages = messages_of(payload_of(self.lines.line, ITEM) or {}, SPEECH)
         self.title = title_from(next((message.text for message in messages if message.origin != "harness"), ""))
         self.memory.needs_title = not self.title
 

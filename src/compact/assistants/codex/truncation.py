@@ -3,7 +3,7 @@
 It shortens the output each time it replays the record, but takes a checkpoint's items as they are.
 """
 
-from compact.assistants.responses import Item
+from compact.wire.bodies import Item
 
 _USUAL_LIMIT_TOKENS = 12_000
 _BYTES_PER_TOKEN = 4

@@ -3,19 +3,21 @@
 Codex skips a torn line, and each line after the checkpoint only spares it work, so any prefix of the append resumes.
 """
 
+import json
 from collections.abc import Iterator
 
 import msgspec
 
-from compact.assistants import responses
 from compact.assistants.codex.locks import exclusive_access
 from compact.assistants.codex.reader import Replacement, Thread
 from compact.assistants.codex.records import ITEM, Checkpoint, Note, payload_of
 from compact.assistants.codex.rollouts import is_compressed, rollouts_of_thread
+from compact.assistants.codex.speech import SPEECH
 from compact.assistants.jsonl import append, timestamp_now
-from compact.assistants.responses import Item
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
+from compact.wire import response_items as responses
+from compact.wire.bodies import Item
 
 FORMAT_VERSION = 1
 
@@ -41,7 +43,7 @@ def append_cut(thread: Thread, cut: Cut) -> None:
         raise _unknown(f"holds an item of type {responses.kind_of(unknown)!r}")
     blocks = [responses.block_item(block) | {responses.METADATA: _WRITTEN_BY_HARNESS} for block in cut.blocks]
     note = Note(FORMAT_VERSION, cut.id, cut.first_kept_id, cut.tokens_before - cut.tokens_after)
-    items = responses.splice(head, dropped, blocks, tail)
+    items = _spliced(head, dropped, blocks, tail)
     _append_checkpoint(thread, note, "\n\n".join(cut.blocks), items, cut.tokens_after)
 
 
@@ -58,18 +60,44 @@ def append_undo(thread: Thread, cut_id: str) -> None:
 
 def _before_tail(thread: Thread, tail_start: int) -> tuple[list[Item], list[Item]]:
     """What stays ahead of the blocks, and what they replace. Our earlier cuts play no part in either."""
-    head_length = responses.head_length(thread.items)
+    head_length = _head_length(thread.items)
     native = next((replacement for replacement in reversed(thread.replacements) if not replacement.note), None)
     if not native:
         return thread.items[:head_length], thread.items[head_length:tail_start]
     if tail_start < native.position:
         raise CannotCut(_WENT_ON)
     # Codex's compaction renews the instructions, and may have dropped the first request.
-    first_request = filter(responses.is_request, thread.items[:head_length])
-    renewed = responses.head_length(native.items)
-    head = [*(item for item in native.items[:renewed] if responses.outlasts_cuts(item)), *first_request]
+    first_request = (item for item in thread.items[:head_length] if responses.is_request(item, SPEECH))
+    renewed = _head_length(native.items)
+    head = [*(item for item in native.items[:renewed] if responses.outlasts_cuts(item, SPEECH)), *first_request]
     dropped = [*native.items[renewed:], *thread.items[native.position : tail_start]]
-    return list({responses.wording(item): item for item in head}.values()), dropped
+    return list({_wording(item): item for item in head}.values()), dropped
+
+
+def _head_length(items: list[Item]) -> int:
+    """How many items no cut touches: all up to the first request, or up to the first step if there is none."""
+    for index, item in enumerate(items):
+        if responses.is_by_model(item) or responses.is_request(item, SPEECH):
+            return index + (not responses.is_by_model(item))
+    return len(items)
+
+
+def _spliced(head: list[Item], dropped: list[Item], blocks: list[Item], tail: list[Item]) -> list[Item]:
+    """The context after a cut. What outlasts it follows the blocks, so that earlier blocks stay a cached prefix."""
+    lasting = {_wording(item): item for item in reversed(dropped) if responses.outlasts_cuts(item, SPEECH)}
+    kept = list(reversed(lasting.values()))
+    return [
+        *head,
+        *(item for item in kept if responses.kind_of(item) in responses.OPAQUE_SUMMARIES),
+        *blocks,
+        *(item for item in kept if responses.kind_of(item) not in responses.OPAQUE_SUMMARIES),
+        *filter(None, map(responses.without_thinking, tail)),
+    ]
+
+
+def _wording(item: Item) -> str:
+    """The same for items that tell the model the same."""
+    return json.dumps({key: item[key] for key in item.keys() - {"id", responses.METADATA}}, sort_keys=True)
 
 
 def _require_known_format(thread: Thread) -> None:

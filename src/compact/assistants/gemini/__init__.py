@@ -11,6 +11,7 @@ from compact.assistants.gemini.processes import has_open_client
 from compact.assistants.gemini.reader import read_history
 from compact.assistants.gemini.records import current_file
 from compact.assistants.gemini.scanner import scan_file
+from compact.assistants.gemini.speech import SPEECH
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
 from compact.history.sessions import Session
@@ -28,6 +29,7 @@ def config_dir() -> Path:
 class GeminiCli(Adapter):
     name = "gemini"
     title = "Gemini CLI"
+    speech = SPEECH
     cuts_at_boundaries = True
     keeps_missed_cuts = True
 

@@ -8,17 +8,16 @@ from itertools import pairwise
 import msgspec
 
 from compact.assistants.gemini.chat import Chat
-from compact.assistants.gemini.records import Json, Tokens, images_in, messages_in, objects_in, text_of
-from compact.assistants.history_builder import json_in, numbered_answers
+from compact.assistants.gemini.records import Json, Tokens, images_in, objects_in, text_of
+from compact.assistants.gemini.speech import HINT, SPEECH
 from compact.assistants.jsonl import unix_seconds
-from compact.history.steps import Compaction, History, Message, Step, ToolCall, ToolResult
+from compact.history.speech import Speech
+from compact.history.steps import CommandText, Compaction, History, Message, Step, ToolCall, ToolResult
 from compact.history.usage import Usage
 
 _FAILED_COMMAND = re.compile(r"^Exit Code: -?[1-9]", re.MULTILINE)
 _SPILL_PATH = re.compile(r"For full output see: ([^\n]+)")
 _STATUS_CHARS = 500
-_HINT = re.compile(r"User steering update:\n<user_input>\n(.*)\n</user_input>\nInternal instruction: [^\n]*")
-_PLAN_FEEDBACK = re.compile(r"Plan rejected\. User feedback: (.*)\n\nThe plan is stored at: ", re.DOTALL)
 
 
 def read_history(chat: Chat) -> History:
@@ -26,12 +25,12 @@ def read_history(chat: Chat) -> History:
     messages = [entry.message for entry in entries]
     starts = [index for index, message in enumerate(messages) if message["type"] == "gemini"]
     positions = [entries[start].position for start in starts]
-    is_subagent = bool(chat.session.parent_id)
+    speech = SPEECH.of_subagent(chat.session.parent_id)
     return History(
         chat.session,
-        _said(messages[: starts[0]] if starts else messages, is_subagent),
+        _said(messages[: starts[0]] if starts else messages, speech),
         tuple(
-            _step(messages[start], messages[start + 1 : end], is_subagent)
+            _step(messages[start], messages[start + 1 : end], speech)
             for start, end in pairwise([*starts, len(messages)])
         ),
         tuple(
@@ -44,20 +43,19 @@ def read_history(chat: Chat) -> History:
     )
 
 
-def _step(reply: Json, following: list[Json], is_subagent: bool) -> Step:
+def _step(reply: Json, following: list[Json], speech: Speech) -> Step:
     """The client sends the results in the next user message, or those in the reply if it has recorded none."""
     content = objects_in(reply.get("content"))
     calls = objects_in(reply.get("toolCalls")) or _under("functionCall", content)
     sent = [part for message in following for part in objects_in(message.get("content"))]
     thoughts = [f"**{t.get('subject')}** {t.get('description')}" for t in objects_in(reply.get("thoughts"))]
     made, at = tuple(_call(call, sent) for call in calls), unix_seconds(reply.get("timestamp"))
-    answers = (Message("user", words, at=at) for words in map(_words_in_result, made) if words)
     return Step(
         str(reply["id"]),
         text_of(content),
         "\n\n".join(thoughts or (str(part.get("text")) for part in content if part.get("thought"))),
         made,
-        (*answers, *_said(following, is_subagent)),
+        (*speech.answers(made, at), *_said(following, speech)),
         at,
         str(reply.get("model") or ""),
         "google",
@@ -65,29 +63,24 @@ def _step(reply: Json, following: list[Json], is_subagent: bool) -> Step:
     )
 
 
-def _said(messages: list[Json], is_subagent: bool) -> tuple[Message, ...]:
+def _said(messages: list[Json], speech: Speech) -> tuple[Message, ...]:
     """Text that travels beside tool results came from the tools. A hint typed meanwhile goes before them all."""
     said = []
     for message in messages:
         content, at = objects_in(message.get("content")), unix_seconds(message.get("timestamp"))
-        if hint := _HINT.fullmatch(text_of(content[:1])):
-            said.append(Message("user", hint[1], at=at))
+        if HINT.fullmatch(hint := text_of(content[:1])):
+            said += SPEECH.messages([hint], at=at)
             content = content[1:]
-        origin = "harness" if _under("functionResponse", content) else "agent" if is_subagent else "user"
-        for part in messages_in(content, at):
-            said.append(msgspec.structs.replace(part, origin=origin) if part.origin == "user" else part)
+        text, images = text_of(content).strip(), images_in(content)
+        if not _under("functionResponse", content):
+            spoken, typed = speech.messages([text], images, at), text_of(message.get("displayContent"))
+            if typed.startswith("/") and spoken and spoken[-1].origin == "user" and not text.startswith(typed):
+                # The text is what a custom command stands for.
+                spoken[-1:] = [Message("user", typed, images, at), CommandText("harness", spoken[-1].text, at=at)]
+            said += spoken
+        elif text:
+            said.append(Message("harness", text, images, at))
     return tuple(said)
-
-
-def _words_in_result(call: ToolCall) -> str:
-    """What the user typed to answer a question or to turn a plan down."""
-    if call.name == "exit_plan_mode" and call.result and (feedback := _PLAN_FEEDBACK.match(call.result.text)):
-        return feedback[1]
-    match json_in(call.result) if call.name == "ask_user" else None:
-        case {"answers": dict(by_index)}:
-            indexes = range(len(objects_in(call.input.get("questions"))))
-            return numbered_answers(by_index.get(str(index)) for index in indexes)
-    return ""
 
 
 def _call(call: Json, sent: list[Json]) -> ToolCall:

@@ -3,15 +3,14 @@
 The document has the shape of the log's first line, with all messages in it.
 """
 
-import re
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 
+from compact.assistants.gemini.speech import SPEECH
 from compact.assistants.jsonl import MAX_LINE_BYTES, decoded
-from compact.history.steps import Message
 from compact.history.usage import TokenCount, Usage
 
 Json = dict[str, Any]
@@ -24,9 +23,6 @@ SUMMARY_REPLY = "Got it. Thanks for the additional context!"
 """What the client puts in the model's mouth after its own summary. Nothing else marks a compaction."""
 
 _MAX_DOCUMENT_BYTES = 4 * MAX_LINE_BYTES
-_BY_HARNESS = re.compile(r"\s*(<session_context>|System: (Please continue|Potential loop)|/[\w:-]+\s*$)")
-_HOOK_CONTEXT = re.compile(r"(<hook_context>.*?</hook_context>)", re.DOTALL)
-_REFERENCED_FILES = "--- Content from referenced files ---"
 
 
 class Tokens(Struct, gc=False):
@@ -93,20 +89,5 @@ def images_in(content: object) -> int:
     return sum("inlineData" in part or "fileData" in part for part in objects_in(content))
 
 
-def messages_in(content: object, at: float = 0) -> list[Message]:
-    """The text of a message in the user's role, without what hooks and `@file` mentions added passing as theirs."""
-    typed, heading, files = text_of(content).partition(_REFERENCED_FILES)
-    messages = [
-        Message("harness" if index % 2 or _BY_HARNESS.match(piece) else "user", piece.strip(), at=at)
-        for index, piece in enumerate(_HOOK_CONTEXT.split(typed))
-        if piece.strip()
-    ]
-    if heading:
-        messages.append(Message("harness", heading + files, at=at))
-    if messages and (images := images_in(content)):
-        messages[0] = msgspec.structs.replace(messages[0], images=images)
-    return messages
-
-
 def request_in(content: object) -> str:
-    return next((message.text for message in messages_in(content) if message.origin == "user"), "")
+    return next((said.text.strip() for said in SPEECH.messages([text_of(content)]) if said.origin == "user"), "")

@@ -10,6 +10,7 @@ from compact.assistants.base import Adapter, Cursor, Scan
 from compact.assistants.databases import MAGIC
 from compact.assistants.hermes.reader import read_state
 from compact.assistants.hermes.scanner import scan_state
+from compact.assistants.hermes.speech import SPEECH
 from compact.history.sessions import Session
 from compact.history.steps import History
 
@@ -25,6 +26,7 @@ class Hermes(Adapter):
     name = "hermes"
     title = "Hermes"
     cuts_live = True
+    speech = SPEECH
     stores_live_cuts = True
 
     def roots(self) -> list[Path]:

@@ -14,12 +14,13 @@ from typing import Self
 from msgspec.structs import replace
 
 from compact.assistants.hermes.rows import Row, Sessions, calls_of, open_state, rows_of, split_summary, text_and_images
-from compact.assistants.hermes.speech import result_of, speech, steering
+from compact.assistants.hermes.speech import SPEECH, result_of
 from compact.assistants.history_builder import Fold, provider_named
 from compact.errors import CompactError
 from compact.history.cuts import marked_cut_id
 from compact.history.sessions import Session, known_time
-from compact.history.steps import Compaction, History, Origin, Step
+from compact.history.speech import Speech
+from compact.history.steps import Compaction, History, Step, ToolCall
 
 _MAX_HEAD_ROWS = 20
 
@@ -40,7 +41,7 @@ def read_state(session: Session, *, every_branch: bool = False) -> StoredSession
         if session.id not in sessions.rows:
             raise CompactError(f"{session.path} no longer holds the session {session.id}.")
         rows = list(_rows(database, sessions.parts_of(session.id), every_branch))
-    reader = _Reader(rows, sessions.rows[session.id], "agent" if sessions.parent_of(session.id) else "user").read()
+    reader = _Reader(rows, sessions.rows[session.id], SPEECH.of_subagent(sessions.parent_of(session.id))).read()
     return StoredSession(reader.fold.history(session), reader.originals[0], reader.originals[1:], reader.fronts)
 
 
@@ -50,7 +51,7 @@ def step_times(database: sqlite3.Connection, session_ids: list[str]) -> list[flo
     first = database.execute("SELECT * FROM messages WHERE session_id = ? ORDER BY id LIMIT 1", session_ids[:1])
     if len(session_ids) == 1 and not dict(first.fetchone() or {}).get("compacted"):
         return [known_time(row[0]) for row in database.execute(query, session_ids)]
-    return [step.at for step in _Reader(list(_rows(database, session_ids, True)), {}, "user").read().fold.steps]
+    return [step.at for step in _Reader(list(_rows(database, session_ids, True)), {}, SPEECH).read().fold.steps]
 
 
 def _rows(database: sqlite3.Connection, session_ids: list[str], every_branch: bool) -> Iterator[Row]:
@@ -68,9 +69,9 @@ def identity(row: Row) -> str:
 
 
 class _Reader:
-    def __init__(self, rows: list[Row], session: Row, author: Origin) -> None:
+    def __init__(self, rows: list[Row], session: Row, speech: Speech) -> None:
         self.fold, self.originals, self.fronts = Fold(), [list[Row]()], list[list[Row]]()
-        self._rows, self._session, self._author = rows, session, author
+        self._rows, self._session, self._speech = rows, session, speech
         self._identities: list[str] = []
         self._next_copy: int | None = None
         """While copies are being read, the first step that may still be repeated."""
@@ -96,10 +97,13 @@ class _Reader:
         if row["role"] == "assistant":
             self._take_step(row, text)
         elif row["role"] == "user":
-            self.fold.say(*speech(text, images, self._author, at))
+            self.fold.say(*self._speech.messages([text], images, at))
         else:
-            self.fold.answer(row["tool_call_id"] or "", result_of(text, images))
-            self.fold.say(*steering(row.get("tool_name"), text, at))
+            call = ToolCall(
+                row["tool_call_id"] or "", row.get("tool_name") or "", {}, result := result_of(text, images)
+            )
+            self.fold.answer(call.id, result)
+            self.fold.say(*self._speech.answers([call], at))
         self.originals[-1].append(row)
 
     def _take_step(self, row: Row, text: str) -> None:

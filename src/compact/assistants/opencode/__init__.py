@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from compact.assistants.base import Adapter, Cursor, Scan
+from compact.assistants.base import Adapter, Caller, Cursor, Header, Scan
 from compact.assistants.databases import MAGIC
 from compact.assistants.opencode.reader import history_of
 from compact.assistants.opencode.scanner import scan_database, scan_export
+from compact.assistants.opencode.speech import SPEECH
 from compact.assistants.opencode.storage import load_export, open_store
 from compact.errors import CompactError
 from compact.history.sessions import Session
@@ -32,6 +33,7 @@ class OpenCode(Adapter):
     name = "opencode"
     title = "OpenCode"
     cuts_live = True
+    speech = SPEECH
 
     def roots(self) -> list[Path]:
         chosen = _chosen_database()
@@ -75,6 +77,13 @@ class OpenCode(Adapter):
         if conversation is None:
             raise CompactError(f"{path} no longer holds the session {session.id}.")
         return history_of(conversation, session, every_branch=every_branch)
+
+    def transcript_of(self, session_id: str) -> Path | None:
+        return database_of(session_id)
+
+    def caller(self, header: Header, id_in: Header) -> Caller | None:
+        session = Session(self.name, id_in("X-Opencode-Session-Id"), "", id_in("X-Parent-Session-Id"))
+        return Caller(session) if session.id else None
 
 
 def database_of(session_id: str) -> Path:

@@ -7,6 +7,7 @@ from pathlib import Path
 from compact.assistants.base import Adapter, Cursor, Scan
 from compact.assistants.pi.reader import read_history
 from compact.assistants.pi.scanner import scan_file
+from compact.assistants.pi.speech import SPEECH
 from compact.history.sessions import Session
 from compact.history.steps import History
 
@@ -21,6 +22,7 @@ class Pi(Adapter):
     name = "pi"
     title = "pi"
     cuts_live = True
+    speech = SPEECH
 
     def roots(self) -> list[Path]:
         roots = [agent_dir() / "sessions"]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from compact.assistants.history_builder import Fold, provider_named, tool_input
 from compact.assistants.jsonl import Records, unix_seconds
-from compact.assistants.pi.records import ENTRY, AgentMessage, Block, Entry, speech, text_and_images
+from compact.assistants.pi.records import ENTRY, AgentMessage, Block, Entry, messages_of, text_and_images
 from compact.history.sessions import Session
 from compact.history.steps import Compaction, History, Message, Step, ToolCall, ToolResult
 
@@ -49,7 +49,7 @@ def _take_message(fold: Fold, message: AgentMessage, at: float) -> None:
         spill_path = message.details.get("fullOutputPath") if isinstance(message.details, dict) else ""
         fold.answer(message.tool_call_id or "", ToolResult(text, bool(message.is_error), images, str(spill_path or "")))
     elif message.role == "user":
-        fold.say(*speech(message, at))
+        fold.say(*messages_of(message, at))
     elif message.role != "bashExecution":
         fold.say(Message("harness", *text_and_images(message.content), at))
     elif not message.exclude_from_context:

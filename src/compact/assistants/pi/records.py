@@ -1,18 +1,14 @@
 """The entries of a pi session. Version 1 is a list; later versions link entries into a tree."""
 
-import re
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from compact.assistants.pi.speech import SPEECH
 from compact.history.sessions import UNIQUE_ID_CHARS
 from compact.history.steps import Message
 from compact.history.usage import TokenCount, Usage
-
-# Greedy, because the text inside may imitate the closing tag.
-_EXPANDED = re.compile(r'(?:<skill name=".*</skill>|<file name=".*</file>)\n*', re.DOTALL)
 
 
 class Tokens(Struct, rename="camel", gc=False):
@@ -93,10 +89,7 @@ def text_and_images(content: str | list[Block] | None) -> tuple[str, int]:
     return "\n".join(block.text for block in content if block.text), sum(block.type == "image" for block in content)
 
 
-def speech(message: AgentMessage, at: float) -> Iterator[Message]:
-    """A user message. pi puts a skill's text and the files named with @ before what was typed."""
+def messages_of(message: AgentMessage, at: float) -> list[Message]:
+    """Of a message in the role "user", which pi keeps for prompts."""
     text, images = text_and_images(message.content)
-    if expanded := _EXPANDED.match(text):
-        yield Message("harness", expanded[0], at=at)
-        text = text[expanded.end() :]
-    yield Message("user", text, images, at)
+    return SPEECH.messages([text], images, at, is_typed=True)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from compact.assistants.base import Cursor, Scan
 from compact.assistants.history_builder import provider_named
 from compact.assistants.jsonl import Records, unix_seconds
-from compact.assistants.pi.records import ENTRY, AgentMessage, Entry, speech
+from compact.assistants.pi.records import ENTRY, AgentMessage, Entry, messages_of
 from compact.history.refs import digest
 from compact.history.sessions import Call, NativeCompaction, Session, call_key, title_from
 from compact.history.usage import Usage
@@ -42,7 +42,7 @@ def scan_file(path: Path, cursor: Cursor) -> Scan:
             key = digest("pi", str(entry.timestamp), entry.summary or "")
             scan.compactions.append(NativeCompaction(key, memory.id, at, entry.tokens_before or 0))
         elif message.role == "user" and not memory.title:
-            memory.title = title_from("".join(said.text for said in speech(message, at) if said.origin == "user"))
+            memory.title = title_from("".join(said.text for said in messages_of(message, at) if said.origin == "user"))
         elif message.role == "assistant" and (message.usage or not message.has_failed):
             usage = message.usage or Usage()
             key, provider = _key(entry, message, usage), provider_named(message.provider)

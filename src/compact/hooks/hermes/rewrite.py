@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from compact.assistants.hermes.reader import StoredSession, identity, read_state
 from compact.assistants.hermes.rows import Row, content_of, parsed, text_and_images
-from compact.assistants.hermes.speech import speech, steering
+from compact.assistants.hermes.speech import SPEECH
 from compact.cutting.situations import load_context
 from compact.cutting.undo import without_undone_cuts
 from compact.history.context import Context
 from compact.history.cuts import Cut
-from compact.history.steps import History, Step
+from compact.history.steps import History, Step, ToolResult
 from compact.hooks.entry import Payload
 from compact.hooks.live.decision import caught_up, judge
 from compact.hooks.live.events import count_field
@@ -42,7 +42,7 @@ def _with_steering(history: History, results: dict[str, str]) -> History:
     """What the user types during a turn is added to a result only after Hermes has stored that result."""
 
     def completed(step: Step) -> Step:
-        typed = (message for call in step.calls for message in steering(call.name, results.get(call.id, ""), step.at))
+        typed = SPEECH.answers((replace(c, result=ToolResult(results.get(c.id, ""))) for c in step.calls), step.at)
         known = {message.text for message in step.after}
         return replace(step, after=(*(message for message in typed if message.text not in known), *step.after))
 
@@ -79,7 +79,8 @@ def _rewrite(reading: StoredSession, front: list[Row], first_kept: int) -> Paylo
 
 
 def _is_request(row: Row) -> bool:
-    return any(message.origin != "harness" for message in speech(*text_and_images(row), "user", 0))
+    text, images = text_and_images(row)
+    return any(message.origin != "harness" for message in SPEECH.messages([text], images))
 
 
 def _message(row: Row) -> Row:

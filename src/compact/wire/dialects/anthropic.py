@@ -6,25 +6,32 @@ from typing import Any
 
 import msgspec
 
-from compact.assistants.claude.speech import words_in_result
-from compact.assistants.claude.usage import ApiUsage
+from compact.history.speech import Speech
 from compact.history.steps import Message, Step, ToolCall, ToolResult
+from compact.wire.anthropic_usage import ApiUsage
 from compact.wire.bodies import Body, Item
-from compact.wire.dialects.base import Answer, Dialect, Parsed, assistant_starts, parts_of, runs_of
+from compact.wire.dialects.base import (
+    Answer,
+    Dialect,
+    Parsed,
+    assistant_starts,
+    messages_in,
+    parts_of,
+    runs_of,
+    text_and_attachments,
+)
 from compact.wire.dialects.breakpoints import with_cache_control
-from compact.wire.dialects.speech import messages_in, text_and_attachments
 
 _THINKING = ("thinking", "redacted_thinking")
-_ASIDES = ("CRITICAL: Respond with TEXT ONLY", "Your task is to create a detailed summary", "[SUGGESTION MODE")
 
 
 class Anthropic(Dialect):
     name = "anthropic"
 
-    def read(self, items: Sequence[Item]) -> Parsed:
+    def read(self, items: Sequence[Item], speech: Speech) -> Parsed:
         starts = assistant_starts(items)
         opening, *runs = runs_of(items, starts)
-        return Parsed(tuple(_messages(opening)), [_step(run) for run in runs], starts)
+        return Parsed(tuple(_messages(opening, speech)), [_step(run, speech) for run in runs], starts)
 
     def is_foreign(self, item: Item) -> bool:
         return item["role"] not in ("user", "assistant", "system") or "tool_calls" in item
@@ -42,11 +49,6 @@ class Anthropic(Dialect):
     def blocks_position(self, opening: Sequence[Item]) -> int:
         """A system message must follow a user's turn and precede the assistant's."""
         return max((index + 1 for index, item in enumerate(opening) if item["role"] == "user"), default=0)
-
-    def is_aside(self, body: Body, steps: Sequence[Step]) -> bool:
-        """Claude Code's own compaction has no header to tell it by."""
-        asks = (message.text for step in steps[-1:] for message in step.after)
-        return any(text.startswith(_ASIDES) for text in asks) or super().is_aside(body, steps)
 
     def with_breakpoint(self, body: Body, index: int) -> Body:
         return with_cache_control(body, index)
@@ -71,18 +73,17 @@ class Anthropic(Dialect):
         )
 
 
-def _step(run: Sequence[Item]) -> Step:
+def _step(run: Sequence[Item], speech: Speech) -> Step:
     said = [part for item in run if item["role"] == "assistant" for part in parts_of(item)]
     # The provider's own tools have their results in the assistant's message.
     results = {part["tool_use_id"]: part for item in run for part in parts_of(item) if "tool_use_id" in part}
     calls = tuple(_call(part, results.pop(part["id"], None)) for part in said if part["type"].endswith("tool_use"))
-    words = (Message("user", text) for call in calls if (text := words_in_result(call)))
     return Step(
         id="",
         text="\n".join(filter(None, map(_spoken, said))),
         thinking="\n".join(part["thinking"] for part in said if part.get("thinking")),
         calls=calls,
-        after=(*words, *_messages(run)),
+        after=(*speech.answers(calls), *_messages(run, speech)),
         joined=bool(results),
     )
 
@@ -105,5 +106,5 @@ def _result(result: Item) -> ToolResult:
     return ToolResult(text, bool(result.get("is_error")), attachments)
 
 
-def _messages(run: Sequence[Item]) -> Iterator[Message]:
-    return (message for item in run if item["role"] != "assistant" for message in messages_in(item))
+def _messages(run: Sequence[Item], speech: Speech) -> Iterator[Message]:
+    return (message for item in run if item["role"] != "assistant" for message in messages_in(item, speech))

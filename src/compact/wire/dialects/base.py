@@ -1,17 +1,21 @@
 """What the proxy needs to know about one wire format."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
 
+from compact.history.speech import Speech
 from compact.history.steps import Message, Step
 from compact.history.usage import Usage
 from compact.wire.bodies import Body, Item
 
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 """What reading an item of an unexpected shape raises."""
+
+_ATTACHMENTS = ("image", "image_url", "document", "file", "input_audio")
 
 
 class Parsed(Struct, frozen=True):
@@ -44,7 +48,7 @@ class Dialect(ABC):
     """How much text of standing items a cut carries over, newest first. Some clients add a reminder to every step."""
 
     @abstractmethod
-    def read(self, items: Sequence[Item]) -> Parsed:
+    def read(self, items: Sequence[Item], speech: Speech) -> Parsed:
         """Each step is read from its own items alone, so that a list may begin at any step."""
 
     @abstractmethod
@@ -67,16 +71,12 @@ class Dialect(ABC):
     def answer(self, events: Iterable[dict[str, Any]]) -> Answer:
         """From the events of a stream, or from one whole response."""
 
-    def is_standing(self, item: Item) -> bool:
+    def is_standing(self, item: Item, speech: Speech) -> bool:
         """Whether it instructs or equips the model from here on, and so outlasts the step that it came with."""
         return item.get("role") in ("system", "developer")
 
     def blocks_position(self, opening: Sequence[Item]) -> int:
         return len(opening)
-
-    def is_aside(self, body: Body, steps: Sequence[Step]) -> bool:
-        """For a coding assistant, whose turns all offer tools."""
-        return not steps and not body.offers('"name"')
 
     def can_cut(self, body: Body) -> bool:
         return True
@@ -105,3 +105,30 @@ def assistant_starts(messages: Sequence[Item]) -> list[int]:
     """Neighbouring messages of the assistant are one turn."""
     roles = [None, *(message["role"] for message in messages)]
     return [index for index, role in enumerate(roles[1:]) if role == "assistant" != roles[index]]
+
+
+def text_and_attachments(item: Item) -> tuple[str, int]:
+    if isinstance(content := item.get("content"), str):
+        return content, 0
+    parts = parts_of(item)
+    return "\n".join(_texts(parts)), sum(part["type"] in _ATTACHMENTS for part in parts)
+
+
+def messages_in(item: Item, speech: Speech) -> list[Message]:
+    """Of a message in Messages or Chat Completions that is not the model's. Tool results are left out."""
+    text, attachments = text_and_attachments(item)
+    if item["role"] != "user":
+        return [Message("harness", text)] if text else []
+    parts = parts_of(item)
+    attached = [Message("harness", text) for text in _texts([part for part in parts if part["type"] != "text"])]
+    return attached + speech.messages((part["text"] for part in parts if part["type"] == "text"), attachments)
+
+
+def _texts(parts: list[Item]) -> Iterator[str]:
+    for part in parts:
+        if part["type"] == "text":
+            yield part["text"]
+        elif part["type"] == "document" and part["source"]["type"] == "text":
+            yield part["source"]["data"]
+        elif part["type"] == "search_result":
+            yield json.dumps({key: part.get(key) for key in ("source", "title", "content")}, ensure_ascii=False)

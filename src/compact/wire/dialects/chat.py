@@ -5,11 +5,21 @@ from typing import Any
 
 import msgspec
 
+from compact.history.speech import Speech
 from compact.history.steps import Message, Step, ToolCall, ToolResult
 from compact.wire.bodies import Body, Item
-from compact.wire.dialects.base import Answer, Dialect, Parsed, assistant_starts, openai_usage, parts_of, runs_of
+from compact.wire.dialects.base import (
+    Answer,
+    Dialect,
+    Parsed,
+    assistant_starts,
+    messages_in,
+    openai_usage,
+    parts_of,
+    runs_of,
+    text_and_attachments,
+)
 from compact.wire.dialects.breakpoints import with_prompt_cache_breakpoint
-from compact.wire.dialects.speech import messages_in, text_and_attachments
 
 _RESULT_ROLES = ("tool", "function")
 _SIGNED_THINKING = ("thinking_blocks", "reasoning_details")
@@ -19,10 +29,10 @@ _SIGNED_THINKING = ("thinking_blocks", "reasoning_details")
 class Chat(Dialect):
     name = "chat"
 
-    def read(self, items: Sequence[Item]) -> Parsed:
+    def read(self, items: Sequence[Item], speech: Speech) -> Parsed:
         starts = assistant_starts(items)
         opening, *runs = runs_of(items, starts)
-        return Parsed(tuple(_messages(opening)), [_step(run) for run in runs], starts)
+        return Parsed(tuple(_messages(opening, speech)), [_step(run, speech) for run in runs], starts)
 
     def is_foreign(self, item: Item) -> bool:
         return any(part["type"] in ("tool_use", "tool_result") for part in parts_of(item))
@@ -60,19 +70,20 @@ def _is_claudes(thought: Item) -> bool:
     return str(thought.get("format", "anthropic")).startswith("anthropic")
 
 
-def _step(run: Sequence[Item]) -> Step:
+def _step(run: Sequence[Item], speech: Speech) -> Step:
     said = [item for item in run if item["role"] == "assistant"]
     results = {item.get("tool_call_id"): item for item in run if item["role"] in _RESULT_ROLES}
     requested = [call for item in said for call in item.get("tool_calls") or ()]
     requested += [{"function": item["function_call"]} for item in said if item.get("function_call")]
     calls = tuple(_call(call, results.pop(call.get("id"), None)) for call in requested)
     thoughts = (item.get("reasoning_content") or item.get("reasoning") for item in said)
+    strays = (message for stray in results.values() for message in messages_in(stray, speech))
     return Step(
         id="",
         text="\n".join(text for item in said if (text := text_and_attachments(item)[0] or item.get("refusal"))),
         thinking="\n".join(thought for thought in thoughts if isinstance(thought, str)),
         calls=calls,
-        after=(*(message for stray in results.values() for message in messages_in(stray)), *_messages(run)),
+        after=(*speech.answers(calls), *strays, *_messages(run, speech)),
         joined=bool(results),
     )
 
@@ -93,6 +104,6 @@ def _arguments(given: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"input": given}
 
 
-def _messages(run: Sequence[Item]) -> Iterator[Message]:
+def _messages(run: Sequence[Item], speech: Speech) -> Iterator[Message]:
     spoken = (item for item in run if item["role"] not in ("assistant", *_RESULT_ROLES))
-    return (message for item in spoken for message in messages_in(item))
+    return (message for item in spoken for message in messages_in(item, speech))

@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from compact.assistants import responses
+from compact.history.speech import Speech
 from compact.history.steps import Message, Step
+from compact.wire import response_items as responses
 from compact.wire.bodies import Body, Item
 from compact.wire.dialects.base import Answer, Dialect, Parsed, openai_usage, runs_of
 from compact.wire.dialects.breakpoints import with_prompt_cache_breakpoint
@@ -19,18 +20,19 @@ class Responses(Dialect):
     fails_in_stream = True
     standing_chars = None
 
-    def read(self, items: Sequence[Item]) -> Parsed:
+    def read(self, items: Sequence[Item], speech: Speech) -> Parsed:
         starts = responses.step_starts(items)
         opening, *runs = runs_of(items, starts)
         steps: list[Step] = []
         late_results: list[tuple[int, str]] = []
         for start, run in zip(starts, runs, strict=True):
-            (step,) = responses.steps_of(run, [0], [""])
+            (step,) = responses.steps_of(run, [0], [""], speech)
             late = _late_results(run, step)
             late_results += ((start + index, run[index]["call_id"]) for index in late)
             notes = (Message("harness", json.dumps(run[index].get("output"), ensure_ascii=False)) for index in late)
-            steps.append(replace(step, after=(*responses.answers_in(step), *step.after, *notes)))
-        return Parsed([said for item in opening for said in responses.messages_of(item)], steps, starts, late_results)
+            steps.append(replace(step, after=(*speech.answers(step.calls), *step.after, *notes)))
+        said = [message for item in opening for message in responses.messages_of(item, speech)]
+        return Parsed(said, steps, starts, late_results)
 
     def is_foreign(self, item: Item) -> bool:
         """Also a reference to an item that the provider holds, which may be a call or its result."""
@@ -39,8 +41,8 @@ class Responses(Dialect):
     def without_thinking(self, item: Item) -> Item | None:
         return responses.without_thinking(item)
 
-    def is_standing(self, item: Item) -> bool:
-        return "call_id" not in item and responses.outlasts_cuts(item)
+    def is_standing(self, item: Item, speech: Speech) -> bool:
+        return "call_id" not in item and responses.outlasts_cuts(item, speech)
 
     def block_items(self, blocks: Sequence[str]) -> list[Item]:
         return [responses.block_item(block) for block in blocks]
@@ -59,7 +61,7 @@ class Responses(Dialect):
             if event.get("type") == "response.output_item.done":
                 finished.append(event["item"])
             response = event.get("response") or (response if "type" in event else event)
-        (step,) = responses.steps_of(finished or response.get("output") or [], [0], [""])
+        (step,) = responses.steps_of(finished or response.get("output") or [], [0], [""], Speech())
         return Answer(
             response.get("id") or "",
             response.get("model") or "",

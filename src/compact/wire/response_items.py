@@ -1,34 +1,24 @@
-"""Items of OpenAI's Responses API, as Codex stores and sends them: to steps, and with a cut spliced in. No I/O."""
+"""Items of OpenAI's Responses API, as steps. Codex stores them as it sends them."""
 
 import json
 import re
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby, pairwise
-from typing import Any
 
 import msgspec
 
-from compact.assistants.history_builder import json_in, numbered_answers
-from compact.history.cuts import marked_cut_id
+from compact.history.speech import Speech
 from compact.history.steps import Message, Origin, Step, ToolCall, ToolResult
-
-Item = dict[str, Any]
+from compact.wire.bodies import Item
 
 METADATA = "internal_chat_message_metadata_passthrough"
 """Where Codex notes who wrote each part of an item."""
 
-_OPAQUE_SUMMARIES = ("compaction", "compaction_summary", "context_compaction")
+OPAQUE_SUMMARIES = ("compaction", "compaction_summary", "context_compaction")
 _SETTINGS = ("additional_tools", "configuration_update")
 _OTHER_KINDS = ("message", "agent_message", "reasoning", "ghost_snapshot", "item_reference", "compaction_trigger")
 
-_STANDING_TEXT = re.compile(r"\s*(# AGENTS\.md instructions|<(environment_context|user_instructions|skill)>)")
-_PASSING_TEXT = re.compile(
-    r"\s*(<(turn_aborted|user_shell_command|user_action|hook_prompt|recommended_plugins|goal_context|heartbeat"
-    r"|codex_internal_context|[a-z_]+_(notification|notice|reminder))[ >]"
-    r"|Warning: (apply_patch was requested via|The maximum number of unified exec|Your account was flagged))"
-)
-_SUMMARY_START = "Another language model started to solve this problem"
 _IMAGE_FRAME = re.compile(r"</?image( name=.*)?>")
 _EXIT_CODE = re.compile(r'(?:^Process exited with code |^Exit code: |"exit_code": ?)(-?\d+)', re.MULTILINE)
 _FAILURE = re.compile(
@@ -43,17 +33,12 @@ def kind_of(item: Item) -> str:
 
 def is_known(item: Item) -> bool:
     kind = kind_of(item)
-    return kind in (*_OTHER_KINDS, *_SETTINGS, *_OPAQUE_SUMMARIES) or kind.endswith(("_call", "_output"))
+    return kind in (*_OTHER_KINDS, *_SETTINGS, *OPAQUE_SUMMARIES) or kind.endswith(("_call", "_output"))
 
 
 def is_by_model(item: Item) -> bool:
     kind = kind_of(item)
     return kind == "reasoning" or kind.endswith("_call") or item.get("role") == "assistant"
-
-
-def is_request(item: Item) -> bool:
-    """Whether a person or a parent agent wrote any of it."""
-    return any(message.origin != "harness" for message in messages_of(item))
 
 
 def step_starts(items: Sequence[Item], breaks: Container[int] = ()) -> list[int]:
@@ -65,7 +50,7 @@ def step_starts(items: Sequence[Item], breaks: Container[int] = ()) -> list[int]
     ]
 
 
-def steps_of(items: Sequence[Item], starts: Sequence[int], ids: Sequence[str]) -> list[Step]:
+def steps_of(items: Sequence[Item], starts: Sequence[int], ids: Sequence[str], speech: Speech) -> list[Step]:
     """One step for each start. What precedes the first is the opening: see `messages_of`."""
     spans = list(pairwise([*starts, len(items)]))
     made_in: dict[str, tuple[int, int]] = {}
@@ -90,50 +75,47 @@ def steps_of(items: Sequence[Item], starts: Sequence[int], ids: Sequence[str]) -
                 for index in range(start, end)
                 if kind_of(items[index]).endswith("_call")
             ),
-            after=tuple(message for item in items[start:end] for message in messages_of(item)),
+            after=tuple(message for item in items[start:end] for message in messages_of(item, speech)),
             joined=number in joined,
         )
         for number, (step_id, (start, end)) in enumerate(zip(ids, spans, strict=True))
     ]
 
 
-def messages_of(item: Item) -> list[Message]:
+def messages_of(item: Item, speech: Speech, at: float = 0) -> list[Message]:
     """What this item says to the model, apart from tool results. One item may hold text of several origins."""
     if kind_of(item) not in ("message", "agent_message") or is_by_model(item):
         return []
-    parts = [(_origin(item, index, part), part) for index, part in enumerate(_parts(item.get("content")))]
-    groups = [(origin, [part for _, part in pairs]) for origin, pairs in groupby(parts, key=lambda pair: pair[0])]
-    return [Message(origin, _text(group, "\n"), _images(group)) for origin, group in groups]
+    said: list[Message] = []
+    for index, part in enumerate(_parts(item.get("content"))):
+        text, images, origin = _text([part]), _images([part]), _marked_origin(item, index)
+        if origin in ("user", None):
+            said += speech.messages([text], images, at, is_typed=origin == "user")
+        else:
+            said.append(Message(origin, text, images, at))
+    groups = ((origin, list(group)) for origin, group in groupby(said, key=lambda message: message.origin))
+    return [
+        Message(origin, "\n".join(m.text for m in group if m.text), sum(m.images for m in group), at)
+        for origin, group in groups
+    ]
 
 
-def answers_in(step: Step) -> tuple[Message, ...]:
-    """What the user replied to Codex's questions. It is sent as the result."""
-    said = []
-    for call in step.calls:
-        match json_in(call.result) if call.name == "request_user_input" else None:
-            case {"answers": dict(by_id)}:
-                questions = _parts(call.input.get("questions"))
-                chosen = (_strings_under(by_id.get(str(question.get("id"))), "answers") for question in questions)
-                said.append(numbered_answers(map("; ".join, chosen)))
-    return tuple(Message("user", text) for text in said if text)
+def is_request(item: Item, speech: Speech) -> bool:
+    """Whether a person or another agent wrote any of it."""
+    return any(message.origin != "harness" for message in messages_of(item, speech))
 
 
-def _strings_under(value: object, key: str) -> list[str]:
-    found = value.get(key) if isinstance(value, dict) else None
-    return list(map(str, found)) if isinstance(found, list) else []
-
-
-def outlasts_cuts(item: Item) -> bool:
+def outlasts_cuts(item: Item, speech: Speech) -> bool:
     """Tools, instructions and environment, which a client says only once; and what no block can repeat."""
     parts = _parts(item.get("content"))
     if kind_of(item) == "agent_message":
-        return is_request(item) and any(part.get("type") == "encrypted_content" for part in parts)
-    if kind_of(item) in (*_SETTINGS, *_OPAQUE_SUMMARIES):
+        return is_request(item, speech) and any(part.get("type") == "encrypted_content" for part in parts)
+    if kind_of(item) in (*_SETTINGS, *OPAQUE_SUMMARIES):
         return True
     if item.get("role") in ("developer", "system"):
-        return not _PASSING_TEXT.match(_text(parts[:1]))
-    standing = item.get("role") == "user" and any(_STANDING_TEXT.match(_text([part])) for part in parts)
-    return standing and not is_request(item)
+        return not ((text := _text(parts[:1])).lstrip().startswith("<") and speech.is_notice(text))
+    standing = item.get("role") == "user" and any(speech.is_standing(_text([part])) for part in parts)
+    return standing and not is_request(item, speech)
 
 
 def without_thinking(item: Item) -> Item | None:
@@ -143,43 +125,12 @@ def without_thinking(item: Item) -> Item | None:
     return {key: value for key, value in item.items() if key != "id"} if is_by_model(item) else item
 
 
-def head_length(items: Sequence[Item]) -> int:
-    """How many items no cut touches: all up to the first request, or up to the first step if there is none."""
-    for index, item in enumerate(items):
-        if is_by_model(item) or is_request(item):
-            return index + (not is_by_model(item))
-    return len(items)
-
-
 def block_item(block: str) -> Item:
     return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": block}]}
 
 
-def splice(head: Sequence[Item], dropped: Sequence[Item], blocks: Sequence[Item], tail: Sequence[Item]) -> list[Item]:
-    """The context after a cut. What outlasts it follows the blocks, so that earlier blocks stay a cached prefix."""
-    lasting = {wording(item): item for item in reversed(dropped) if outlasts_cuts(item)}
-    kept = list(reversed(lasting.values()))
-    return [
-        *head,
-        *(item for item in kept if kind_of(item) in _OPAQUE_SUMMARIES),
-        *blocks,
-        *(item for item in kept if kind_of(item) not in _OPAQUE_SUMMARIES),
-        *filter(None, map(without_thinking, tail)),
-    ]
-
-
-def wording(item: Item) -> str:
-    """The same for items that tell the model the same."""
-    return json.dumps({key: value for key, value in item.items() if key not in ("id", METADATA)}, sort_keys=True)
-
-
-def native_summary_of(items: Sequence[Item]) -> str:
-    """The summary among the items with which Codex replaced its history, unless the provider encrypted it."""
-    texts = (_text(item.get("content")) for item in reversed(items) if item.get("role") == "user")
-    return next((text for text in texts if text.startswith(_SUMMARY_START)), "")
-
-
-def _origin(item: Item, index: int, part: Item) -> Origin:
+def _marked_origin(item: Item, index: int) -> Origin | None:
+    """Who wrote that part of it, if the item's fields tell."""
     if kind_of(item) == "agent_message":
         return "agent" if str(item.get("recipient")).startswith(f"{item.get('author')}/") else "harness"
     if item.get("role") != "user":
@@ -187,14 +138,8 @@ def _origin(item: Item, index: int, part: Item) -> Origin:
     try:
         content_kind = str(item[METADATA]["content_item_kinds"][index])
     except (LookupError, TypeError):
-        content_kind = "unknown"
-    if content_kind != "unknown":
-        return "user" if content_kind.startswith("user.") else "harness"
-    text = _text([part])
-    # The program's tagged text is closed by a tag; a person who pastes some goes on writing.
-    tagged = (_STANDING_TEXT.match(text) or _PASSING_TEXT.match(text)) and text.rstrip().endswith(">")
-    warning = text.startswith("Warning") and _PASSING_TEXT.match(text)
-    return "harness" if tagged or warning or text.startswith(_SUMMARY_START) or marked_cut_id(text) else "user"
+        return None
+    return None if content_kind == "unknown" else "user" if content_kind.startswith("user.") else "harness"
 
 
 def _parts(content: object) -> list[Item]:
