@@ -25,7 +25,7 @@ class Workspace:
     def __init__(self, wait_seconds: float = 30, **flags: Any) -> None:
         self.flags = flags
         self.config = load_config(**flags)
-        self.ledger = Ledger(ledger_file(), wait_seconds)
+        self.ledger = Ledger(ledger_file(), wait_seconds, lambda name: adapter_named(name).keeps_response_ids)
         self.prices = PriceList(self.config.prices, self.ledger.derived)
 
     def config_for(self, cwd: str | Path) -> Config:

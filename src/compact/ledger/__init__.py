@@ -5,6 +5,7 @@ from pathlib import Path
 from compact.ledger.cuts import Cuts
 from compact.ledger.database import Database
 from compact.ledger.derived import Derived
+from compact.ledger.duplicates import KeepsIds
 from compact.ledger.sessions import Sessions
 from compact.ledger.transcripts import Transcripts
 
@@ -12,10 +13,10 @@ from compact.ledger.transcripts import Transcripts
 class Ledger:
     """One connection, for one thread."""
 
-    def __init__(self, path: Path, wait_seconds: float = 30) -> None:
+    def __init__(self, path: Path, wait_seconds: float = 30, keeps_ids: KeepsIds = lambda assistant: False) -> None:
         self.database = Database(path, wait_seconds)
         self.transcripts = Transcripts(self.database)
-        self.sessions = Sessions(self.database)
+        self.sessions = Sessions(self.database, keeps_ids)
         self.cuts = Cuts(self.database)
         self.derived = Derived(self.database)
 

@@ -1,12 +1,11 @@
 """A call that both the proxy and a transcript saw counts once, also where the transcript keeps no id to match."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from compact.assistants import adapter_named
 from compact.history.sessions import PROXIED, Call
 
 _EARLIER_SECONDS = 60
@@ -33,6 +32,9 @@ class _Sighting(NamedTuple):
 
 _Run = tuple[_Sighting, ...]
 
+KeepsIds = Callable[[str], bool]
+"""Whether the transcripts of the assistant with this name hold the ids of responses."""
+
 _SELECT = """
     SELECT at, calls.rowid, session, assistant, input_tokens + cache_read_tokens + cache_write_tokens, output_tokens
     FROM calls JOIN sessions ON number = session WHERE at BETWEEN ? AND ?
@@ -43,7 +45,7 @@ _IN_TRANSCRIPTS = (
 )
 
 
-def pair_twins(connection: Connection, saved: Sequence[Call]) -> None:
+def pair_twins(connection: Connection, saved: Sequence[Call], keeps_ids: KeepsIds) -> None:
     """Pairs calls of the same size and time; then, since Hermes stores only totals, runs with the same sum."""
     if not saved:
         return
@@ -54,7 +56,7 @@ def pair_twins(connection: Connection, saved: Sequence[Call]) -> None:
             return
         start, end = proxied[0].at - _EARLIER_SECONDS, proxied[-1].at + _LATER_SECONDS
         written = _sightings(connection, _IN_TRANSCRIPTS, start, end, start)
-        for ours, twin in _pairs(runs_of(proxied), runs_of(written)):
+        for ours, twin in _pairs(runs_of(proxied), runs_of(written), keeps_ids):
             connection.execute("UPDATE calls SET seen = ? WHERE rowid = ?", (Seen.AS_TWIN, ours.rowid))
             # The proxy's time, because that is when its cuts count as consumed.
             connection.execute("UPDATE calls SET seen = ?, at = ? WHERE rowid = ?", (Seen.BY_BOTH, ours.at, twin.rowid))
@@ -75,13 +77,15 @@ def _by_session(sightings: Iterable[_Sighting]) -> Iterable[_Run]:
     return map(tuple, sessions.values())
 
 
-def _pairs(proxied: Iterable[_Run], written: Iterable[_Run]) -> Iterator[tuple[_Sighting, _Sighting]]:
+def _pairs(
+    proxied: Iterable[_Run], written: Iterable[_Run], keeps_ids: KeepsIds
+) -> Iterator[tuple[_Sighting, _Sighting]]:
     by_size = defaultdict(list)
     for run in written:
         by_size[_size(run)].append(run)
     for run in proxied:
         alike = by_size[_size(run)]
-        if twins := next((other for other in alike if _may_be_twins(run[0], other[0])), None):
+        if twins := next((other for other in alike if _may_be_twins(run[0], other[0], keeps_ids)), None):
             alike.remove(twins)
             yield from zip(run, twins, strict=True)
 
@@ -90,6 +94,6 @@ def _size(run: _Run) -> tuple[int, int, int]:
     return len(run), sum(call.prompt_tokens for call in run), sum(call.output_tokens for call in run)
 
 
-def _may_be_twins(ours: _Sighting, theirs: _Sighting) -> bool:
-    is_unnamed = ours.assistant == PROXIED and not adapter_named(theirs.assistant).keeps_response_ids
+def _may_be_twins(ours: _Sighting, theirs: _Sighting, keeps_ids: KeepsIds) -> bool:
+    is_unnamed = ours.assistant == PROXIED and not keeps_ids(theirs.assistant)
     return (is_unnamed or ours.session == theirs.session) and -_EARLIER_SECONDS <= theirs.at - ours.at <= _LATER_SECONDS

@@ -14,7 +14,7 @@ from compact.history.sessions import PROXIED, Call, NativeCompaction, Session
 from compact.history.usage import Usage
 from compact.ledger.calls import save_calls, terms_in
 from compact.ledger.database import Database, from_json
-from compact.ledger.duplicates import Seen, pair_twins
+from compact.ledger.duplicates import KeepsIds, Seen, pair_twins
 
 BATCH_CALLS = 1_000
 
@@ -51,8 +51,8 @@ class SessionRow(Struct, frozen=True):
 
 
 class Sessions:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, keeps_ids: KeepsIds) -> None:
+        self._database, self._keeps_ids = database, keeps_ids
 
     def save(
         self,
@@ -69,7 +69,7 @@ class Sessions:
             owners = {session.id: session.assistant for session in sessions}
             numbers = {id: touch(self._database, Session(owners.get(id, assistant), id, "")) for id in ids}
             save_calls(connection, calls, numbers, Seen.BY_PROXY if assistant == PROXIED else Seen.IN_TRANSCRIPT)
-            pair_twins(connection, calls)
+            pair_twins(connection, calls, self._keeps_ids)
             connection.executemany(
                 "INSERT OR IGNORE INTO native_compactions VALUES (?, ?, ?, ?)",
                 [(numbers[c.session_id], c.key, c.at, c.tokens_before) for c in compactions],
