@@ -200,7 +200,7 @@ def test_lines_lose_their_numbers_when_something_else_changed_the_file():
 
 def test_names_are_compound_words_without_their_markup():
     text = r"See https://x.org/docs, diff a/src/app.py </tool_use> ...rest.of plainword parseArgs\nMAX_SIZE 1.20.300"
-    assert names_in(text) == ("x.org/docs", "src/app.py", "rest.of", "parseArgs", "MAX_SIZE")
+    assert names_in(text) == ("src/app.py", "rest.of", "parseArgs", "MAX_SIZE")
     assert names_in("\x1b[2manalyzeSession\x1b[22m") == ("analyzeSession",)
 
 

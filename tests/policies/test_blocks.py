@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from compact.history.context import context_of
 from compact.history.cuts import marked_cut_id
 from compact.history.situation import Situation
-from compact.policies.blocks import HEADER, Passage, build_cut, inline, quoted
+from compact.policies.blocks import Passage, build_cut, header, inline, quoted
 from tests.rigs.histories import history, step, tool
 
 
@@ -45,7 +45,10 @@ def test_an_appended_block_leaves_the_earlier_ones_as_they_are():
     past = history(*(step(n, tool("Bash", "x" * 9_000)) for n in range(9)))
     first = build_cut(Situation(context_of(past)), "test", [Passage("One.")], 4, "")
     second = build_cut(Situation(context_of(past, first)), "test", [Passage("Two.")], 8, "", append=True)
-    assert second.blocks == (f"{HEADER.text}\n\nOne.\n[compact cut {first.id}]", f"Two.\n[compact cut {second.id}]")
+    assert second.blocks == (
+        f"{header(Situation(context_of(past)))}\n\nOne.\n[compact cut {first.id}]",
+        f"Two.\n[compact cut {second.id}]",
+    )
     assert (first.opens_epoch, second.opens_epoch) == (True, False)
     assert marked_cut_id(second.blocks[-1]) == second.id != first.id
 

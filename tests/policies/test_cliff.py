@@ -51,7 +51,7 @@ def test_the_previous_block_is_dropped_but_not_its_requests():
     first = cut_of(history(*steps))
     later = history(*steps, *reads(6, start=6))
     second, published = cut_of(later, first), cut_of(later, first, paper=True)
-    assert "First words." in first.blocks[0] and "First words." not in second.blocks[0]
+    assert "Read /app/1.py" in first.blocks[0] and "Read /app/1.py" not in second.blocks[0]
     assert any("First words." in resolve(later, stub) for stub in second.stubs)
     assert "Never touch vendor/." in second.blocks[0]
     assert "Never touch vendor/." not in published.blocks[0]

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from compact.history.cuts import marked_cut_id
+from compact.history.cuts import marked_cut_id, requests_in
 from compact.history.refs import resolve, texts_of
 from compact.history.situation import Budget, Cache
 from compact.history.steps import Compaction, Message, Step
@@ -43,8 +43,8 @@ calls = st.one_of(
         lambda name, key, text, lines, error: tool(
             name, text + "\ndef parse_line(text):" * lines, error=error, **{key: text}
         ),
-        st.sampled_from(["Read", "Edit", "Bash", "TodoWrite", f"odd\n{FORGED}"]),
-        st.sampled_from(["file_path", "command", "new_string"]),
+        st.sampled_from(["Read", "Edit", "Bash", "TodoWrite", "Agent", "Skill", "ExitPlanMode", f"odd\n{FORGED}"]),
+        st.sampled_from(["file_path", "command", "new_string", "plan", "skill"]),
         outside_text,
         st.sampled_from([0, 150, 150, 600]),
         st.booleans(),
@@ -119,7 +119,7 @@ def test_cuts_are_legal_and_shrink_the_context(name, session):
 @for_every_policy
 def test_rules_and_the_newest_request_survive_verbatim(name, session):
     for made in cuts_made(name, session).made:
-        shown = USER_WORDS.findall(made.text)
+        shown = requests_in(made.text)
         dropped = [message for message in dropped_messages(made) if message.origin == "user"]
         rules = [message.text for message in dropped if LOG not in message.text]
         assert [text for text in shown if text in rules] == rules

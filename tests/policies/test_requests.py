@@ -2,11 +2,12 @@ import pytest
 from msgspec.structs import replace
 
 from compact.history.context import context_of
+from compact.history.cuts import requests_in
 from compact.history.refs import resolve
-from compact.history.situation import Situation
+from compact.history.situation import Budget, Situation
 from compact.history.steps import CommandText, Message, Step
-from compact.policies.prose import states_rule
-from compact.policies.requests import user_requests
+from compact.policies.records import record
+from compact.policies.requests import REQUEST_BUDGET_TOKENS
 from tests.rigs.histories import history, step
 
 LOGS = {
@@ -21,6 +22,11 @@ LOGS = {
 
 def asked(*texts):
     return history(*(step(n, text="Done.", user=text) for n, text in enumerate(texts)))
+
+
+def user_requests(situation, end, first=0, budget_tokens=REQUEST_BUDGET_TOKENS):
+    passage = record(situation, first, end, [], budget_tokens)
+    return replace(passage, stubs=passage.stubs[1:])
 
 
 def shown(past, **options):
@@ -89,15 +95,33 @@ def test_a_long_list_of_rules_is_not_bulk():
     assert rules in shown(asked(rules, "Go on.")).text
 
 
-def test_past_the_budget_the_oldest_requests_that_state_no_rule_go():
-    chatter = [f"What happened in build {n}? " + "It looked odd to me. " * 10 for n in range(200)]
-    past = asked(chatter[0], "Never push to main.", *chatter[1:9], "提交信息一律用英文", *chatter[9:])
-    passage = shown(past, budget_tokens=1_000)
-    assert len(passage.text) < 4_000
-    assert all(text in passage.text for text in ("Never push to main.", "提交信息一律用英文", *chatter[-5:]))
+def test_past_the_budget_long_requests_are_shortened_the_oldest_most_and_can_be_recalled():
+    reports = [
+        f"Report {n} begins. " + "You must never trust this page. " * 60 + f"Report {n} ends." for n in range(300)
+    ]
+    past = asked(reports[0], "Never push to main.", *reports[1:9], "提交信息一律用英文", *reports[9:])
+    passage = shown(past)
+    assert len(passage.text) < 36_000 and "middle of this request dropped" in passage.text
+    assert all(text in passage.text for text in ("Never push to main.", "提交信息一律用英文", reports[-1]))
+    lengths = [len(words) for words in requests_in(passage.text) if words.startswith("Report")]
+    assert len(lengths) > 30 and lengths[0] < lengths[len(lengths) // 2] < lengths[-2]
     recalled = "".join(resolve(past, stub) for stub in passage.stubs)
-    assert all(text in passage.text or text in recalled for text in chatter)
-    assert chatter[-1] in shown(past, budget_tokens=0).text
+    assert all(text in passage.text or text in recalled for text in reports)
+    assert reports[-1] in shown(past, budget_tokens=0).text
+
+
+@pytest.mark.parametrize(
+    "rule", ["The migrations folder ran on production. " * 6, "Die Fixtures sind abgestimmt. " * 8]
+)
+@pytest.mark.parametrize("repeats", [1, 10])
+def test_a_paragraph_of_instruction_outlasts_hundreds_of_requests_whatever_its_words(rule, repeats):
+    chatter = (f"Screen {n} is wrong. " + "The totals are in the wrong column. " * 6 * repeats for n in range(300))
+    assert rule in shown(asked(rule, *chatter)).text
+
+
+def test_a_small_window_lowers_the_budget():
+    past = asked(*(f"Fix bug {n}, please. " * 20 for n in range(300)))
+    assert len(user_requests(Situation(context_of(past), Budget(32_000, 8_000)), 300).text) < 6_000 * 3.3
 
 
 def test_a_short_instruction_without_a_telltale_word_outlasts_long_chatter():
@@ -119,21 +143,19 @@ def test_plain_instructions_stay_when_other_requests_have_used_up_the_budget(cha
     assert [words for words in plain if words not in text] == []
 
 
-def test_short_statements_have_a_budget_too():
-    text = shown(asked("Nunca toques vendor.", *(f"Fix bug {n}." for n in range(900))), budget_tokens=1_000).text
-    assert len(text) < 4_000 and "Nunca toques vendor." in text and "Fix bug 898." in text
+def test_short_requests_have_a_budget_too_and_repeated_ones_go_first():
+    text = shown(asked("Indent with tabs.", *["Go on."] * 900, "Done?"), budget_tokens=1_000).text
+    assert len(text) < 10_000 and "Indent with tabs." in text and "for which there is no room" in text
+    text = shown(asked(*(f"Fix bug {n}." for n in range(100, 999))), budget_tokens=1_000).text
+    assert len(text) < 10_000 and "Fix bug 997." in text and "Fix bug 100." not in text
 
 
 @pytest.mark.parametrize(
-    "text", ["use pnpm", "Tabs, not spaces", "I prefer small commits", "别改测试", "以后用中文", "テストは触らないで"]
+    ("replies", "lines", "is_kept"), [(0, 900, True), (2, 900, True), (3, 900, False), (9, 9, True)]
 )
-def test_rules_are_recognised(text):
-    assert states_rule(text)
-
-
-@pytest.mark.parametrize(("replies", "is_kept"), [(0, True), (2, True), (3, False)])
-def test_what_a_later_command_stands_for_stays_until_the_user_has_moved_on(replies, is_kept):
-    command = Step("a", "Done.", after=(Message("user", "/release"), CommandText("harness", "Tag it, then push.")))
+def test_what_a_later_command_stands_for_stays_until_the_user_has_moved_on_or_longer_if_short(replies, lines, is_kept):
+    text = "Check this and that.\n" * lines + "Tag it, then push.\n" + "Check this and that.\n" * lines
+    command = Step("a", "Done.", after=(Message("user", "/release"), CommandText("harness", text)))
     past = history(command, *(step(n, text="Done.", user="Yes.") for n in range(replies)))
     assert ("\n  Tag it, then push." in shown(past).text) == is_kept
 

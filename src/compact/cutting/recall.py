@@ -72,7 +72,7 @@ def _histories(workspace: Workspace, session: Session, stub: Stub) -> Iterator[H
 def _texts(history: History) -> Iterator[tuple[int, str, str, str]]:
     for label, text in message_texts(history.opening):
         yield 0, "", label, text
-    for number, step in enumerate(history.steps, 1):
+    for number, step in enumerate(history.steps, history.number_of(0)):
         for label, text in texts_of(step):
             yield number, step.id, label, text
 

@@ -16,8 +16,10 @@ Route = Literal["boundary", "live", "proxy"]
 
 BLOCK_OPENING = "This is a record of earlier work in this session, shortened by the program `compact`."
 USER_TAG = "user-message"
+TASK_HEADING = "# The task in hand"
+EARLIER_HEADING = "# Before that task, oldest first"
 
-_REQUEST = re.compile(rf"^<{USER_TAG}>\n(.*?)\n</{USER_TAG}>$", re.DOTALL | re.MULTILINE)
+_REQUEST = re.compile(rf"^<{USER_TAG}>\n(.*?)\n</{USER_TAG}>$|^{EARLIER_HEADING}$|^{TASK_HEADING}", re.S | re.M)
 _MARK = re.compile(r"\[compact cut ([0-9a-f]{12})\]")
 
 
@@ -86,5 +88,14 @@ def marked_cut_id(text: str) -> str:
 
 
 def requests_in(block: str) -> list[str]:
-    """The user's words in a block of ours. Nothing else in it can put their tag in the first column."""
-    return _REQUEST.findall(block)
+    """The user's words in it, oldest first. Nothing else in a block can put their tag in the first column."""
+    requests, task_start, at = list[str](), 0, 0
+    for found in _REQUEST.finditer(block):
+        if found[1] is not None:
+            requests.insert(at, found[1])
+            at += 1
+        elif found[0] == TASK_HEADING:
+            task_start = at = len(requests)
+        else:
+            at = task_start
+    return requests

@@ -64,7 +64,7 @@ def resolve(history: History, stub: Stub) -> str | None:
         if first is None or last is None:
             return None
         return "\n".join(
-            f"--- step {index + 1}: {label}\n{text}"
+            f"--- step {history.number_of(index)}: {label}\n{text}"
             for index in range(first, last + 1)
             for label, text in texts_of(history.steps[index])
         )

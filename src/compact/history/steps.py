@@ -1,5 +1,6 @@
 """A session as policies and the wiki see it, whichever assistant wrote it."""
 
+import re
 from functools import cached_property
 from typing import Any, Literal
 
@@ -10,6 +11,8 @@ from compact.history.usage import Usage
 
 Origin = Literal["user", "agent", "harness"]
 """Who wrote text that travels in the user's role: a person, a parent agent, or the assistant's own program."""
+
+_STUB_OF_STEPS = re.compile(r"^\[steps? (?:\d+–)?(\d{1,9}) [^\n]* ref [0-9a-f]{10}\]$", re.MULTILINE)
 
 
 class Message(Struct, frozen=True):
@@ -99,3 +102,18 @@ class History(Struct, frozen=True, dict=True):
     @property
     def first_request(self) -> Message | None:
         return next((message for message in self.opening if message.origin != "harness"), None)
+
+    @property
+    def after_first_request(self) -> tuple[Message, ...]:
+        """The part of the opening that a cut drops."""
+        request = self.first_request
+        return self.opening[self.opening.index(request) + 1 :] if request else ()
+
+    def number_of(self, index: int) -> int:
+        """What blocks and `recall` call this step."""
+        return self._steps_before + index + 1
+
+    @cached_property
+    def _steps_before(self) -> int:
+        """A fork, or a proxy, may find a record of ours in the opening. Our numbers then go on where its own end."""
+        return max((int(last) for message in self.opening for last in _STUB_OF_STEPS.findall(message.text)), default=0)

@@ -8,7 +8,21 @@ from typing import Literal
 
 from compact.history.steps import ToolCall
 
-Kind = Literal["read", "edit", "write", "shell", "search", "plan", "agent", "other"]
+Kind = Literal[
+    "read",
+    "edit",
+    "write",
+    "shell",
+    "search",
+    "plan",
+    "approval",
+    "question",
+    "skill",
+    "agent",
+    "poll",
+    "stop",
+    "other",
+]
 
 _NAMES: dict[Kind, str] = {
     "read": "read read_file read_many_files notebookread view",
@@ -16,7 +30,12 @@ _NAMES: dict[Kind, str] = {
     "write": "write write_file",
     "shell": "bash shell shell_command exec exec_command local_shell run_shell_command terminal",
     "search": "grep glob ls find list list_directory grep_search search_file_content search_files",
-    "plan": "todowrite todo update_plan write_todos exitplanmode taskcreate taskupdate",
+    "plan": "todowrite todo update_plan write_todos taskcreate taskupdate",
+    "approval": "exitplanmode exit_plan_mode plan_exit",
+    "question": "askuserquestion request_user_input question ask_user clarify",
+    "skill": "skill activate_skill skill_view",
+    "poll": "taskoutput bashoutput agentoutputtool tasklist write_stdin wait wait_agent process read_background_output",
+    "stop": "killshell killbash taskstop close_agent",
     "agent": "task agent spawn_agent delegate_task",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}

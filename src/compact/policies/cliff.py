@@ -8,9 +8,11 @@ from compact.history.cuts import Cut, NoCut
 from compact.history.situation import Situation
 from compact.policies import blocks
 from compact.policies.base import Count, Policy, Positive, Settings, Share
-from compact.policies.blocks import LAST_RESORT, build_cut, dropped_steps, joined
+from compact.policies.blocks import LAST_RESORT, Passage, build_cut, dropped_steps, joined
+from compact.policies.footing import footing
 from compact.policies.outline import Limits, outline
-from compact.policies.records import Placed, newest_that_fit, record
+from compact.policies.quotes import Placed
+from compact.policies.records import in_order, newest_that_fit, record
 from compact.policies.requests import REQUEST_BUDGET_TOKENS
 from compact.policies.tails import after_native_summary
 
@@ -32,7 +34,7 @@ class CliffSettings(Settings, frozen=True, kw_only=True):
     request_tokens: Count = REQUEST_BUDGET_TOKENS
     min_gain_share: Share = blocks.MIN_GAIN_SHARE
     paper: bool = False
-    """The published rule: requests go with the previous block, and the outline has no size limit."""
+    """The published rule: no footing, requests go with the previous block, and the outline has no size limit."""
 
 
 def threshold(situation: Situation, settings: CliffSettings) -> int:
@@ -64,22 +66,23 @@ def _cut(situation: Situation, settings: CliffSettings, rung: int) -> Cut | NoCu
     if first_kept is None:
         return blocks.NOTHING_TO_DROP
     first = context.first_whole if context.cut else after_native_summary(context)
-    outlines = _outlines(situation, settings, rung, first, first_kept)
-    first_recorded = context.first_whole if settings.paper else 0
-    block = joined(
-        [
-            blocks.native_summary(situation),
-            dropped_steps(context.history, 0, first_recorded),
-            record(situation, first_recorded, first_kept, outlines, settings.request_tokens),
-        ],
-        "\n\n",
-    )
+    history, summary = context.history, blocks.native_summary(situation)
+    if settings.paper:
+        outlines = _outlines(situation, settings, rung, range(first, first_kept), first_kept)
+        recorded = record(situation, context.first_whole, first_kept, outlines, settings.request_tokens)
+        passages = [summary, dropped_steps(history, 0, context.first_whole), recorded]
+    else:
+        kept = footing(situation, 0, first_kept, settings.request_tokens)
+        outlines = _outlines(situation, settings, rung, range(first, first_kept), kept.start)
+        stub = dropped_steps(history, 0, first_kept, "follow in part" if outlines else "dropped")
+        passages = [kept.task, kept.earlier(), summary, stub, in_order(outlines)]
+    block = joined(passages, "\n\n")
     reason = blocks.threshold_reason(situation, threshold(situation, settings))
     return build_cut(situation, "cliff", [block], first_kept, reason, min_gain_share=settings.min_gain_share)
 
 
-def _outlines(situation: Situation, settings: CliffSettings, rung: int, first: int, end: int) -> list[Placed]:
-    """Of as many of the newest of `steps[first:end]` as fit."""
+def _outlines(situation: Situation, settings: CliffSettings, rung: int, indexes: range, told: int) -> list[Placed]:
+    """Of as many of the newest of these steps as fit. From step `told` on, the footing has what the assistant said."""
     if rung >= LAST_RESORT:
         return []
     context = situation.context
@@ -88,8 +91,12 @@ def _outlines(situation: Situation, settings: CliffSettings, rung: int, first: i
         limits = replace(limits, thinking=0, text=min(limits.text or _LEAN_TEXT_CHARS, _LEAN_TEXT_CHARS))
     half_the_room = max((threshold(situation, settings) - context.fixed_tokens) // 2, _SMALLEST_OUTLINE_TOKENS)
     room_chars = math.inf if settings.paper else min(settings.outline_tokens, half_the_room) * context.chars_per_token
-    steps = context.history.steps
-    return newest_that_fit(range(first, end), lambda index: outline(steps[index], index + 1, limits), room_chars)
+
+    def in_outline(index: int) -> Passage:
+        step = context.history.steps[index]
+        return outline(replace(step, text="") if index >= told else step, context.history.number_of(index), limits)
+
+    return newest_that_fit(indexes, in_outline, room_chars)
 
 
 POLICY = Policy(

@@ -79,7 +79,7 @@ def _cut(
     oldest = context.cut.memo.get("oldest_shown", context.first_whole) if context.cut else after_native_summary(context)
     shown = newest_that_fit(
         set(range(oldest, first_kept)) - in_spans,
-        lambda index: written_out(steps[index], index + 1, sys.maxsize),
+        lambda index: written_out(steps[index], context.history.number_of(index), sys.maxsize),
         record_tokens * context.chars_per_token,
     )
     other_steps = record(situation, 0, first_kept, shown, settings.request_tokens)

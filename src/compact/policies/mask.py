@@ -37,7 +37,7 @@ def decide(situation: Situation, settings: MaskSettings) -> Cut | NoCut:
         return blocks.NOTHING_TO_DROP
 
     def masked(index: int) -> blocks.Passage:
-        return written_out(context.history.steps[index], index + 1, settings.result_chars)
+        return written_out(context.history.steps[index], context.history.number_of(index), settings.result_chars)
 
     max_chars = (settings.record_tokens or limit) * context.chars_per_token
     batch = range(context.first_whole, first_kept)

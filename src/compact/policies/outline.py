@@ -65,4 +65,6 @@ def shown_result(step: Step, call: ToolCall, max_chars: int) -> Passage:
 
 
 def _is_confirmed(call: ToolCall) -> bool:
-    return call.result is not None and not call.result.is_error and kind_of(call) in ("edit", "write", "plan")
+    return (
+        call.result is not None and not call.result.is_error and kind_of(call) in ("edit", "write", "plan", "approval")
+    )

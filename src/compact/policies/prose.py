@@ -1,4 +1,4 @@
-"""Tells a rule from a passing request, and pasted bulk from what a person wrote. In doubt, it is a person's rule."""
+"""Tells pasted bulk from what a person wrote, by its shape. In doubt, a person wrote it."""
 
 import re
 from collections import Counter
@@ -13,27 +13,6 @@ _EDGE_CHARS = 300
 _REPEATS_OF_A_LOG_LINE = 8
 _PROSE_SHARE = 0.75
 
-_FIRM_WORDS = (
-    r"\b(?:never|always|must(?:n['’]?t)?|do\s+not|don['’]?t|from\s+now\s+on|going\s+forward|remember|make\s+sure"
-    r"|important|rules?|forbidden|under\s+no|please)\b"
-    "|不要|不准|不许|不許|不得|禁止|严禁|嚴禁|切勿|请|請|必须|必須|务必|務必|一律|永远|永遠|始终|始終|以后|以後|今后|今後"
-    "|记住|記住|记得|記得|千万|千萬|规则|規則|[别別][再用改动動删刪碰加写寫]"
-)
-_FIRM_RULE = re.compile(_FIRM_WORDS, re.IGNORECASE)
-_RULE = re.compile(
-    _FIRM_WORDS.replace("|please", "").replace("|请|請", "")
-    + r"|\b(?:should(?:n['’]?t)?|shall|only|no|not|none|nothing|avoid|prefer\w*|instead|rather|keep|leave|stop|stick"
-    r"|use|using|ensure|every\w*|each|all|any\w*|whenever|before|after|unless|until|without|except|require\w*|needs?\s+to"
-    r"|ha(?:ve|s)\s+to|can['’]?t|cannot|won['’]?t|allowed|conventions?|policy|style|limits?|at\s+(?:most|least)|future"
-    r"|henceforth|hereafter|default|note|careful|refrain|follow|i\s+(?:want|like|hate)|(?:answer|reply|respond|write)\s+in"
-    r"|here\s+on|as[- ]is|hands\s+off|skip|ignore|ask\s+me|we\s+are\s+on|next\s+time|the\s+rest\s+of"
-    # The plainest words of languages whose letters do not tell them from English.
-    r"|nunca|siempre|sempre|jamais|toujours|immer|nie|niemals|nicht|kein\w*|non|mai|nooit|altijd|niet|jangan|selalu)\b"
-    "|[不别別勿只仅僅每都应應需须須用]|避免|保持|保留|优先|優先|统一|統一|所有|任何|全部|确保|確保|注意|之前|之后|之後"
-    "|规范|規範|约定|約定|要求|一定|总是|總是|尽量|盡量|默认|預設|遵守|遵循|开始|開始",
-    re.IGNORECASE,
-)
-_UNKNOWN_SCRIPT = re.compile(r"[\u00c0-\u024f\u0370-\u1fff\u3040-\u30ff\uac00-\ud7af]")
 _LOG_LINE = re.compile(
     r"\W{0,8}(?:\d{4}[-/]\d\d[-/]\d\d|\d\d:\d\d:\d\d|[A-Z][a-z]{2} +\d+ \d\d:|(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR"
     r"|FATAL|PASS|PASSED|FAIL|FAILED)\b(?!:? +[A-Za-z' ]+[.!]?$)|npm (?:ERR|WARN)|File \"|at \S+ \()|\s*[✓✔✕✗×│]"
@@ -46,12 +25,6 @@ _MARK_OR_LETTER = re.compile(r"[\u0370-\u1fff\u3040-\u30ff\u4e00-\u9fff\uac00-\u
 """Of scripts in which code is not written. Some have no spaces, and vowels that do not count as letters."""
 _NUMBER = re.compile(r"[0-9a-f]*\d[0-9a-f]*")
 _WORD = re.compile(rf"{_MARK_OR_LETTER.pattern}|[^\W\d_]+|[，。、：；！？]")
-
-
-@lru_cache(maxsize=4096)
-def states_rule(text: str) -> bool:
-    """We have word lists for English and Chinese only, so text that is plainly neither counts as a rule."""
-    return bool(_RULE.search(text) or _UNKNOWN_SCRIPT.search(text))
 
 
 @lru_cache(maxsize=1024)
@@ -98,7 +71,7 @@ def _is_prose(piece: str, is_repeated: bool) -> bool:
     line = piece.strip()
     if not line or _LOG_LINE.match(piece.rstrip()):
         return False
-    if _FIRM_RULE.search(line) or line.startswith("```"):
+    if line.startswith("```"):
         return True
     if item := _LIST_ITEM.match(line):
         # The items of a list that a person made may well be alike.

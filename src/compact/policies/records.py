@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterable
 
 from compact.history.refs import input_text
 from compact.history.situation import Situation
-from compact.history.steps import Step
-from compact.policies.blocks import Passage, dropped_steps, dropped_text, inline, joined, labelled
+from compact.history.steps import History, Step
+from compact.policies.blocks import LAST_RESORT, Passage, dropped_steps, dropped_text, inline, joined, labelled
 from compact.policies.outline import shown_result
-from compact.policies.requests import placed_requests
-
-Placed = tuple[int, Passage]
-"""A passage, with the index of the step that it shows."""
+from compact.policies.quotes import OPENING, Placed, Quote
+from compact.policies.requests import SHORT_CHARS, later_requests, placed_requests
+from compact.policies.skills import skills
 
 
 def written_out(step: Step, number: int, result_chars: int) -> Passage:
@@ -33,9 +32,28 @@ def newest_that_fit(indexes: Iterable[int], show: Callable[[int], Passage], max_
     return placed[::-1]
 
 
+def in_order(passages: Iterable[Placed]) -> Passage:
+    """Those of one step stay in the order given."""
+    return joined((passage for _, passage in sorted(passages, key=lambda placed: placed[0])), "\n\n")
+
+
 def record(situation: Situation, first: int, end: int, shown: list[Placed], request_tokens: int) -> Passage:
-    """The stub for `steps[first:end]`, then those of them that are shown, with the user's words in their places."""
+    """The stub for `steps[first:end]`, then those that are shown, with the user's words and skills in their places.
+
+    It is for the published methods, which keep no footing.
+    """
+    history = situation.context.history
     requests = placed_requests(situation, end, first=first, budget_tokens=request_tokens)
-    in_order = (passage for _, passage in sorted([*shown, *requests], key=lambda placed: placed[0]))
-    stub = dropped_steps(situation.context.history, first, end, "follow in part" if shown else "dropped")
-    return joined([stub, *in_order], "\n\n")
+    in_use = [pair for pair in skills(history, later_requests(history)) if first <= max(pair[0].position, 0) < end]
+    most_chars = SHORT_CHARS if situation.pressure >= LAST_RESORT else None
+    instructions = [(quote.position, quote.shown(limit or most_chars)) for quote, limit in in_use]
+    notices = opening_notices(history, [quote for quote, _ in in_use]) if first == 0 else []
+    stub = dropped_steps(history, first, end, "follow in part" if shown else "dropped")
+    return joined([stub, in_order([*notices, *shown, *requests, *instructions])], "\n\n")
+
+
+def opening_notices(history: History, shown: Iterable[Quote]) -> list[Placed]:
+    """Stubs for those that are not shown. No step holds them, so no stub of steps covers them."""
+    texts = {quote.text for quote in shown}
+    notices = (m.text for m in history.after_first_request if m.origin == "harness" and m.text not in texts)
+    return [(OPENING, dropped_text("", text, "notice")) for text in notices]

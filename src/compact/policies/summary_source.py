@@ -34,7 +34,9 @@ def source_text(history: History, first: int, end: int, earlier: Sequence[str], 
     head = [Entry("earlier_summary", summary) for summary in earlier if summary]
     if request := history.first_request:
         head.insert(0, Entry(request.origin, request.text))
-    entries = [entry for index in range(first, end) for entry in _entries(history.steps[index], index + 1)]
+    entries = [
+        entry for index in range(first, end) for entry in _entries(history.steps[index], history.number_of(index))
+    ]
     head_lines = _fitted(head, max_chars // 2)
     return "\n".join(head_lines + _fitted(entries, max_chars - _size(head_lines)))
 

@@ -4,7 +4,8 @@ from compact.history.cuts import Cut, NoCut
 from compact.history.situation import Situation
 from compact.policies import blocks
 from compact.policies.base import Count, Policy, Settings, Share
-from compact.policies.requests import REQUEST_BUDGET_TOKENS, user_requests
+from compact.policies.records import record
+from compact.policies.requests import REQUEST_BUDGET_TOKENS
 from compact.policies.tails import tail_within
 
 
@@ -26,11 +27,7 @@ def decide(situation: Situation, settings: WindowSettings) -> Cut | NoCut:
     first_kept = tail_within(situation, round(settings.keep_share * (limit - context.fixed_tokens)))
     if first_kept is None:
         return blocks.NOTHING_TO_DROP
-    passages = [
-        blocks.native_summary(situation),
-        blocks.dropped_steps(context.history, 0, first_kept),
-        user_requests(situation, first_kept, budget_tokens=settings.request_tokens),
-    ]
+    passages = [blocks.native_summary(situation), record(situation, 0, first_kept, [], settings.request_tokens)]
     block, reason = blocks.joined(passages, "\n\n"), blocks.threshold_reason(situation, limit)
     return blocks.build_cut(situation, "window", [block], first_kept, reason, min_gain_share=settings.min_gain_share)
 

@@ -54,7 +54,7 @@ def _call_lines(call: Entry, result: Entry | None) -> Iterator[tuple[str, str, s
     action = f"{call.tool} {_short(', '.join(call.paths) if call.kind != 'search' and call.paths else call.text, 160)}"
     if result and result.role == "error":
         yield _ERRORS, action, f"{_at(call)}{action} → {_short(output, 300)}"
-    elif call.kind == "plan":
+    elif call.kind in ("plan", "approval"):
         yield _PLAN, _PLAN, _short(call.text, 1_500)
     elif call.paths and call.kind in ("edit", "write"):
         yield from ((_CHANGED, path, _short(path, 300) + _defined_in(call.text)) for path in call.paths)

@@ -11,13 +11,13 @@ from compact.policies import blocks
 from compact.policies.auto.block import block
 from compact.policies.auto.timing import payback
 from compact.policies.base import Count, Policy, Positive, Settings
+from compact.policies.footing import NEARLY_FULL_SHARE, footing, room_chars
 from compact.policies.requests import REQUEST_BUDGET_TOKENS
 from compact.policies.tails import tail_within
 from compact.wording import counted
 
 _SMALLEST_HISTORY_TOKENS = 16_000
 _MIN_GAIN_SHARE_IF_IT_PAYS = 0.1
-_NEARLY_FULL_SHARE = 0.8
 _SHARE_OF_HISTORY_KEPT = 0.5
 _SMALLEST_WORKING_SET_CHARS = 3_000
 
@@ -48,7 +48,14 @@ def decide(situation: Situation, settings: AutoSettings) -> Cut | NoCut:
         estimate = context.tokens_after((), first_kept) + _likely_block_tokens(context, budget_chars)
         if isinstance(verdict := _verdict(situation, settings, estimate), NoCut):
             return verdict
-    text = block(situation, first_kept, budget_chars, settings.request_tokens)
+    kept = footing(situation, 0, first_kept, settings.request_tokens)
+    footing_chars = len(kept.task.text) + len(kept.earlier().text)
+    if situation.forced:
+        # A forced cut is wanted for the room that it makes.
+        budget_chars = max(budget_chars - footing_chars, budget_chars // 2)
+    if (room := room_chars(situation)) is not None:
+        budget_chars = max(min(budget_chars, room - footing_chars), 0)
+    text = block(situation, first_kept, kept, budget_chars)
     cut = blocks.build_cut(
         situation, "auto", [text], first_kept, "", min_gain_share=0, memo={"budget_chars": budget_chars}
     )
@@ -60,7 +67,7 @@ def decide(situation: Situation, settings: AutoSettings) -> Cut | NoCut:
 
 def _ceiling(situation: Situation, settings: AutoSettings) -> int:
     """The size from which it cuts whether or not that pays."""
-    return settings.threshold_tokens or round(_NEARLY_FULL_SHARE * situation.budget.usable_tokens)
+    return settings.threshold_tokens or round(NEARLY_FULL_SHARE * situation.budget.usable_tokens)
 
 
 def _tail_start(situation: Situation, settings: AutoSettings) -> int | None:

@@ -1,5 +1,7 @@
 """Chooses the parts of files that are most likely to be edited next, and shows them as contiguous excerpts."""
 
+import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
@@ -18,6 +20,11 @@ _FEWEST_LINES, _MOST_LINES = 5, 16
 _MAX_LINE_CHARS = 600
 _USUAL_CHARS = 350
 _WEIGHED_CHARS = 250_000
+_LINES_BACK_TO_A_START = 8
+_DEFINITION = re.compile(
+    r"\s*(?:(?:export|default|pub(?:\(\w+\))?|async|public|private|protected|static|abstract|final) )*"
+    r"(?:def[a-z]*|class|fu?nc?|function|impl|interface|struct|enum|trait|type|module|describe|it|test)\b[ (]"
+)
 
 
 class Paragraph(Struct, frozen=True, order=True):
@@ -51,18 +58,44 @@ def chosen_paragraphs(work: WorkingSet, budget_chars: float) -> list[Paragraph]:
 
 
 def excerpts(file: File, paragraphs: Sequence[Paragraph]) -> Iterator[str]:
-    """Neighbouring paragraphs of one file, joined under their line numbers."""
+    """Neighbouring paragraphs of one file, joined under their line numbers.
+
+    Each run starts at the definition that it is in. If that is far above, the line that opens it stands for the gap.
+    """
     for index, group in groupby(paragraphs, key=lambda p: p.sheet_index):
         sheet, spans = file.sheets[index], list[tuple[int, int]]()
         for paragraph in group:
-            start = spans.pop()[0] if spans and spans[-1][1] == paragraph.start else paragraph.start
-            spans.append((start, paragraph.end))
+            opening = _definition_of(sheet, paragraph.start)
+            is_near = paragraph.start - opening <= _LINES_BACK_TO_A_START
+            wanted = [] if is_near else [(opening, opening + 1)]
+            for start, end in (*wanted, (opening if is_near else paragraph.start, paragraph.end)):
+                if not spans or start > spans[-1][1]:
+                    spans.append((start, end))
+                elif end > spans[-1][1]:
+                    spans[-1] = (spans[-1][0], end)
         for start, end in spans:
             filled = [number for number in range(start, end) if sheet.lines[number].strip()]
             lines = sheet.lines[filled[0] : filled[-1] + 1]
-            place = f"lines {filled[0] + 1}–{filled[-1] + 1}" if sheet.is_numbered else "unnumbered lines"
+            place = f"lines {filled[0] + 1}–{filled[-1] + 1}" if len(lines) > 1 else f"line {filled[0] + 1}"
+            place = place if sheet.is_numbered else "unnumbered lines"
             if any(map(str.isalpha, "".join(lines))):
                 yield f"{place}:\n" + quoted("\n".join(lines))
+
+
+def _definition_of(sheet: Sheet, start: int) -> int:
+    """The line that opens the definition around the one at `start`, as far as indentation shows and the agent saw."""
+    depth = sys.maxsize
+    for index in range(next(i for i in range(start, len(sheet.lines)) if sheet.lines[i].strip()), -1, -1):
+        line = sheet.lines[index]
+        if line == UNSEEN or len(line) > _MAX_LINE_CHARS:
+            break
+        # A closing bracket belongs to the lines above it.
+        indent = len(line) - len(line.lstrip()) + (line.lstrip()[:1] in (")", "]", "}"))
+        if line.strip() and indent < depth:
+            depth = indent
+            if not indent or _DEFINITION.match(line):
+                return min(index, start)
+    return start
 
 
 def _recent_files(work: WorkingSet) -> Iterator[tuple[str, File]]:

@@ -16,14 +16,16 @@ _USED, _WRITTEN, _SAID, _READ, _REPORTED, _PRINTED = 1.0, 0.6, 0.3, 0.2, 0.2, 0.
 _SHORT_LIST = 40
 
 _MAX_SCANNED_CHARS = 60_000
-_WORD = re.compile(r"[\w./~-]{7,}", re.ASCII)
+_WORD = re.compile(r"[\w./~-]{7,}…?", re.ASCII)
 _NAME = re.compile(r"(?:[~.]{0,2}/\.?|(?<!\.)\.(?=[a-z][\w-]*[./]))?\w[\w./-]*")
 _NAME_CHARS = range(7, 161)
 _COMPOUND = re.compile(r"[_./]|[a-z][A-Z]")
 _OPAQUE = re.compile(r"[0-9a-f]{20}|[0-9a-f]{7}\.\.[0-9a-f]|(?:[A-Za-z]{1,8}\d{1,3}){6}|^toolu_|^(?!.*[A-Za-z]{2})")
-_MARKUP = ("\\n", "\\t", "://", " a/", " b/")
-"""Escaped whitespace, a URL's slashes and the prefixes of a diff would pass for parts of names."""
-_CLOSING_TAG = re.compile(r"</[\w-]+>")
+_MARKUP = ("\\n", "\\t", " a/", " b/")
+"""Escaped whitespace and the prefixes of a diff would pass for parts of names."""
+_NO_NAME = re.compile(r"</[\w-]+>|://[^\s\"'<>)\]]+|%[0-9A-F]{2}[\w./%-]*|…[\w./-]*")
+"""A closing tag, the pieces of a URL, and the rest of a word whose start was cut off."""
+_CUT_OFF = ("…", "...", "-", "_")
 _PROGRAM = re.compile(r"(?:^|&&|[;\n])\s*(?!cd |echo |export |\w+=)(?:\S*/)?([\w.-]+(?: [a-z]{2,12}(?= |$))?)")
 
 
@@ -46,16 +48,23 @@ class Mention(Struct, frozen=True):
 @lru_cache(maxsize=4096)
 def names_in(text: str) -> tuple[str, ...]:
     """Compound words: a model can guess a plain one, but not `parse_args`, `RefScope` or `src/app.py`."""
-    text = _CLOSING_TAG.sub(" ", text[:_MAX_SCANNED_CHARS])
+    if len(text) > _MAX_SCANNED_CHARS:
+        text = text[:_MAX_SCANNED_CHARS] + "…"
     if "\x1b" in text:
         text = harmless(text)
     for markup in _MARKUP:
         text = text.replace(markup, " ")
-    return tuple(dict.fromkeys(filter(None, map(_name, _WORD.findall(text)))))
+    return tuple(dict.fromkeys(filter(None, map(_name, _WORD.findall(_NO_NAME.sub(_blanked, text))))))
+
+
+def _blanked(found: re.Match[str]) -> str:
+    return "… " if found[0].startswith("…") else " "
 
 
 @lru_cache(maxsize=50_000)
 def _name(word: str) -> str:
+    if word.endswith(_CUT_OFF) and not word.endswith("__"):
+        return ""
     found = _NAME.search(word) if _COMPOUND.search(word) and len(word) in _NAME_CHARS else None
     name = found[0].rstrip(".") if found else ""
     return name if len(name) in _NAME_CHARS and _COMPOUND.search(name) and not _OPAQUE.search(name) else ""
@@ -85,6 +94,9 @@ def call_mentions(call: ToolCall, path: str) -> Iterator[Mention]:
     kind, output, file = kind_of(call), call.result.text if call.result else "", Source(path, is_file=True)
     if path and kind in ("edit", "write"):
         yield _mention(file, arguments_text(call), _WRITTEN, is_intent=True)
+        return
+    if kind in ("poll", "stop"):
+        yield _mention(Source("the output of background jobs"), output, _PRINTED)
         return
     used = Source("commands" if kind == "shell" else f"{call.name} calls")
     yield _mention(used, arguments_text(call), _USED, is_intent=True)

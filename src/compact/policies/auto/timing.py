@@ -10,8 +10,8 @@ from compact.history.usage import Prices
 
 TYPICAL_PRICES = Prices(input=1, output=5, cache_read=0.1, cache_write=1.25, cache_write_1h=2)
 
-_REREAD_TOKENS = 2_000
-"""What a cut is expected to make the agent fetch again."""
+_REREAD_TOKENS = 3_000
+"""What a cut makes the agent fetch again, in one more call: the median after 65 compactions in recorded sessions."""
 _SURVIVING_SHARE = 0.6
 """Of the fixed prompt. The rest (memory files, reminders, the first request) is written again with the block."""
 _GROWTH_STEPS = 20
@@ -43,8 +43,8 @@ def payback(situation: Situation, tokens_after: int) -> Payback:
         extra_writes = max(tokens_after - _SURVIVING_SHARE * context.fixed_tokens - unwritten, 0)
     else:
         extra_writes = -gain
-    cost = extra_writes * (write - read) + _REREAD_TOKENS * write
-    calls = 0 if cost <= 0 else cost / (gain * read) if read else math.inf
+    cost = extra_writes * (write - read) + _REREAD_TOKENS * write + tokens_after * read
+    calls = 0 if cost <= 0 else cost / ((gain - _REREAD_TOKENS) * read) if read and gain > _REREAD_TOKENS else math.inf
     return Payback(calls, _likely_calls(situation, gain))
 
 
