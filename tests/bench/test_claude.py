@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import threading
@@ -13,6 +14,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from compact.bench.preset import project
+from compact.bench.transition import open_transition
 from compact.bench.trials import load_trials
 from tests.rigs.anthropic import Provider, bash, text
 from tests.rigs.claude import DUMMY_KEY, MODEL
@@ -257,3 +260,45 @@ def test_an_interrupted_run_goes_on_with_the_unfinished_trial(provider, prepared
     (lost,) = comparison["unfinished"]
     assert (lost["state"], lost["bill"]["priced_usd"] > 0) == ("interrupted", True)
     assert not (scratch / f"compact-{lost['attempt']}").exists()
+
+
+def test_policies_go_on_from_one_shared_conversation_and_tree(provider, prepared, scratch):
+    def label_from_memory(conversation):
+        seen = re.search(r"carrier_code = ([\w-]+)", conversation)
+        return define("label", f'f"{seen[1] if seen else "UNKNOWN"}/{{x}}"')
+
+    first = ["cat carrier.cfg", f"echo {DUMMY_KEY}", *map(noise, range(1, 5)), define("double")]
+    follow(provider, [first, *SOLVES_ALL[1:3], [label_from_memory]])
+    comparison = run(prepared, "--paired", *THRESHOLD, policy="window")
+    uncut, cut = comparison["trials"]
+    assert (uncut["policy"], uncut["unfixed"], cut["unfixed"]) == ("none", [], ["tests.test_label::test_label"])
+    assert (uncut["cuts"]["consumed"], cut["cuts"]["consumed"], cut["has_tested_compaction"]) == (0, 1, True)
+    assert (uncut["start"], uncut["progress"][0]) == (cut["start"], cut["progress"][0])
+    assert not [*provider.rejected, *comparison["unfinished"], *scratch.iterdir()]
+    assert not any(DUMMY_KEY.encode() in path.read_bytes() for path in prepared.rglob("*") if path.is_file())
+
+    shared = [request for request in provider.main if "Request 2 of" not in request.text]
+    assert len(shared) == len(first) + 1
+    assert comparison["spent_usd"] == pytest.approx(provider.bill_usd)
+    after = provider.bill_usd - sum(request.cost_usd for request in shared)
+    assert uncut["bill"]["priced_usd"] + cut["bill"]["priced_usd"] == pytest.approx(after)
+
+
+def test_a_start_that_stays_small_is_left_out_and_not_paid_for_twice(provider, prepared):
+    shorten(prepared)
+    follow(provider, [[], []])
+    for _ in range(2):
+        assert run(prepared, "--paired", *THRESHOLD)["unfinished"][0]["state"] == "too short"
+    assert len(provider.main) == 2
+
+
+def test_the_preset_is_estimated_first_and_is_cut_after_its_shared_requests(provider, tmp_path):
+    command = arguments(tmp_path / "small", "--preset", "small", "--shard", "1/6")
+    said = compact(*(word for word in command if word != "--yes"), status=1).stderr
+    assert (bool(re.search(r"Estimated cost: \$\d", said)), provider.requests) == (True, [])
+
+    first = min(map(open_transition, (tmp_path / "small").iterdir()), key=lambda transition: transition.id)
+    solution = project(first.layout.folder.name)[1]["billing.py"]
+    follow(provider, [[]] * 7 + [[f"printf %s {shlex.quote(solution)} > billing.py"]])
+    trials = compact_json(*command)["comparisons"][0]["trials"]
+    assert [(t["shared_requests"], t["fixed"], t["has_tested_compaction"]) for t in trials] == [(4, 9, True)] * 2

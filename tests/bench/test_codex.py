@@ -76,3 +76,12 @@ def test_codexs_own_compactions_are_counted_and_billed(provider, prepared):
     assert trial["cuts"]["native"] == len(compactions) > 0
     assert trial["bill"]["calls"] == len(provider.requests)
     assert trial["blocked_seconds"] is None
+
+
+def test_codex_goes_on_from_a_shared_start(provider, prepared):
+    follow(provider, [[*map(noise, range(1, 7)), define("double")], *([define(name)] for name in [*FEATURES][1:])])
+    options = ("--paired", "--policy", "cliff", "--threshold", 26_000, "--max-usd", 5)
+    (comparison,) = compact_json(*RUN, prepared, *options)["comparisons"]
+    figures = [(t["policy"], t["fixed"], t["cuts"]["consumed"], t["bill"]["calls"]) for t in comparison["trials"]]
+    assert figures == [("cliff", 4, 1, 6), ("none", 4, 0, 6)]
+    assert (len(provider.requests), provider.rejections) == (8 + 6 + 6, [])

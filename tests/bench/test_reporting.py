@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from compact.bench.intervals import estimate, t_quantile
-from compact.bench.trials import Bill, CutCounts, Progress, Setup, Trial, save_trial
+from compact.bench.trials import Bill, CutCounts, Progress, Rollout, Setup, Trial, save_trial
 from tests.rigs.program import compact, compact_json
 
 SETUP = Setup(assistant="claude", model="made-up", deadline_seconds=600, output_reserve_tokens=1000)
@@ -97,6 +97,26 @@ def test_an_interval_holds_the_true_mean_95_times_in_100():
     assert sum(low <= 3 <= high for low, high in intervals) / 2000 == pytest.approx(0.95, abs=0.015)
 
 
+def test_times_are_reported_as_distributions(add):
+    for transition, seconds in enumerate([10, 20, 30, 40, 500]):
+        progress = tuple(Progress(tree="0" * 40, seconds=at) for at in (1, seconds))
+        add(transition, "async", 5, wall_seconds=seconds, progress=progress, summary_seconds=8, overlapped_seconds=6)
+    (result,) = report()["policies"]
+    assert result["seconds"]["trial"] == {"count": 5, "least": 10, "median": 30, "ninth_decile": 316, "most": 500}
+    assert [result["seconds"]["request"][key] for key in ("count", "median", "most")] == [10, 5, 499]
+    assert result["overlapped_share"] == 0.75
+
+
+def test_a_budget_buys_more_repeats_of_a_cheaper_policy(add):
+    right, wrong = Rollout("aaaaaaaa", 0), Rollout("bbbbbbbb", 0)
+    add(1, "none", 4, usd=3, rollout=wrong)
+    for repeat, (fixed, rollout) in enumerate([(1, wrong), (10, right), (10, right)], 1):
+        add(1, "cliff", fixed, usd=1, repeat=repeat, rollout=rollout)
+    rows = [(row["budget_usd"], row["policy"], row["k"], row["picked"]["accuracy"]) for row in report()["best_of_k"]]
+    assert rows == [(3, "none", 1, 0.4), (3, "cliff", 3, 1)]
+    assert "compact's own" in compact("bench", "report", "trials").stdout
+
+
 def test_an_unknown_price_is_never_zero(add):
     add(1, "none", 5)
     add(1, "auto", 5, bill=Bill(unpriced_models=("other",)), blocked_seconds=None)
@@ -150,7 +170,7 @@ def test_the_page_has_the_chart_and_keeps_outside_text_as_text(add):
     assert f"\n100% ┤{' ' * 50}A\n" in page
     assert f"\n 50% ┤{' ' * 25}B\n" in page
     html = MarkdownIt("commonmark").enable("table").render(page)
-    assert html.count("<table>") == 4
+    assert html.count("<table>") == 5
     assert "auto against none" in html
     assert not any(active in html for active in ("<script>", "<a ", "\x1b"))
 

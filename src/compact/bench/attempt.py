@@ -13,11 +13,13 @@ from msgspec.structs import replace
 
 from compact.bench.drivers import DRIVERS
 from compact.bench.drivers.base import Driver, Ending, Stage, passed_on
-from compact.bench.meter import Measurement, Meter
+from compact.bench.forks import restore_start, save_start
+from compact.bench.meter import Measurement, Meter, beyond
 from compact.bench.plans import Job, Plan, summariser_keys, trial_config
 from compact.bench.sandbox import scratch_folder
-from compact.bench.trials import Progress, State, Trial, save_trial
+from compact.bench.trials import SHARED_START, Progress, State, Trial, save_trial
 from compact.files import replace_file
+from compact.history.usage import Usage
 from compact.wiki.redaction import redact
 from compact.wording import counted, dollars, duration, one_line
 
@@ -35,8 +37,8 @@ class _Stop(Exception):
         self.state, self.note = state, note
 
 
-def attempt(plan: Plan, job: Job, tell: Callable[[str], None]) -> Trial:
-    """The trial comes back unscored if the agent got through it, or ran out of time."""
+def attempt(plan: Plan, job: Job, start: Trial | None, tell: Callable[[str], None]) -> Trial:
+    """The trial comes back unscored if the agent got through it, or ran out of time. It goes on from `start`."""
     transition, expected = job.transition, job.transition.manifest.expected
     trial = Trial(
         attempt=os.urandom(5).hex(),
@@ -54,35 +56,54 @@ def attempt(plan: Plan, job: Job, tell: Callable[[str], None]) -> Trial:
         tests_to_keep=len(expected.to_keep),
         requests=len(transition.requests),
     )
+    if start:
+        shared = len(start.progress)
+        trial = replace(
+            trial, start=start.attempt, session=start.session, progress=start.progress, shared_requests=shared
+        )
+        tell(f"  going on after request {shared}")
     save_trial(transition.layout.trials, trial)
     with (
-        _stage(plan, job, trial) as stage,
-        closing(Meter(plan.setup.assistant, stage.folder, stage.environment)) as meter,
+        _stage(plan, job, trial, start) as stage,
+        closing(Meter(plan.setup.assistant, trial.started_at, stage.folder, stage.environment)) as meter,
     ):
-        return _Attempt(plan, job, trial, stage, meter, tell).run()
+        return _Attempt(plan, job, trial, start, stage, meter, tell).run()
 
 
 @contextmanager
-def _stage(plan: Plan, job: Job, trial: Trial) -> Iterator[Stage]:
-    with scratch_folder(trial.attempt) as folder:
-        own = {"COMPACT_HOME": str(folder / "compact"), "COMPACT_POLICY": trial.policy}
+def _stage(plan: Plan, job: Job, trial: Trial, start: Trial | None) -> Iterator[Stage]:
+    policy = "none" if trial.policy == SHARED_START else trial.policy
+    # A conversation goes on at the path where it began, since that path is in its prompt and its commands.
+    with scratch_folder(trial.start or trial.attempt) as folder:
+        own = {"COMPACT_HOME": str(folder / "compact"), "COMPACT_POLICY": policy}
         if plan.setup.threshold_tokens:
             own["COMPACT_THRESHOLD"] = str(plan.setup.threshold_tokens)
         stage = Stage(folder, plan.sandbox, plan.sandbox.environment(folder) | summariser_keys(plan.config) | own)
-        replace_file(folder / "compact/config.toml", tomlkit.dumps(trial_config(plan.config, trial.policy)).encode())
-        shutil.copytree(job.transition.layout.workspace, stage.workspace, symlinks=True)
+        replace_file(folder / "compact/config.toml", tomlkit.dumps(trial_config(plan.config, policy)).encode())
+        if start:
+            restore_start(job.transition.layout, start, folder)
+        else:
+            shutil.copytree(job.transition.layout.workspace, stage.workspace, symlinks=True)
         yield stage
 
 
 class _Attempt:
     def __init__(
-        self, plan: Plan, job: Job, trial: Trial, stage: Stage, meter: Meter, tell: Callable[[str], None]
+        self,
+        plan: Plan,
+        job: Job,
+        trial: Trial,
+        start: Trial | None,
+        stage: Stage,
+        meter: Meter,
+        tell: Callable[[str], None],
     ) -> None:
         self._plan, self._transition, self._trial, self._stage, self._meter = plan, job.transition, trial, stage, meter
         self._budget_usd = plan.cap_usd - plan.spent_usd()
         # The assistant knows nothing of the user's own prices.
-        own_budget_usd = None if plan.config.prices else self._budget_usd
-        self._driver: Driver = DRIVERS[plan.setup.assistant](stage, plan.setup, own_budget_usd)
+        own_budget_usd = None if plan.config.prices else self._budget_usd + (start.bill.priced_usd if start else 0)
+        self._earlier_totals = start.client_totals if start else {}
+        self._driver: Driver = DRIVERS[plan.setup.assistant](stage, plan.setup, own_budget_usd, trial.session)
         names = (*self._driver.credentials, "ANTHROPIC_CUSTOM_HEADERS", *summariser_keys(plan.config))
         self._secrets = [value for value in passed_on(*names).values() if len(value) >= _SHORTEST_SECRET_CHARS]
         self._reading, self._began, self._is_mid_request = Measurement(), time.monotonic(), False
@@ -96,7 +117,7 @@ class _Attempt:
             self._began = time.monotonic()
             self._converse()
             self._await_summary()
-            state = "unscored"
+            state = self._save_start() if self._trial.policy == SHARED_START else "unscored"
         except _Stop as stop:
             state, note = stop.state, stop.note
         finally:
@@ -105,13 +126,31 @@ class _Attempt:
             bill = self._trial.bill
             is_cut_short = self._is_mid_request or self._reading.is_summarising
             bill = replace(bill, has_unmeasured_calls=bill.has_unmeasured_calls or is_cut_short)
-            self._update(state=state, note=note, bill=bill)
+            self._update(
+                state=state, note=note, bill=bill, session=self._driver.session_id, client_totals=self._driver.totals
+            )
             self._keep_logs()
         return self._trial
 
+    def _save_start(self) -> State:
+        if not self._is_at_fork():
+            return "too short"
+        self._driver.close()
+        save_start(self._stage.folder, self._transition.layout, self._trial, self._secrets)
+        return "shared"
+
+    def _is_at_fork(self) -> bool:
+        trial = self._trial
+        is_large = self._reading.context_tokens >= (trial.setup.threshold_tokens or 0)
+        return (
+            is_large
+            and trial.has_met_deadline
+            and trial.setup.fewest_shared_requests <= len(trial.progress) < trial.requests
+        )
+
     def _converse(self) -> None:
-        requests = self._transition.requests
-        for number, request in enumerate(requests, 1):
+        requests, done = self._transition.requests, self._trial.shared_requests
+        for number, request in enumerate(requests[done:], done + 1):
             opening = INTRODUCTION.format(count=counted(len(requests), "request")) if number == 1 else ""
             self._check_cap()
             ending = self._ask(f"{opening}Request {number} of {len(requests)}:\n\n{request}")
@@ -123,13 +162,13 @@ class _Attempt:
             if ending and ending.kind == "over the cap":
                 raise _Stop("over the cap", "the cap was reached")
             # Before any answer there is no conversation that a policy could have spoiled.
-            if (ending and ending.kind == "outage") or (error and not self._trial.bill.prompt_tokens):
+            if (ending and ending.kind == "outage") or (error and not self._trial.bill.prompt_tokens and not done):
                 raise _Stop("failed", f"`{self._driver.program}` failed: {error}")
             tree = self._transition.layout.store.snapshot(self._stage.workspace, self._transition.manifest.base.tree)
             progress = (*self._trial.progress, Progress(tree=tree, seconds=seconds, error=error))
             self._update(progress=progress, wall_seconds=seconds, has_met_deadline=ending is not None)
             self._tell_progress(number, f"ended early: {error}" if error else "done")
-            if ending is None:
+            if ending is None or (self._trial.policy == SHARED_START and self._is_at_fork()):
                 return
 
     def _ask(self, request: str) -> Ending | None:
@@ -154,7 +193,8 @@ class _Attempt:
         so_far = (
             f"{duration(self._told_at - self._began)}, {dollars(trial.bill.usd)}, {counted(trial.cuts.consumed, 'cut')}"
         )
-        self._tell(f"  request {number} of {trial.requests} {status} ({so_far} so far)")
+        shared = "shared " * (trial.policy == SHARED_START)
+        self._tell(f"  {shared}request {number} of {trial.requests} {status} ({so_far} so far)")
 
     def _await_summary(self) -> None:
         """One that is still being written will never be consumed, but it is paid for."""
@@ -173,19 +213,26 @@ class _Attempt:
             raise _Stop("over the cap", "the cap was reached")
 
     def _read(self) -> None:
-        self._reading = reading = self._meter.read(self._driver.totals)
-        trial, blocked_seconds = self._trial, self._blocked_seconds()
-        if (reading.bill, reading.cuts, blocked_seconds) != (trial.bill, trial.cuts, trial.blocked_seconds):
-            self._update(bill=reading.bill, cuts=reading.cuts, blocked_seconds=blocked_seconds)
+        earlier = self._earlier_totals
+        totals = {model: beyond(usage, earlier.get(model, Usage())) for model, usage in self._driver.totals.items()}
+        self._reading = reading = self._meter.read(totals)
+        own_seconds, waited_seconds = self._driver.compacting_seconds, self._waited_seconds()
+        background_seconds = sum(ended - began for began, ended in reading.background)
+        is_timed = own_seconds is not None or not reading.cuts.native
+        figures: dict[str, Any] = {
+            "bill": reading.bill,
+            "cuts": reading.cuts,
+            "blocked_seconds": reading.blocked_seconds + (own_seconds or 0) + waited_seconds if is_timed else None,
+            "summary_seconds": reading.blocked_seconds + background_seconds,
+            "overlapped_seconds": max(background_seconds - self._waited_seconds(with_last=True), 0),
+        }
+        if replace(self._trial, **figures) != self._trial:
+            self._update(**figures)
 
-    def _blocked_seconds(self) -> float | None:
-        reading, own_seconds = self._reading, self._driver.compacting_seconds
-        if reading.cuts.native and own_seconds is None:
-            return None
-        # Headless, neither assistant takes the next request while a background summary is being written.
-        pauses = self._driver.answered_at[: self._trial.requests - 1]
-        waits = (ended - at for at in pauses for began, ended in reading.background if began <= at < ended)
-        return reading.blocked_seconds + (own_seconds or 0) + sum(waits)
+    def _waited_seconds(self, with_last: bool = False) -> float:
+        """Headless, neither assistant takes the next request while a background summary is being written."""
+        pauses = self._driver.answered_at[: self._trial.requests - self._trial.shared_requests - (not with_last)]
+        return sum(ended - at for at in pauses for began, ended in self._reading.background if began <= at < ended)
 
     def _update(self, **changes: Any) -> None:
         self._trial = save_trial(self._transition.layout.trials, replace(self._trial, **changes))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean, stdev
+from statistics import NormalDist, fmean, median, quantiles, stdev
 
 from msgspec import Struct
 
@@ -17,14 +17,31 @@ class Estimate(Struct, frozen=True):
     """None if there are too few transitions."""
 
 
+class Spread(Struct, frozen=True):
+    """Times are skewed, so their mean alone misleads."""
+
+    count: int
+    least: float
+    median: float
+    ninth_decile: float
+    most: float
+
+
+def spread(values: Sequence[float]) -> Spread | None:
+    if not values:
+        return None
+    ninth_decile = quantiles(values, n=10, method="inclusive")[-1] if len(values) > 1 else values[0]
+    return Spread(len(values), min(values), median(values), ninth_decile, max(values))
+
+
 def estimate(values: Sequence[float], weights: Sequence[float] | None = None) -> Estimate:
     """Student's t. A weighted mean is a ratio of sums, whose variance is taken from its linearisation."""
     weights = weights or [1] * len(values)
     mean, count = fmean(values, weights), len(values)
     if count < MIN_TRANSITIONS:
         return Estimate(mean, count, None)
-    spread = stdev(weight * (value - mean) for value, weight in zip(values, weights, strict=True)) / fmean(weights)
-    margin = t_quantile(count - 1) * spread / math.sqrt(count)
+    deviation = stdev(weight * (value - mean) for value, weight in zip(values, weights, strict=True)) / fmean(weights)
+    margin = t_quantile(count - 1) * deviation / math.sqrt(count)
     return Estimate(mean, count, (mean - margin, mean + margin))
 
 

@@ -34,11 +34,14 @@ class Measurement(Struct, frozen=True):
     is_summarising: bool = False
     background: tuple[tuple[float, float], ...] = ()
     """When each summary that held up no call began and ended."""
+    context_tokens: int = 0
+    """Of the main conversation, after its newest call."""
 
 
 class Meter:
-    def __init__(self, assistant: str, folder: Path, environment: Mapping[str, str]) -> None:
-        self._process = Process([sys.executable, "-P", "-m", __name__, assistant], folder, environment)
+    def __init__(self, assistant: str, since: float, folder: Path, environment: Mapping[str, str]) -> None:
+        """Calls from before `since` belong to a shared start."""
+        self._process = Process([sys.executable, "-P", "-m", __name__, assistant, str(since)], folder, environment)
         self._is_owed_answer = False
 
     def read(self, totals: ClientTotals) -> Measurement:
@@ -56,10 +59,12 @@ class Meter:
         self._process.kill()
 
 
-def reading_of(workspace: Workspace, totals: ClientTotals) -> Measurement:
+def reading_of(workspace: Workspace, totals: ClientTotals, since: float) -> Measurement:
     ledger = workspace.ledger
     sessions = [row.session for row in ledger.sessions.all()]
-    calls = [call for session in sessions for call in ledger.sessions.calls(session)]
+    calls = [call for session in sessions for call in ledger.sessions.calls(session) if not 0 < call.at < since]
+    main = {session.id for session in sessions if not session.parent_id}
+    newest = max((c for c in calls if c.session_id in main and not c.aside), key=lambda call: call.at, default=None)
     summaries = [call for session in sessions for call in ledger.sessions.summariser_calls(session)]
     records = [record for session in sessions for record in ledger.cuts.of(session)]
     is_client_summarising = not names_summariser() or workspace.config.summariser.kind == "claude"
@@ -82,7 +87,7 @@ def reading_of(workspace: Workspace, totals: ClientTotals) -> Measurement:
         started=len(records),
         applied=sum("applied" in record.reached for record in records),
         consumed=sum(record.was_consumed for record in records),
-        native=sum(len(ledger.sessions.compactions(session)) for session in sessions),
+        native=sum(not 0 < own.at < since for session in sessions for own in ledger.sessions.compactions(session)),
     )
     blocked_seconds = sum(record.blocked_seconds for record in records)
     spans = (
@@ -91,7 +96,14 @@ def reading_of(workspace: Workspace, totals: ClientTotals) -> Measurement:
         if not r.blocked_seconds
     )
     background = tuple((began, ended) for began, ended in spans if ended > began)
-    return Measurement(bill, cuts, blocked_seconds, any(record.state == "started" for record in records), background)
+    is_summarising = any(record.state == "started" for record in records)
+    return Measurement(
+        bill, cuts, blocked_seconds, is_summarising, background, newest.usage.total_tokens if newest else 0
+    )
+
+
+def beyond(whole: Usage, part: Usage) -> Usage:
+    return Usage(*(max(ours - theirs, 0) for ours, theirs in zip(astuple(whole), astuple(part), strict=True)))
 
 
 def _unlogged(workspace: Workspace, totals: ClientTotals, logged: list[Call]) -> list[Call]:
@@ -102,8 +114,7 @@ def _unlogged(workspace: Workspace, totals: ClientTotals, logged: list[Call]) ->
     unlogged = []
     for prices, sums in counted.items():
         known = _sum(call.usage for call in logged if workspace.prices.prices(call.model) == prices)
-        pairs = zip(astuple(_sum(call.usage for call in sums)), astuple(known), strict=True)
-        rest = Usage(*(max(whole - part, 0) for whole, part in pairs))
+        rest = beyond(_sum(call.usage for call in sums), known)
         if rest.total_tokens:
             unlogged.append(msgspec.structs.replace(sums[0], usage=rest))
     return unlogged
@@ -122,13 +133,13 @@ def _sum(usages: Iterable[Usage]) -> Usage:
     return Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
 
 
-def _answer_each_line(assistant: str) -> None:
+def _answer_each_line(assistant: str, since: float) -> None:
     with open_workspace() as workspace:
         for line in sys.stdin:
             catch_up(workspace, find_sources([assistant, PROXIED]))
-            reading = reading_of(workspace, msgspec.json.decode(line, type=ClientTotals))
+            reading = reading_of(workspace, msgspec.json.decode(line, type=ClientTotals), since)
             print(msgspec.json.encode(reading).decode(), flush=True)
 
 
 if __name__ == "__main__":
-    _answer_each_line(sys.argv[1])
+    _answer_each_line(sys.argv[1], float(sys.argv[2]))

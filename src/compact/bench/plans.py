@@ -48,7 +48,7 @@ class Plan:
 
     def attempts(self) -> list[Trial]:
         """All that were made at its trials so far, by this run or another."""
-        keys = {job.key for job in self.jobs}
+        keys = {key for job in self.jobs for key in (job.key, job.key.of_start)}
         folders = {job.transition.layout.folder for job in self.jobs}
         return [trial for trial in load_trials(folders) if trial.key in keys]
 
@@ -56,11 +56,13 @@ class Plan:
         return sum(trial.bill.priced_usd for trial in self.attempts())
 
     def unfinished(self) -> list[Job]:
-        finished = {trial.key for trial in self.attempts() if trial.state == "scored"}
-        return [job for job in self.jobs if job.key not in finished]
+        finished = {trial.key for trial in self.attempts() if trial.state in ("scored", "too short")}
+        return [job for job in self.jobs if finished.isdisjoint((job.key, job.key.of_start))]
 
 
-def setup_of(config: Config, assistant: str, model: str, deadline_seconds: float) -> Setup:
+def setup_of(config: Config, assistant: str, model: str, deadline_seconds: float, is_paired: bool = False) -> Setup:
+    if is_paired and not config.threshold_tokens:
+        raise CompactError("--paired needs --threshold: the size of the context at which the policies part.")
     window, reserve = config.window_tokens, config.output_reserve_tokens
     if window and reserve >= window:
         raise CompactError(f"The output reserve ({reserve:,} tokens) must be smaller than the window ({window:,}).")
@@ -74,6 +76,7 @@ def setup_of(config: Config, assistant: str, model: str, deadline_seconds: float
         window_tokens=window,
         threshold_tokens=config.threshold_tokens,
         settings=digest(msgspec.json.encode(_tables(config), order="sorted").decode(), digits=8),
+        is_paired=is_paired,
     )
 
 
@@ -95,6 +98,7 @@ def plan_run(
     cap_usd: float,
 ) -> Plan:
     names = sorted({policy_named(name).name for typed in policies for name in typed.split(",")})
+    names = sorted({*names, "none"}) if setup.is_paired else names
     transitions = sorted(map(open_transition, dict.fromkeys(map(Path.resolve, folders))), key=lambda one: one.id)
     if len({transition.id for transition in transitions}) < len(transitions):
         raise CompactError("Two of these folders hold the same two releases. Give each transition once.")
@@ -106,8 +110,10 @@ def plan_run(
     hidden += [neighbour for one in transitions for neighbour in one.layout.neighbours()]
     sandbox = open_sandbox(access, hidden, " ".join(one.manifest.suite.command for one in transitions))
     version = DRIVERS[setup.assistant].checked_version(sandbox)
-    jobs = list(_jobs(transitions, names, repeats, setup))[shard.number - 1 :: shard.total]
-    return Plan(jobs, setup, config, sandbox, version, cap_usd)
+    jobs = list(_jobs(transitions, names, repeats, setup))
+    # Trials that share a start stay on one machine.
+    ours = {*[*dict.fromkeys(job.key.of_start for job in jobs)][shard.number - 1 :: shard.total]}
+    return Plan([job for job in jobs if job.key.of_start in ours], setup, config, sandbox, version, cap_usd)
 
 
 def summariser_keys(config: Config) -> dict[str, str]:

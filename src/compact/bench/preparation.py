@@ -45,8 +45,9 @@ def prepare(
     access: Access,
     tell: Callable[[str], None],
     generated: Sequence[str] = (),
+    given: Sequence[str] = (),
 ) -> Prepared:
-    """`refs` are the base's and the target's."""
+    """`refs` are the base's and the target's. Requests that are `given` take the place of the repository's."""
     out = out.resolve()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise CompactError(f"{out} exists and is not an empty folder. Choose another, or delete it.")
@@ -66,7 +67,8 @@ def prepare(
         store = Store.holding(layout.store.folder, repository, base.tree, target.tree)
         base, target = (_with_files(store, release, files) for release in (base, target))
         graft, at_target = Graft(store, base.tree, target.tree, suite), store.entries(target.tree)
-        changelog, requests = find_requests(repository, sides[0], sides[1], changelog, graft.is_for_tests)
+        if not (requests := [*given]):
+            changelog, requests = find_requests(repository, sides[0], sides[1], changelog, graft.is_for_tests)
         names = new_names(store, store.entries(base.tree), at_target, graft.is_for_tests)
         if unknown := unrequested(names, requests):
             requests[0] += f"\n\n{interface(store, at_target, unknown)}"
@@ -91,8 +93,10 @@ def prepare(
             suite.command and not manifest.expected.to_keep
         ),
     }
-    given = [f"{new.module}.{new.name}".rstrip(".") for new in unknown]
-    return Prepared(manifest, changelog, requests, [*files], given, ways, [text for text in warnings if warnings[text]])
+    signatures = [f"{new.module}.{new.name}".rstrip(".") for new in unknown]
+    return Prepared(
+        manifest, changelog, requests, [*files], signatures, ways, [text for text in warnings if warnings[text]]
+    )
 
 
 def _places_of(repository: Repository) -> tuple[str, ...]:

@@ -8,7 +8,8 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from compact.bench.intervals import Estimate, estimate
+from compact.bench.best_of_k import BestOfK, best_of_k
+from compact.bench.intervals import Estimate, Spread, estimate, spread
 from compact.bench.trials import CutCounts, Setup, Trial, check_one_task, scored
 from compact.errors import CompactError
 
@@ -45,6 +46,10 @@ class PolicyResult(Struct, frozen=True, kw_only=True):
     cuts: CutCounts
     """In all its trials."""
     trials_without_compaction: int
+    seconds: dict[str, Spread | None]
+    """Of a `trial`, of a `request`, and `blocked` in a trial. None where a time is unknown."""
+    overlapped_share: float | None
+    """Of the time spent on our summaries, the share in which the agent went on working."""
 
 
 class Difference(Struct, frozen=True):
@@ -65,6 +70,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     transitions: int
     policies: list[PolicyResult]
     differences: list[Difference]
+    best_of_k: list[BestOfK]
     trials: list[Trial]
     unfinished: list[Trial]
     """Attempts that gave no score, and that are in no figure but the next."""
@@ -97,8 +103,9 @@ def _comparison(attempts: list[Trial], wanted: str | None) -> Comparison:
             for measure in MEASURES
             if (difference := _difference(by_policy[name], by_policy[baseline], measure))
         ],
+        best_of_k=best_of_k({name: _grouped(by_policy[name], lambda t: t.transition) for name in order}, baseline),
         trials=trials,
-        unfinished=[trial for trial in attempts if trial.state != "scored"],
+        unfinished=[trial for trial in attempts if trial.state not in ("scored", "shared")],
         spent_usd=None if is_partial and not spent_usd else spent_usd,
         spent_is_partial=is_partial,
     )
@@ -117,6 +124,7 @@ def _result(policy: str, trials: list[Trial]) -> PolicyResult:
         accuracy = replace(accuracy, interval=(max(bounds[0], 0), min(bounds[1], 1)))
     prompt_tokens = mean(lambda trial: trial.bill.prompt_tokens)
     is_timed = all(trial.blocked_seconds is not None for trial in trials)
+    summary_seconds = sum(trial.summary_seconds for trial in trials)
     return PolicyResult(
         policy=policy,
         transitions=len(groups),
@@ -134,6 +142,12 @@ def _result(policy: str, trials: list[Trial]) -> PolicyResult:
         cache_hit_rate=mean(lambda trial: trial.bill.cache_read_tokens) / prompt_tokens if prompt_tokens else None,
         cuts=CutCounts(**dict(zip(CutCounts.__struct_fields__, _column_sums(t.cuts for t in trials), strict=True))),
         trials_without_compaction=sum(not trial.has_tested_compaction for trial in trials),
+        seconds={
+            "trial": spread([trial.wall_seconds for trial in trials]),
+            "request": spread([seconds for trial in trials for seconds in trial.request_seconds]),
+            "blocked": spread([trial.blocked_seconds or 0 for trial in trials]) if is_timed else None,
+        },
+        overlapped_share=sum(t.overlapped_seconds for t in trials) / summary_seconds if summary_seconds else None,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from compact.bench.best_of_k import BestOfK, Score
 from compact.bench.chart import cost_against_accuracy
 from compact.bench.intervals import MIN_TRANSITIONS
 from compact.bench.results import Comparison, Difference, PolicyResult
@@ -30,7 +31,9 @@ Part = Heading | Table | Chart | str
 
 def conditions(setup: Setup) -> str:
     sizes = {"window": setup.window_tokens, "threshold": setup.threshold_tokens}
-    stated = "".join(f"{name} {size:,}, " for name, size in sizes.items() if size)
+    stated = "a shared start, " * setup.is_paired + "".join(
+        f"{name} {size:,}, " for name, size in sizes.items() if size
+    )
     return (
         f"{stated}output reserve {setup.output_reserve_tokens:,} tokens, deadline {setup.deadline_seconds / 60:g} min"
     )
@@ -50,9 +53,11 @@ def parts_of(comparison: Comparison) -> Iterator[Part]:
     yield Heading("Work done")
     headers = ["Policy", "Trials", "Accuracy", "95% interval", "Fully passed", "In any repeat", "Regressions"]
     yield Table(headers, [*map(_work_row, policies)])
-    yield Heading("Cost and time of a trial")
-    headers = ["Policy", "Bill", "Summaries", "Cache hits", "Wall time", "Blocked"]
-    yield Table(headers, [*map(_cost_row, policies)])
+    yield Heading(f"Cost of a trial{' after the shared start' * setup.is_paired}")
+    yield Table(["Policy", "Bill", "Summaries", "Cache hits", "Summary time overlapped"], [*map(_cost_row, policies)])
+    yield Heading("Times")
+    headers = ["Policy", "Of", "Count", "Least", "Median", "90th percentile", "Most"]
+    yield Table(headers, [row for result in policies for row in _time_rows(result)], 2)
     yield Heading("Cuts in all trials")
     yield Table(["Policy", "Started", "Applied", "Consumed", "Assistant's own"], [*map(_cuts_row, policies)])
     yield Heading("Cost against accuracy")
@@ -61,6 +66,14 @@ def parts_of(comparison: Comparison) -> Iterator[Part]:
         yield Heading(f"Differences from the baseline {comparison.baseline}, paired by transition")
         headers = ["Policy", "Measure", "Verdict", "Pairs", "Difference", "95% interval"]
         yield Table(headers, [*map(_difference_row, comparison.differences)], 3)
+    if comparison.best_of_k:
+        yield Heading("Best of k at equal cost: accuracy, with transitions fully passed in brackets")
+        yield (
+            "The selector is compact's own: the fewest visible tests broken, then the patch that agrees most with the "
+            "others. It never sees the hidden tests, and it is wrong when most of the patches are."
+        )
+        headers = ["Budget", "Policy", "k", "Cost", "Picked", "Random pick", "Any of k"]
+        yield Table(headers, [*map(_best_of_k_row, comparison.best_of_k)], 2)
     yield Heading("Tests fixed after each request, with regressions in brackets")
     for trial in comparison.trials:
         yield _progress_line(trial)
@@ -78,7 +91,10 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
     if untested := [
         f"{p.trials_without_compaction} of {p.trials} under {p.policy}" for p in policies if p.trials_without_compaction
     ]:
-        yield f"Trials with fewer than two cuts have not tested compaction: {', '.join(untested)}."
+        too_few = "no cut" if comparison.setup.is_paired else "fewer than two cuts"
+        yield f"Trials with {too_few} have not tested compaction: {', '.join(untested)}."
+    if compacted := sum(bool(trial.start and trial.cuts.native) for trial in trials if trial.policy == "none"):
+        yield f"In {counted(compacted, 'trial')} under none the assistant compacted by itself, so none is not uncut."
     if any(result.transitions < comparison.transitions for result in policies):
         yield "Not every policy has run every transition, so compare them by the paired differences only."
     if unfinished := comparison.unfinished:
@@ -111,9 +127,23 @@ def _cost_row(result: PolicyResult) -> list[str]:
         dollars(result.cost_usd, is_partial=result.cost_is_partial),
         dollars(None if result.cost_usd is None else result.summaries_usd),
         "unknown" if result.cache_hit_rate is None else f"{result.cache_hit_rate:.1%}",
-        _seconds(result.wall_seconds),
-        _seconds(result.blocked_seconds),
+        "none written" if result.overlapped_share is None else f"{result.overlapped_share:.0%}",
     ]
+
+
+def _time_rows(result: PolicyResult) -> Iterator[list[str]]:
+    for key, name in (("trial", "a trial"), ("request", "a request"), ("blocked", "blocked in a trial")):
+        times = result.seconds[key]
+        figures = (times.least, times.median, times.ninth_decile, times.most) if times else (None,) * 4
+        yield [result.policy, name, str(times.count if times else 0), *map(_seconds, figures)]
+
+
+def _best_of_k_row(row: BestOfK) -> list[str]:
+    def shown(score: Score) -> str:
+        return f"{score.accuracy:.1%} ({round(score.fully_passed, 2):g} of {row.transitions})"
+
+    scores = map(shown, (row.picked, row.random, row.any_of_k))
+    return [dollars(row.budget_usd), row.policy, str(row.k), dollars(row.cost_usd), *scores]
 
 
 def _cuts_row(result: PolicyResult) -> list[str]:
@@ -135,9 +165,12 @@ def _difference_row(found: Difference) -> list[str]:
 
 
 def _progress_line(trial: Trial) -> str:
-    steps = " ".join(
+    counts = [
         f"{after.fixed}({after.regressions})" if after.regressions else str(after.fixed) for after in trial.progress
-    )
+    ]
+    if trial.start:
+        counts.insert(trial.shared_requests, "then")
+    steps = " ".join(counts)
     refusals = sum(bool(after.error) for after in trial.progress) - (not trial.has_met_deadline)
     flags = {
         "Compaction not tested": not trial.has_tested_compaction,

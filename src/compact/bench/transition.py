@@ -91,6 +91,10 @@ class Layout:
         return Store(self.hidden / "trees")
 
     @property
+    def starts(self) -> Path:
+        return self.hidden / "starts"
+
+    @property
     def trials(self) -> Path:
         return self.folder / "trials"
 

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
@@ -10,13 +11,18 @@ from msgspec import Meta, Struct
 
 from compact.bench import stored
 from compact.errors import CompactError
+from compact.history.usage import Usage
 
 MIN_CUTS = 2
 _FILE_NAME = re.compile(r"\w+-\d+-[0-9a-f]{8,}.*\.json")
 _MOST_LEVELS = 3
 
-State = Literal["running", "interrupted", "over the cap", "failed", "unscored", "scored"]
-"""Only the last two hold the agent's whole work. A trial in any other state is run again from its start."""
+SHARED_START = "start"
+"""Stands for the policy in the part of a paired continuation that all policies share. Nothing cuts there."""
+
+State = Literal["running", "interrupted", "over the cap", "failed", "shared", "too short", "unscored", "scored"]
+"""Only the last two hold the agent's whole work. A shared start ends as `shared`, or as `too short` if no request is
+left when it reaches the threshold. An attempt in any other state is run again."""
 
 _Count = Annotated[int, Meta(ge=0, le=10**15)]
 _Amount = Annotated[float, Meta(ge=0, le=1e15)]
@@ -36,6 +42,9 @@ class Setup(Struct, frozen=True, kw_only=True):
     threshold_tokens: int | None = None
     settings: str = ""
     """A digest of the config's tables for policies, prices and the summariser."""
+    is_paired: bool = False
+    """The policies go on from one shared conversation and tree."""
+    fewest_shared_requests: int = 0
 
 
 class Bill(Struct, frozen=True, kw_only=True):
@@ -82,6 +91,14 @@ class Progress(Struct, frozen=True, kw_only=True):
     regressions: _Count = 0
 
 
+class Rollout(Struct, frozen=True):
+    """All that the selector may know of a trial. Nothing in it comes from the hidden tests."""
+
+    sketch: Annotated[str, Meta(pattern="^[0-9a-f]*$")]
+    """The smallest hashes of the pieces of its patch to the source."""
+    visible_failures: _Count
+
+
 class Trial(Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     attempt: _Hex
@@ -109,6 +126,18 @@ class Trial(Struct, frozen=True, kw_only=True):
     unfixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
     ignored_edits: tuple[str, ...] = ()
+    summary_seconds: _Amount = 0
+    """Spent on writing our summaries."""
+    overlapped_seconds: _Amount = 0
+    """The part of that in which the agent went on working."""
+    rollout: Rollout | None = None
+    session: str = ""
+    """The assistant's id for the conversation."""
+    client_totals: dict[str, Usage] = {}
+    """By model, as the assistant itself counts. It goes on counting from these when it resumes the conversation."""
+    start: _Hex | None = None
+    """The attempt that it went on from. Its bill and times leave that out, but `progress` begins with it."""
+    shared_requests: _Count = 0
 
     @property
     def key(self) -> "Key":
@@ -123,12 +152,19 @@ class Trial(Struct, frozen=True, kw_only=True):
         return self.tests_to_fix - len(self.unfixed)
 
     @property
+    def request_seconds(self) -> list[float]:
+        ends = [0, *(after.seconds for after in self.progress[self.shared_requests :])]
+        return [end - begin for begin, end in pairwise(ends)]
+
+    @property
     def is_fully_passed(self) -> bool:
         return not self.unfixed and not self.broken
 
     @property
     def has_tested_compaction(self) -> bool:
-        """Under `none`, the assistant's own compaction is what is tested."""
+        """Under `none`, the assistant's own compaction is what is tested. After a shared start it stands for no cut."""
+        if self.start:
+            return self.policy == "none" or self.cuts.consumed > 0
         return (self.cuts.native if self.policy == "none" else self.cuts.consumed) >= MIN_CUTS
 
 
@@ -137,6 +173,11 @@ class Key(NamedTuple):
     setup: Setup
     policy: str
     repeat: int
+
+    @property
+    def of_start(self) -> "Key":
+        """That of its shared start, or its own if it has none."""
+        return self._replace(policy=SHARED_START) if self.setup.is_paired else self
 
 
 def load_trials(paths: Iterable[Path]) -> list[Trial]:

@@ -128,7 +128,9 @@ def prepare(
 
 
 @bench.command()
-@click.argument("folders", nargs=-1, required=True, type=_FOLDER, metavar="DIR...")
+@click.argument("folders", nargs=-1, required=True, type=click.Path(file_okay=False, path_type=Path), metavar="DIR...")
+@click.option("--paired", is_flag=True, help="Run uncut up to --threshold, then go on from a copy under each policy.")
+@click.option("--preset", type=click.Choice(["small"], False), help="A ready paired run, which is prepared in DIR.")
 @click.option("--assistant", type=click.Choice(["claude", "codex"], False), default="claude", help="Default claude.")
 @click.option("--model", required=True, help="Its full name.")
 @click.option(
@@ -151,7 +153,9 @@ def prepare(
 @_sandbox_options
 @json_option
 def run(
-    folders: tuple[Path, ...],
+    folders: Sequence[Path],
+    paired: bool,
+    preset: str | None,
     assistant: str,
     model: str,
     policies: tuple[str, ...],
@@ -175,22 +179,35 @@ def run(
 
     \b
     Examples:
+      compact bench run ../small --preset small --model claude-sonnet-5-5 --max-usd 10
       compact bench run ../t1 ../t2 --model claude-sonnet-5-5 --window 100000 --repeats 3 --max-usd 200
       compact bench run ../t1 --assistant codex --model gpt-6.1-sol --max-usd 40 --shard 1/2 --yes
     """
+    from msgspec.structs import replace
+
     from compact.bench.plans import Shard, plan_run, setup_of
+    from compact.bench.preset import SHARED_REQUESTS, THRESHOLD_TOKENS, prepare_preset
     from compact.bench.results import compare
     from compact.bench.runner import run_plan
     from compact.bench.sandbox import Access
     from compact.config import load_config
 
+    if preset and len(folders) > 1:
+        raise click.UsageError("--preset takes one folder to work in.")
+    threshold = threshold or (THRESHOLD_TOKENS if preset else None)
     config = load_config(window_tokens=window, output_reserve_tokens=output_reserve, threshold_tokens=threshold)
-    setup, access = setup_of(config, assistant, model, deadline * 60), Access(not no_sandbox, share, variables)
+    setup = setup_of(config, assistant, model, deadline * 60, is_paired=paired or bool(preset))
+    access = Access(not no_sandbox, share, variables)
+    if preset:
+        setup, folders = (
+            replace(setup, fewest_shared_requests=SHARED_REQUESTS),
+            prepare_preset(folders[0], access, tell),
+        )
     plan = plan_run(
         folders, policies, repeats, Shard(*shard), setup=setup, config=config, access=access, cap_usd=max_usd
     )
     if plan.unfinished():
-        _ask_first(plan, yes)
+        _ask_first(plan, yes, is_preset=bool(preset))
         _stop_in_order()
         try:
             run_plan(plan, tell)
@@ -244,13 +261,16 @@ def _stop_in_order() -> None:
             click.get_current_context().call_on_close(partial(signal.signal, number, previous))
 
 
-def _ask_first(plan: "Plan", is_confirmed: bool) -> None:
+def _ask_first(plan: "Plan", is_confirmed: bool, is_preset: bool) -> None:
+    from compact.bench.preset import ASSUMPTIONS, estimate_usd
     from compact.bench.tables import conditions
 
     setup, left = plan.setup, plan.unfinished()
     requests = counted(sum(len(job.transition.requests) for job in left), "request")
-    tell(f"To run: {len(left)} of {counted(len(plan.jobs), 'trial')}, {requests} in all.")
+    tell(f"To run: {len(left)} of {counted(len(plan.jobs), 'trial')}, {'at most ' * setup.is_paired}{requests} in all.")
     tell(f"Each has {setup.model} in {setup.assistant} {plan.assistant_version}; {conditions(setup)}.")
+    if is_preset:
+        tell(f"Estimated cost: {dollars(estimate_usd(plan))}, with {ASSUMPTIONS}.")
     tell(f"It stops at {dollars(plan.cap_usd)} in list prices, of which {dollars(plan.spent_usd())} is spent.")
     if plan.sandbox.bubblewrap:
         tell("The model's commands run unasked, in a sandbox that hides your home but has the network.")
@@ -304,6 +324,8 @@ def _print_report(comparisons: Sequence["Comparison"], as_json: bool) -> None:
         builtins = msgspec.to_builtins(comparisons)
         for comparison, fields in zip(comparisons, builtins, strict=True):
             for trial, more in zip(comparison.trials, fields["trials"], strict=True):
+                if trial.rollout:
+                    del more["rollout"]["sketch"]
                 more |= {"fixed": trial.fixed, "has_tested_compaction": trial.has_tested_compaction}
         print_json({"version": 1, "comparisons": builtins})
         return

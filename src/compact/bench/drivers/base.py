@@ -62,8 +62,9 @@ class Driver(ABC):
     transcripts: ClassVar[str]
     """A glob in the trial's home."""
 
-    def __init__(self, stage: Stage, setup: Setup, budget_usd: float | None) -> None:
-        self.stage, self.setup, self.budget_usd = stage, setup, budget_usd
+    def __init__(self, stage: Stage, setup: Setup, budget_usd: float | None, session_id: str = "") -> None:
+        """With a `session_id` it goes on with that conversation."""
+        self.stage, self.setup, self.budget_usd, self.session_id = stage, setup, budget_usd, session_id
         self.totals: ClientTotals = {}
         self.compacting_seconds: float | None = None
         """On its own compactions, where it says."""

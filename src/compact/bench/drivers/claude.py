@@ -66,6 +66,8 @@ class Claude(Driver):
 
     def _take(self, event: dict[str, Any]) -> Ending | None:
         kind = event.get("type"), event.get("subtype")
+        if kind == ("system", "init"):
+            self.session_id = event["session_id"]
         if kind == ("system", "init") and not any(plugin["name"] == "compact" for plugin in event["plugins"]):
             return Ending("outage", "it did not load the plugin. A managed setting may forbid that.")
         if kind == ("system", "status") and event.get("status") == "compacting":
@@ -97,6 +99,7 @@ class Claude(Driver):
             *(self.program, "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"),
             *(f"--model={setup.model}", f"--plugin-dir={self._plugin()}", "--permission-mode=dontAsk"),
             *(f"--allowedTools={_ALLOWED_TOOLS}", f"--disallowedTools={_DENIED_TOOLS}"),
+            *([f"--resume={self.session_id}"] if self.session_id else []),
             # It stops by itself too, and so also if we are killed.
             *([f"--max-budget-usd={max(self.budget_usd, 1e-4):.4f}"] if self.budget_usd is not None else []),
         ]

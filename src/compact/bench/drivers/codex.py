@@ -19,13 +19,11 @@ class Codex(Driver):
     credentials = ("CODEX_API_KEY", "OPENAI_API_KEY")
     transcripts = ".codex/sessions/**/*.jsonl"
 
-    _thread_id = ""
     _ending: Ending | None = None
 
     def send(self, request: str) -> None:
-        if not self._thread_id:
-            self._write_config()
-        resuming = ["resume", self._thread_id] if self._thread_id else []
+        self._write_config()
+        resuming = ["resume", self.session_id] if self.session_id else []
         command = program.command("run", "--", self.program, "exec", "--json", *resuming, "-")
         key = next(filter(None, map(os.environ.get, self.credentials)))
         self.process, self._ending = self._start(command, {"CODEX_API_KEY": key}), None
@@ -36,7 +34,7 @@ class Codex(Driver):
         assert self.process
         event = event_in(self.process.line(seconds))
         if event.get("type") == "thread.started":
-            self._thread_id = event["thread_id"]
+            self.session_id = event["thread_id"]
         elif event.get("type") == "turn.completed":
             self._ending = Ending("done")
             self.answered_at.append(time.time())
