@@ -42,13 +42,17 @@ class Compactor:
         policy: str = "auto",
         *,
         format: Format = "chat",
+        model: str = "",
         window_tokens: int = Budget().window_tokens,
         prices: Prices | None = None,
         summarise: Summarise | None = None,
         mark_cache: bool = False,
         **settings: Any,
     ) -> None:
-        """`settings` are those of the policy, such as `threshold_tokens`. Raises `CompactError` for a wrong one."""
+        """`settings` are those of the policy, such as `threshold_tokens`. Raises `CompactError` for a wrong one.
+
+        `model` decides whether the kept steps' thinking is sent after a cut. Without it, signed thinking is not.
+        """
         dialects = {dialect.name: dialect for dialect in DIALECTS.values()}
         if format not in dialects:
             raise CompactError(f"There is no format {format!r}. Choose one of: {', '.join(dialects)}.")
@@ -61,6 +65,7 @@ class Compactor:
         if window_tokens < 1:
             raise CompactError("window_tokens must be at least 1.")
         self._budget = Budget(window_tokens)
+        self._model = model
         self._prices, self._summarise, self._mark_cache = prices, summarise, mark_cache
         self._reader, self._layouts = Reader(), Layouts(None)
         self._history = History(_SESSION)
@@ -99,7 +104,7 @@ class Compactor:
         return text
 
     def _layout(self, body: Body, conversation: Conversation, force: bool) -> Layout:
-        layout = self._layouts.current(conversation) if conversation.steps else UNTOUCHED
+        layout = self._layouts.current(conversation, self._model) if conversation.steps else UNTOUCHED
         decision: Decision
         if not conversation.is_understood:
             decision = NoCut(f"a message is not in the format {self._dialect.name!r}")
@@ -115,7 +120,7 @@ class Compactor:
             decision = decide(self._policy, self._settings, situation, self._write_summary)
         self.reason = decision.reason
         if isinstance(decision, Cut):
-            layout = layout.with_cut(decision, len(conversation.steps))
+            layout = layout.with_cut(decision, len(conversation.steps), self._model)
             self._layouts.change(conversation, layout)
         return layout
 

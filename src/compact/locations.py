@@ -26,6 +26,10 @@ def ledger_file() -> Path:
     return state_dir() / "ledger.db"
 
 
+def controls_file() -> Path:
+    return state_dir() / "controls.json"
+
+
 def log_file() -> Path:
     return state_dir() / "compact.log"
 

@@ -3,6 +3,8 @@
 import re
 import time
 
+WHY_NEGATIVE = "below zero: a cut's cache rewrite and our tools are paid for first, and repaid over later calls"
+
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 

@@ -74,7 +74,12 @@ def workers_under(folder):
 
 
 def wait_for_workers(folder):
+    """One that waits for the cache to expire is ended."""
     wait_until(lambda: not workers_under(folder))
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        if "compact.hooks.worker" in words and "wait" in words and words[-2].startswith(str(folder)):
+            process.kill()
 
 
 def configure(toml):

@@ -14,8 +14,9 @@ from compact.install import program
 from compact.locations import log_file, state_dir
 from compact.wiki.places import wiki_folder
 from compact.wiki.store import Wiki
-from tests.hooks.sessions import configure, cuts_of, wait_for_workers
-from tests.rigs.transcripts import long_session
+from tests.hooks.sessions import age, configure, cuts_of, wait_for_workers
+from tests.rigs.program import wait_until
+from tests.rigs.transcripts import MODEL, long_session
 
 GARBAGE = {
     "nothing": b"",
@@ -113,3 +114,15 @@ def test_on_a_full_disk_no_cut_is_handed_out_and_the_transcript_is_untouched(hom
     wait_for_workers(home)
     assert transcript.path.read_bytes() == before
     assert "cut" in json.loads(run("hook", "claude", "decide", stdin=question))
+
+
+def test_a_cut_that_waits_for_the_cache_to_expire_is_made_without_a_watcher(home):
+    # Reads are so cheap that no cut repays a warm cache.
+    configure(f'[prices."{MODEL}"]\ninput = 5\noutput = 25\ncache_read = 0.001')
+    transcript = long_session(40)
+    age(transcript.path, 300 - 12)
+    run("hook", "claude", "session-end", stdin=ending(transcript))
+    wait_until(lambda: cuts_of(transcript.id))
+    [cut] = cuts_of(transcript.id)
+    assert cut.route == "boundary" and "cold" in cut.reason
+    wait_for_workers(home)

@@ -191,14 +191,6 @@ def test_an_overflow_that_no_cut_cures_reaches_the_client_after_a_few_tries(anth
     assert "consumed" not in cut_states()
 
 
-def test_a_cut_that_the_provider_refuses_is_taken_back(anthropic):
-    anthropic.refuse = lambda request: cut_in(request) and "messages.1: not allowed here"
-    with Proxy(anthropic.url, *CLIFF) as proxy:
-        Agent(proxy.url).work(14)
-    assert len(anthropic.rejected) == 1 and count_cuts(accepted(anthropic)) == 0
-    assert cut_states() == ["abandoned"]
-
-
 def test_blocks_join_the_first_request_where_roles_must_alternate(openai):
     def check(request):
         if [message["role"] for message in request.items[:2]] == ["user", "user"]:

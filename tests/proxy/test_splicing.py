@@ -155,9 +155,9 @@ def test_a_stream_is_the_same_however_it_is_split(size):
         ("the request exceeds the available context size, try increasing it", "overflow"),
         ("The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).", "overflow"),
         ("Input is too long for requested model.", "overflow"),
-        ("max_tokens: 200000 > 64000, which is the maximum allowed number of output tokens", None),
-        ("context_management: Extra inputs are not permitted", None),
-        ("Your credit balance is too low.", None),
+        ("max_tokens: 200000 > 64000, which is the maximum allowed number of output tokens", "other"),
+        ("context_management: Extra inputs are not permitted", "other"),
+        ("Your credit balance is too low.", "other"),
     ],
 )
 def test_an_overflow_is_told_from_other_errors(error, kind):

@@ -253,7 +253,7 @@ def test_the_watcher_takes_back_an_append_that_a_kill_tore(tmp_path, monkeypatch
     transcript = long_session()
     compact("report")
     with monkeypatch.context() as patch, open_workspace(policy="cliff") as workspace:
-        patch.setattr(workspace.ledger.cuts, "move", lambda *_: None)
+        patch.setattr("compact.cutting.lifecycle.apply", lambda *_: None)
         boundary.cut_at_boundary(workspace, transcript.session, forced=True)
     transcript.path.write_bytes(transcript.path.read_bytes()[:-3_000])
 

@@ -18,6 +18,10 @@ COMMANDS = {
     "epochs": "epochs:epochs",
     "apply": "cuts:apply",
     "undo": "cuts:undo",
+    "pin": "controls:pin",
+    "unpin": "controls:unpin",
+    "pause": "controls:pause",
+    "unpause": "controls:unpause",
     "recall": "recall:recall",
     "simulate": "simulate:simulate",
     "search": "search:search",
@@ -94,7 +98,8 @@ class _Program(click.Group):
 def program() -> None:
     """Cut a coding assistant's context when that pays, see what it saved, and keep what was learned.
 
-    SESSION is an id, a unique prefix of one, a transcript's path, or `last`.
+    SESSION is an id, a unique prefix of one, a transcript's path, `last` (the newest) or `here` (this
+    project's newest).
 
     \b
     Examples:

@@ -1,17 +1,20 @@
 """`compact apply` and `compact undo`."""
 
 import shlex
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from compact.cli.options import json_option, policy_option, session_argument, threshold_option
-from compact.cli.output import print_json, say, warn
+from compact.cli.output import print_json, say, tell, warn
 from compact.errors import CannotCut
-from compact.wording import short_id
+from compact.wording import one_line, short_id
 
 if TYPE_CHECKING:
     from compact.history.cuts import Cut, SummaryRequest
+    from compact.history.sessions import Session
     from compact.policies.base import Decision
 
 
@@ -39,6 +42,10 @@ def apply(session: str, policy: str | None, threshold: int | None, dry_run: bool
 
     with open_workspace(policy=policy, threshold_tokens=threshold) as workspace:
         found = find_session(workspace, session)
+        if not dry_run:
+            _confirm(session, found, "Cut")
+        if not as_json:
+            say(_described(found))
         decision = (preview_cut if dry_run else cut_at_boundary)(workspace, found, forced=force)
         if dry_run:
             try:
@@ -70,11 +77,27 @@ def undo(session: str, as_json: bool) -> None:
 
     with open_workspace() as workspace:
         found = find_session(workspace, session)
+        _confirm(session, found, "Undo the last cut of")
+        if not as_json:
+            say(_described(found))
         record = boundary.undo(workspace, found)
     if as_json:
         print_json({"session": found.id, "undone": record.id})
     else:
         say(f"Undid cut {record.id}. The next request holds what it dropped, and every turn since.")
+
+
+def _described(session: "Session") -> str:
+    title, place = f', "{one_line(session.title)}"' * bool(session.title), f", in {session.cwd}" * bool(session.cwd)
+    return f"Session {short_id(session.id)} ({session.assistant}){title}{place}"
+
+
+def _confirm(typed: str, session: "Session", action: str) -> None:
+    from compact.sessions.lookup import is_in_project
+
+    if typed.strip().lower() == "last" and sys.stdin.isatty() and not is_in_project(session, str(Path.cwd())):
+        tell(f"The newest session is another project's; `here` names this project's. {_described(session)}")
+        click.confirm(f"{action} that session?", abort=True, err=True)
 
 
 def _as_json(decision: "Decision", dry_run: bool) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from compact.cli.output import print_json, print_table, say
 from compact.wording import counted, dollars, moment, one_line, tokens
 
 if TYPE_CHECKING:
+    from compact.ledger.accounts import Account
     from compact.reports.contents import Drop
     from compact.reports.epochs import Inspection
 
@@ -42,6 +43,7 @@ def _as_json(inspection: "Inspection") -> dict[str, Any]:
 
     from compact.cli.report_json import iso_time, session_json
     from compact.ledger import baseline
+    from compact.reports.harm import aftermath_of, harm_json
 
     account = inspection.report.account
     return {
@@ -53,6 +55,7 @@ def _as_json(inspection: "Inspection") -> dict[str, Any]:
                 "started_at": iso_time(epoch.started_at),
                 "first_call": epoch.first_call + 1,
                 "dropped": inspection.drops_by_epoch.get(epoch.number),
+                "harm": harm_json(aftermath_of(account, epoch.cut_id, epoch.started_at)),
             }
             for epoch in account.epochs
         ],
@@ -61,6 +64,7 @@ def _as_json(inspection: "Inspection") -> dict[str, Any]:
             | {
                 "reached": {state: iso_time(at) for state, at in cut.reached.items()},
                 "dropped": inspection.drops_by_cut.get(cut.id),
+                "harm": harm_json(aftermath_of(account, cut.id)),
             }
             for cut in account.cuts
         ],
@@ -82,6 +86,7 @@ def _print(inspection: "Inspection") -> None:
         if epoch.opened_by == "native compaction" and (drop := inspection.drops_by_epoch.get(epoch.number)):
             say(f"\nEpoch {epoch.number}: the assistant's own compaction", bold=True)
             _print_drop(drop)
+            _print_harm(account, "", epoch.started_at)
     for cut in account.cuts:
         say(f"\nCut {cut.id}: {cut.state}", bold=True)
         sizes = f", {tokens(cut.tokens_before)} to about {tokens(cut.tokens_after)} tokens" * bool(cut.tokens_before)
@@ -90,11 +95,19 @@ def _print(inspection: "Inspection") -> None:
             say(f"  {one_line(line)}")
         if drop := inspection.drops_by_cut.get(cut.id):
             _print_drop(drop)
+        _print_harm(account, cut.id)
     if inspection.report.decision:
         say(f"\nLast decision: {one_line(inspection.report.decision)}")
     if inspection.contents is None:
         say("\nThe transcript is gone, so what was dropped can no longer be shown.")
     print_totals([inspection.report])
+
+
+def _print_harm(account: "Account", cut_id: str, at: float = 0) -> None:
+    from compact.reports.harm import aftermath_of, harm_words
+
+    if account.harm and (cut := aftermath_of(account, cut_id, at)):
+        say(f"  {harm_words(cut, account.harm.elsewhere)}")
 
 
 def _print_drop(drop: "Drop") -> None:

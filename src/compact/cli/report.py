@@ -45,6 +45,7 @@ def report(
     """
     from compact.cli.report_json import report_json
     from compact.reports import accounts
+    from compact.reports.harm import catch_up_harm
     from compact.sessions.intake import Intake, catch_up, find_sources
     from compact.sessions.lookup import find_session, names_outside_file
     from compact.workspace import open_workspace
@@ -59,6 +60,7 @@ def report(
                     accounts.prepare_accounts(workspace, batch.sessions)
 
             catch_up(workspace, find_sources([assistant]) if assistant else None, on_batch)
+            catch_up_harm(workspace)
             rows = [row for row in workspace.ledger.sessions.all() if assistant in (None, row.session.assistant)]
             known = accounts.report_on(workspace, rows, since)
         else:

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import asdict
+
 from compact.ledger import baseline
 from compact.ledger.totals import total_of
 from compact.reports.accounts import SessionReport, breakdowns
+from compact.reports.harm import compared
 
 if TYPE_CHECKING:
     from compact.reports.contents import Contents
@@ -17,6 +20,10 @@ def report_json(reports: Sequence[SessionReport], contents: "Contents | None", s
     return {
         "totals": totals | {"sessions": len(reports), "skipped_lines": sum(skipped.values())},
         "baseline": baseline.NAME,
+        "harm": {
+            **{name: {"cuts": n, **asdict(signs)} for name, (n, signs) in compared(r.account for r in reports).items()},
+            "reread_cost_usd": round(sum(report.account.reread_usd for report in reports), 6),
+        },
         "sessions": [
             session_json(report) | {"skipped_lines": skipped.get(report.session.path, 0)} for report in reports
         ],

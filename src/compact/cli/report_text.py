@@ -5,12 +5,14 @@ from pathlib import PurePath
 
 from compact.assistants import adapters
 from compact.cli.output import print_table, say
+from compact.history.harm import CALLS_AFTER_A_CUT
 from compact.ledger import baseline
 from compact.ledger.totals import Totals, total_of
 from compact.reports.accounts import SessionReport, breakdowns, rebuilds_by_cause
 from compact.reports.contents import Contents
+from compact.reports.harm import compared
 from compact.tui.session_order import project_of
-from compact.wording import counted, dollars, duration, moment, saving, short_id, tokens
+from compact.wording import WHY_NEGATIVE, counted, dollars, duration, moment, saving, short_id, tokens
 
 _FIRST_ROWS = 10
 
@@ -46,7 +48,33 @@ def print_report(
         if contents.tokens_by_tool:
             say()
             _print_shares("Tool", dict(list(contents.tokens_by_tool.items())[:limit]), whole)
+    _print_harm(reports)
     print_totals(reports, filters)
+
+
+def _print_harm(reports: Sequence[SessionReport]) -> None:
+    groups = compared(report.account for report in reports)
+    if not (groups["ours"][0] or groups["native"][0]):
+        return
+    say(
+        f"\nDone again in the {CALLS_AFTER_A_CUT} calls after a cut (text in tokens a call, the rest per 100 calls)",
+        bold=True,
+    )
+    names = {"ours": "our cuts", "native": "the assistant's own", "elsewhere": "no cut"}
+    rows = [
+        (
+            names[name],
+            cuts or "",
+            *(f"{count / signs.calls:,.0f}" for count in (signs.repeated_tokens, signs.refetched_tokens)),
+            *(
+                f"{100 * n / signs.calls:.1f}"
+                for n in (signs.recalls, signs.failed_edits, signs.repeated_commands, signs.restatements)
+            ),
+        )
+        for name, (cuts, signs) in groups.items()
+        if signs.calls
+    ]
+    print_table(("After", "Cuts", "Text", "Dropped", "Recalls", "Failed edits", "Commands", "Instructions"), rows)
 
 
 def print_totals(reports: Sequence[SessionReport], filters: str = "") -> None:
@@ -59,15 +87,20 @@ def print_totals(reports: Sequence[SessionReport], filters: str = "") -> None:
         f"{totals.cache_read_tokens:,} cache read, {totals.cache_write_tokens:,} cache write"
     )
     say(f"Cost         {_cost(totals)} at API list prices")
-    say(f"Cache saved  {dollars(totals.known_cache_saving_usd, is_partial=totals.is_partial)}, from reported usage")
     if consumed or totals.summariser_calls or totals.cut_saving_tokens:
-        say(f"Cuts saved   {_cut_saving(totals)}, estimated, by {consumed} consumed of {len(cuts)} started")
+        say(f"Cuts saved   {_cut_saving(totals)}, estimated, by {counted(consumed, 'cut')} sent of {len(cuts)} started")
         if totals.unpriced_cut_tokens and totals.cut_saving_usd is not None:
             say(f"             and {tokens(totals.unpriced_cut_tokens)} tokens on models of unknown price")
         say(f"             net of cache rewrites and {counted(totals.summariser_calls, 'summariser call')}")
+        if reread_usd := sum(report.account.reread_usd for report in reports):
+            say(f"             and of {dollars(reread_usd)} for dropped text that the agent fetched again")
         say(f"             baseline: {baseline.NAME}")
+        if (totals.cut_saving_usd or 0) < 0:
+            say(f"             {WHY_NEGATIVE}")
     else:
         say("Cuts saved   nothing yet: no call has carried a cut")
+    cache_saving = dollars(totals.known_cache_saving_usd, is_partial=totals.is_partial)
+    say(f"Cache saved  {cache_saving}, by the provider's cache and not by us")
     if totals.unpriced_calls:
         models = {line.model or "unnamed" for r in reports for line in r.account.lines if line.totals.unpriced_calls}
         say(f"Not counted  {counted(totals.unpriced_calls, 'call')} of unknown price: {', '.join(sorted(models))}")

@@ -1,6 +1,7 @@
 """Started is not consumed: a cut counts only once a later call shows that it was carried."""
 
 import math
+from itertools import pairwise, takewhile
 
 from compact.assistants import adapter_named
 from compact.cutting import lifecycle
@@ -29,6 +30,27 @@ def settle(workspace: Workspace, history: History) -> None:
                 _settle_replayed(workspace, history, record, cut)
         elif record.state == "consumed" and record.route != "proxy":
             _notice_rewind(workspace, history, record)
+    _notice_bypass(workspace, history)
+
+
+def proxy_cuts_in_force(workspace: Workspace, session: Session) -> list[CutRecord]:
+    """Those that only the proxy sends: the transcript holds no later cut that takes their place. Newest first."""
+    active = [record for record in workspace.ledger.cuts.of(session) if record.is_active]
+    return list(takewhile(lambda record: record.route == "proxy", reversed(active)))
+
+
+def _notice_bypass(workspace: Workspace, history: History) -> None:
+    """A call that the proxy never saw, and that is as large as before the cuts, ends them."""
+    records = proxy_cuts_in_force(workspace, history.session)
+    if not records or not history.session.path or not (row := workspace.ledger.sessions.row(history.session)):
+        return
+    removed = sum(record.removed_tokens for record in records)
+    for before, step in pairwise(step for step in history.steps if step.usage):
+        growth = step.usage.prompt_tokens - before.usage.prompt_tokens if step.usage and before.usage else 0
+        if before.at >= int(row.proxied_at) and step.at > row.proxied_at and growth > removed / 2:
+            for record in records:
+                lifecycle.undo(workspace.ledger, record.id, step.at, "the session went on without the proxy")
+            return
 
 
 def confirm(workspace: Workspace, history: History, cut: Cut, index: int) -> None:

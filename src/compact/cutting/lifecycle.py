@@ -67,6 +67,13 @@ def apply(ledger: Ledger, session: Session, cut: Cut, route: Route, at: float = 
         _move(ledger, cut.id, "applied", at)
 
 
+def move_to_transcript(ledger: Ledger, session: Session, cut: Cut) -> None:
+    """A cut of the proxy's has been appended, with the transcript's ids of its steps."""
+    with ledger.database.writing():
+        if record := ledger.cuts.record(cut.id):
+            ledger.cuts.put(session, replace(record, route="boundary"), cut, ledger.cuts.summary(cut.id))
+
+
 def consume(ledger: Ledger, cut_id: str, first_call: Step, removed_tokens: int) -> None:
     _move(ledger, cut_id, "consumed", first_call.at, removed_tokens=removed_tokens, first_call=first_call.id)
 

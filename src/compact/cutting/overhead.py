@@ -1,14 +1,9 @@
 """Steps that an agent takes only because of our cuts. Their whole cost counts against the saving."""
 
-import re
-
 from compact.history.steps import History, ToolCall
 from compact.history.tokens import step_tokens
-from compact.history.tools import command_of
+from compact.history.tools import is_recall
 from compact.policies import every_guidance
-
-_RECALL_TOOL = re.compile(r"compact\w*_recall$")
-_OUR_COMMAND = re.compile(r"\s*compact(-cli)? recall [^;&\n]*")
 
 
 def errands_of(history: History) -> dict[float, int]:
@@ -22,5 +17,4 @@ def errands_of(history: History) -> dict[float, int]:
 
 
 def _is_ours(call: ToolCall) -> bool:
-    is_a_policys = any(call.name.endswith(tool.name) for guidance in every_guidance() for tool in guidance.tools)
-    return is_a_policys or bool(_RECALL_TOOL.search(call.name) or _OUR_COMMAND.fullmatch(command_of(call)))
+    return is_recall(call) or any(call.name.endswith(tool.name) for each in every_guidance() for tool in each.tools)

@@ -16,13 +16,15 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from compact.cutting import lifecycle
-from compact.cutting.situations import is_proxied, situation_of
+from compact.cutting.controls import load_controls
+from compact.cutting.harm import count_harm, rereads_after
+from compact.cutting.situations import is_proxied, session_scopes, situation_of
 from compact.cutting.summaries import LedgerSummaries, SummaryStore, open_summary
 from compact.cutting.summarisers import Written, summarise_request
 from compact.errors import CannotCut
 from compact.history.context import Context
 from compact.history.cuts import Cut, NoCut, Route, SummaryRequest
-from compact.history.situation import Moment, Situation
+from compact.history.situation import Cache, Moment, Situation
 from compact.policies.base import AnyPolicy, Decision, Settings
 from compact.workspace import Workspace
 
@@ -50,6 +52,11 @@ class Delivery:
     """True if the route has the summary written in the background, and will ask again."""
     record_later: Callable[[LedgerWork], None] | None = None
     """For a route that must not wait for the ledger's write lock. It keeps the order of the work."""
+    new_model: str = ""
+    """Set if the next call goes to another model than the last, whose cache is cold."""
+
+    def record(self, workspace: Workspace, work: LedgerWork) -> None:
+        self.record_later(work) if self.record_later else work(workspace)
 
 
 def decide(
@@ -81,11 +88,10 @@ def cut_session(
 ) -> Decision:
     """Decides, records and delivers. A `Cut` comes back only if it was delivered. Raises the route's `CannotCut`."""
     session, route = context.history.session, delivery.route
-    record = delivery.record_later or (lambda work: work(workspace))
     decision = _decision(workspace, context, moment, delivery, forced, pressure)
     if isinstance(decision, Cut) and (objection := delivery.objection(decision)):
         decision = NoCut(objection)
-    record(lambda own: own.ledger.sessions.note_decision(session, decision.reason))
+    delivery.record(workspace, lambda own: own.ledger.sessions.note_decision(session, decision.reason))
     if not isinstance(decision, Cut):
         return decision
 
@@ -102,13 +108,13 @@ def cut_session(
         lifecycle.fail(workspace.ledger, cut.id, str(error))
         raise
     if delivery.is_certain:
-        record(lambda own: lifecycle.apply(own.ledger, session, cut, route))
+        delivery.record(workspace, lambda own: lifecycle.apply(own.ledger, session, cut, route))
     return cut
 
 
 def preview(workspace: Workspace, context: Context, moment: Moment, forced: bool = False) -> Decision:
     """What the policy would do, with nothing recorded and no summariser called."""
-    if not forced and (hold := _reason_to_hold(workspace, context, moment)):
+    if hold := _reason_to_hold(workspace, context, "boundary", forced):
         return NoCut(hold)
     config = workspace.config_for(context.history.session.cwd)
     return decide(*config.chosen(), situation_of(workspace, config, context, moment, forced), lambda request: None)
@@ -117,7 +123,7 @@ def preview(workspace: Workspace, context: Context, moment: Moment, forced: bool
 def _decision(
     workspace: Workspace, context: Context, moment: Moment, delivery: Delivery, forced: bool, pressure: int
 ) -> Decision:
-    if not forced and (hold := _reason_to_hold(workspace, context, moment)):
+    if hold := _reason_to_hold(workspace, context, delivery.route, forced):
         return NoCut(hold)
     if not forced and delivery.route != "proxy" and is_proxied(workspace, context.history):
         return NoCut("it goes through the proxy, which cuts it")
@@ -125,20 +131,41 @@ def _decision(
     config = workspace.config_for(session.cwd)
     policy, settings = config.chosen()
     situation = situation_of(workspace, config, context, moment, forced, pressure)
+    if delivery.new_model:
+        cold = Cache(situation.cache.ttl_seconds, situation.cache.ttl_seconds)
+        situation = replace(
+            situation, cache=cold, prices=workspace.prices.prices(delivery.new_model, "", context.tokens)
+        )
     situation = replace(situation, summary=open_summary(workspace, context, policy.name))
 
     def summariser(request: SummaryRequest) -> Written | None:
         return None if delivery.summarise_later(request) else summarise_request(request, workspace.config.summariser)
 
-    return decide(policy, settings, situation, summariser, LedgerSummaries(workspace, session, delivery.route))
+    store = LedgerSummaries(workspace, session, delivery.route)
+    decision = decide(policy, settings, situation, summariser, store)
+    # Counting what earlier cuts made the agent fetch again reads the whole history, so it waits for a cut to be due.
+    if policy.learns and isinstance(decision, Cut) and (harm := count_harm(workspace, context.history)):
+        delivery.record(workspace, lambda own: own.ledger.harms.save(session, 0, harm))
+        if (rereads := rereads_after(workspace, session, harm)) != situation.rereads:
+            return decide(policy, settings, replace(situation, rereads=rereads), summariser, store)
+    return decision
 
 
-def _reason_to_hold(workspace: Workspace, context: Context, moment: Moment) -> str:
-    steps = context.history.steps
+def _reason_to_hold(workspace: Workspace, context: Context, route: Route, forced: bool) -> str:
+    """Only the user forces a cut at a boundary. On the other routes a full window does, and a pause holds then too."""
+    if forced and route == "boundary":
+        return ""
+    steps, controls = context.history.steps, load_controls()
+    if controls.pause_of(session_scopes(context.history.session)):
+        return "cutting is paused; `compact unpause` turns it on again"
+    if refusal := controls.refusal_of(route, context.history.model):
+        return f"the provider refused a cut for {refusal.model}; `compact unpause` tries again"
+    if forced:
+        return ""
     if context.cut and steps and context.cut.newest_id == steps[-1].id:
         return "it was cut, and no call has been made since"
     undone_at = max((r.reached.get("undone", 0) for r in workspace.ledger.cuts.of(context.history.session)), default=0)
-    wanted = 1 if moment == "boundary" else STEPS_LEFT_ALONE_AFTER_UNDO
+    wanted = 1 if route == "boundary" else STEPS_LEFT_ALONE_AFTER_UNDO
     if undone_at and sum(step.at > undone_at for step in steps) < wanted:
         return "its last cut was undone, so it is left alone for now"
     return ""

@@ -5,10 +5,14 @@ import time
 from msgspec.structs import replace
 
 from compact.config import Config
+from compact.cutting.controls import Scope, load_controls, scopes_of
 from compact.cutting.evidence import is_in_transcript, restored_tokens, settle
+from compact.cutting.harm import rereads_after
 from compact.cutting.overhead import errands_of
+from compact.cutting.pins import current, pins_for
 from compact.history.context import Context, context_of, sized_by_text
 from compact.history.cuts import Cut, Route
+from compact.history.sessions import Session
 from compact.history.situation import Cache, Moment, Situation
 from compact.history.steps import History
 from compact.history.tokens import usage_misses_text
@@ -58,7 +62,14 @@ def situation_of(
     )
     idle_seconds = max(time.time() - steps[-1].at, 0) if steps and steps[-1].at else 0
     prices = workspace.prices.prices(model, provider, context.tokens)
-    return Situation(context, budget, Cache(lifetime_seconds(steps), idle_seconds), prices, moment, forced, pressure)
+    cache = Cache(lifetime_seconds(steps), idle_seconds)
+    rereads = rereads_after(workspace, session, workspace.ledger.harms.of(session))
+    pins = tuple(map(current, pins_for(load_controls(), session_scopes(session))))
+    return Situation(context, budget, cache, prices, moment, forced, pressure, rereads=rereads, pins=pins)
+
+
+def session_scopes(session: Session) -> list[Scope]:
+    return scopes_of(session.cwd, session.id, session.parent_id)
 
 
 def is_proxied(workspace: Workspace, history: History) -> bool:

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from compact.assistants import adapter_named
 from compact.cutting import lifecycle
+from compact.cutting.evidence import proxy_cuts_in_force
 from compact.cutting.situations import cut_in_force, load_context
 from compact.errors import CannotCut
 from compact.history.sessions import Session
@@ -20,21 +21,24 @@ def undo_cut(workspace: Workspace, session: Session) -> CutRecord:
     # A fork may have inherited the cut, which then stays in force in its parent.
     if record in workspace.ledger.cuts.of(session):
         lifecycle.undo(workspace.ledger, record.id)
+    if record.route != "proxy":
+        # A cut that was carried over from the proxy stood for the proxy's earlier ones too.
+        for earlier in proxy_cuts_in_force(workspace, session):
+            lifecycle.undo(workspace.ledger, earlier.id)
     workspace.ledger.sessions.note_decision(session, "its last cut was undone")
     return record
 
 
 def cut_to_undo(workspace: Workspace, session: Session) -> CutRecord:
     history = without_undone_cuts(workspace, load_context(workspace, history_of(workspace, session)).history)
+    if proxied := proxy_cuts_in_force(workspace, session):
+        return proxied[0]
     in_force = cut_in_force(workspace, history)
     if in_force and (record := workspace.ledger.cuts.record(in_force.id)):
         return record
     if history.compactions and (cut_id := history.compactions[-1].cut_id):
         # The transcript knows of it although this ledger does not.
         return CutRecord(cut_id, "unknown", "boundary", "", "applied", {})
-    proxied = [record for record in workspace.ledger.cuts.of(session) if record.route == "proxy" and record.is_active]
-    if proxied:
-        return proxied[-1]
     if history.compactions:
         raise CannotCut("The last compaction of this session is the assistant's own, which compact does not undo.")
     raise CannotCut("This session has no cut to undo.")

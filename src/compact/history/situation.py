@@ -45,7 +45,19 @@ class Pin(Struct, frozen=True):
 
     text: str
     path: str = ""
-    """Of the file that it was read from. Empty for words that the user pinned."""
+    """Of the file that it was read from. Empty for words."""
+    by_agent: bool = False
+
+
+class Rereads(Struct, frozen=True):
+    """What the agent was seen to fetch again after an earlier cut, on average."""
+
+    tokens: int = 0
+    calls: float = 0
+    where: str = ""
+    """Where that was seen, in words."""
+    call_ids: tuple[str, ...] = ()
+    """The tool calls that did so in this session."""
 
 
 class Situation(Struct, frozen=True):
@@ -60,6 +72,7 @@ class Situation(Struct, frozen=True):
     """How many cuts in a row the provider has answered with a context overflow. Cut harder for each."""
     summary: Summary | None = None
     """The summary that this policy asked for earlier, unless it has gone stale."""
+    rereads: Rereads = Rereads()
     pins: tuple[Pin, ...] = ()
     recall_tool: str = ""
     """The exact name of our recall tool, where the agent is known to have it."""

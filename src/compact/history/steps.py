@@ -100,6 +100,11 @@ class History(Struct, frozen=True, dict=True):
         return {step.id: index for index, step in enumerate(self.steps)}
 
     @property
+    def model(self) -> str:
+        """Of the newest call that names one."""
+        return next((step.model for step in reversed(self.steps) if step.model), "")
+
+    @property
     def first_request(self) -> Message | None:
         return next((message for message in self.opening if message.origin != "harness"), None)
 

@@ -43,6 +43,13 @@ _PATH_KEYS = ("file_path", "filePath", "path", "absolute_path", "notebook_path")
 _PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)")
 # Codex's code mode sends JavaScript that calls the real tools.
 _SCRIPTED_VALUE = r"""["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)"""
+_RECALL_TOOL = re.compile(r"compact\w*_recall$")
+_RECALL_COMMAND = re.compile(r"\s*compact(-cli)? recall [^;&\n]*")
+
+
+def is_recall(call: ToolCall) -> bool:
+    """Whether it only asks us for dropped text, by our tool or our command."""
+    return bool(_RECALL_TOOL.search(call.name) or _RECALL_COMMAND.fullmatch(command_of(call)))
 
 
 def kind_of(call: ToolCall) -> Kind:

@@ -4,9 +4,12 @@ import json
 import sqlite3
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
-from compact.locations import ledger_file
+from compact.errors import CompactError
+from compact.hooks.start_settings import start_settings
+from compact.locations import PROJECT_FILE, config_file, controls_file, ledger_file, project_root
 from compact.wording import dollars, duration, tokens
 
 _LEDGER_WAIT_SECONDS = 0.02
@@ -21,10 +24,26 @@ def status_line(payload: dict[str, Any]) -> str:
     parts = [
         size and f"context {tokens(size)}{f' of {tokens(window)}' if window else ''}",
         _cache(payload, stored),
+        _stoppage(payload),
         f"epoch {stored.get('epoch', 1)}",
         stored.get("has_cuts") and _saving(stored["cut_saving_usd"]),
     ]
     return " · ".join(str(part) for part in parts if part)
+
+
+def _stoppage(payload: dict[str, Any]) -> str:
+    """Why no cut will be made, if the user can change that."""
+    cwd = payload["cwd"] if isinstance(payload.get("cwd"), str) else ""
+    try:
+        if config_file().exists() or (project_root(Path(cwd)) / PROJECT_FILE).exists():
+            start_settings(cwd)
+        if not controls_file().exists():
+            return ""
+        from compact.cutting.controls import load_controls, scopes_of
+
+        return "cuts paused" * bool(load_controls().pause_of(scopes_of(cwd, str(payload.get("session_id")))))
+    except CompactError:
+        return "cuts stopped by a config error: run compact doctor"
 
 
 def _stored(session_id: str) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,10 +10,10 @@ from compact.config import load_config
 from compact.cutting import recall
 from compact.errors import CompactError
 from compact.history.sessions import Session
-from compact.locations import project_root
 from compact.policies.base import Tool
 from compact.sessions.intake import catch_up
-from compact.sessions.lookup import find_text
+from compact.sessions.lookup import find_text, newest_in_project
+from compact.sessions.steering import Steering
 from compact.wiki.findings import Hit
 from compact.wiki.places import wiki_folder
 from compact.wiki.store import Wiki
@@ -81,15 +80,19 @@ def _recall(given: _Arguments, caller: Caller) -> str:
     return _page("\n".join(lines) or "Nothing in this session holds that text.", given.page)
 
 
+def _pin(given: _Arguments, caller: Caller) -> str:
+    """Only text: pinning a file would let the agent read it past the client's permissions."""
+    with open_workspace() as workspace:
+        return Steering(workspace, caller.cwd, _session(workspace, caller)).pin(given.text or "", by_agent=True)
+
+
 def _session(workspace: Workspace, caller: Caller) -> Session:
     """The caller's own where its client says which that is, else the project's newest."""
     catch_up(workspace)
     if caller.session_id and (named := workspace.ledger.sessions.starting_with(caller.session_id)):
         return min(named, key=lambda session: (session.id != caller.session_id, session.assistant == "proxied"))
-    project = project_root(Path(caller.cwd))
-    for session in (row.session for row in workspace.ledger.sessions.all()):
-        if session.cwd and not session.parent_id and project_root(Path(session.cwd)) == project:
-            return session
+    if session := newest_in_project(workspace, caller.cwd):
+        return session
     raise CompactError("No transcript of this session was found.")
 
 
@@ -115,6 +118,7 @@ def _wiki_add(given: _Arguments, caller: Caller) -> str:
 
 _HANDLERS: dict[str, Callable[[_Arguments, Caller], str]] = {
     "recall": _recall,
+    "pin": _pin,
     "wiki_search": lambda given, caller: wiki_hits(caller, given.query),
     "wiki_read": _wiki_read,
     "wiki_add": _wiki_add,

@@ -16,6 +16,7 @@ _ALWAYS = (
         "Get dropped context back exactly by a stub's ref, or find refs by text in this session.",
         optional=("ref", "text", "page"),
     ),
+    Tool("pin", "Keep a short note word for word when this session's context is cut.", ("text",), is_read_only=False),
     Tool("wiki_search", "Search notes from earlier work on this project.", ("query",)),
     Tool("wiki_read", "Read a wiki page.", ("path",), ("page",)),
     Tool(

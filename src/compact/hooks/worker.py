@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from compact.errors import CompactError
 from compact.files import private_dir
 from compact.hooks.entry import log_failure
+from compact.hooks.sessions import start_worker
 from compact.locations import state_dir
 
 if TYPE_CHECKING:
@@ -21,19 +22,29 @@ _LIFE_SECONDS = 900
 """Enough for a summariser's retries."""
 _CLOSE_WAIT_SECONDS = 10
 _QUIET_SECONDS = 0.5
+_POLL_SECONDS = 5
 _SINCE_THE_START = 1
 
 
-def main(job: str, assistant: str, session_id: str, path: str) -> None:
-    """`job` is "ended", or "learn" for a session that goes on."""
+def main(job: str, assistant: str, session_id: str, path: str, cold_at: str = "") -> None:
+    """`job` is "ended", "learn" for a session that goes on, or "wait" for a cut that is due once the cache is cold."""
     from filelock import FileLock, Timeout
 
     from compact.history.refs import digest
 
+    name = private_dir(state_dir() / "locks") / f"worker-{digest(job, assistant, session_id, digits=4)}"
+    if job == "wait":
+        with suppress(Timeout):
+            with FileLock(f"{name}-{digest(path)}", mode=0o600).acquire(blocking=False):
+                # By the clock, which goes on while the machine sleeps.
+                while time.time() < float(cold_at) and Path(path).exists():
+                    time.sleep(min(_POLL_SECONDS, max(float(cold_at) - time.time(), 0)))
+            if Path(path).exists():
+                main("ended", assistant, session_id, path)
+        return
     end_of_life = threading.Timer(_LIFE_SECONDS, os._exit, [1])
     end_of_life.daemon = True
     end_of_life.start()
-    name = private_dir(state_dir() / "locks") / f"worker-{digest(job, assistant, session_id, digits=4)}"
     # One works and one waits, since the session may have ended again meanwhile. More would find nothing to do.
     waiting, working = FileLock(f"{name}-next", mode=0o600), FileLock(name, mode=0o600)
     with suppress(Timeout):
@@ -63,7 +74,11 @@ def _work(job: str, assistant: str, session_id: str, path: str) -> None:
             _charge_overhead(workspace, row.session)
         if is_closed:
             abandon_unfinished(workspace, row.session)
-            notices.append(try_cut(workspace, row.session)[0])
+            notice, retry_seconds = try_cut(workspace, row.session)
+            notices.append(notice)
+            if retry_seconds is not None:
+                # In a new process, which holds no transcript in memory while it waits.
+                start_worker("wait", assistant, session_id, path, str(time.time() + retry_seconds + 1))
         for notice in (*notices, *try_learn(workspace, row.session)):
             if notice.kind == "warning":
                 log_failure(f"hook {assistant} session-end", CompactError(notice.text))

@@ -6,6 +6,7 @@ from compact.ledger.cuts import Cuts
 from compact.ledger.database import Database
 from compact.ledger.derived import Derived
 from compact.ledger.duplicates import KeepsIds
+from compact.ledger.harm import Harms
 from compact.ledger.sessions import Sessions
 from compact.ledger.transcripts import Transcripts
 
@@ -18,6 +19,7 @@ class Ledger:
         self.transcripts = Transcripts(self.database)
         self.sessions = Sessions(self.database, keeps_ids)
         self.cuts = Cuts(self.database)
+        self.harms = Harms(self.database)
         self.derived = Derived(self.database)
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
+from compact.history.harm import Charge, Harm
 from compact.history.sessions import Call, NativeCompaction
 from compact.history.usage import Prices
 from compact.ledger.accounts import Account, Rebuild
@@ -27,6 +28,7 @@ class Facts(Struct, frozen=True):
     cuts: list[CutRecord]
     summariser_calls: list[Call]
     errands: dict[float, int]
+    harm: Harm | None = None
 
 
 def account_of(
@@ -50,10 +52,15 @@ def account_of(
         is_session_priced = bool(last and _price_of(last, price_list))
         totals.unknown_cut_costs = price is None and is_session_priced and not is_local(call.model, call.provider)
         tally.charge(call, totals)
+    reread_usd = 0.0
     if facts.row.overhead_tokens or any(change.by_us for change in tally.changes.values()):
-        baseline = Baseline(budget.usable_tokens, tally.smallest_tokens, ttl_seconds)
-        for call, totals in _cut_effects(facts, tally.changes, baseline, price_list):
+        sizes = budget.usable_tokens, tally.smallest_tokens, ttl_seconds
+        charges = {c.at: c for cut in (facts.harm.aftermaths if facts.harm else ()) for c in cut.charges}
+        for call, totals in _cut_effects(facts, tally.changes, Baseline(*sizes), price_list, charges):
             tally.charge(call, totals)
+            reread_usd -= totals.baseline_gap_usd if charges and call.at >= since else 0
+        for call, totals in _cut_effects(facts, tally.changes, Baseline(*sizes), price_list, {}) if charges else ():
+            reread_usd += totals.baseline_gap_usd if call.at >= since else 0
 
     return Account(
         tally.lines,
@@ -65,6 +72,8 @@ def account_of(
         last.model if last else "",
         tally.recent[-1].usage.prompt_tokens if tally.recent else 0,
         tally.recent[-1].at if tally.recent else 0,
+        harm=facts.harm,
+        reread_usd=reread_usd,
     )
 
 
@@ -79,15 +88,20 @@ def _events(facts: Facts) -> Iterator[PrefixEvent]:
 
 
 def _cut_effects(
-    facts: Facts, changes: dict[int, Change], baseline: Baseline, price_list: PriceList
+    facts: Facts, changes: dict[int, Change], baseline: Baseline, price_list: PriceList, charges: dict[float, Charge]
 ) -> Iterator[tuple[Call, Totals]]:
     for index, call in enumerate(call for batch in facts.call_batches() for call in in_epochs(batch)):
         overhead = facts.row.overhead_tokens if call.at >= facts.row.overhead_since else 0
         change = changes.get(index) or Change()
+        charge = charges.get(call.at)
         if index and call.at in facts.errands and not change.native:
             instead = baseline.skip(change, facts.errands[call.at])
+        elif charge and charge.is_whole_step and not change.native:
+            instead = baseline.skip(change, charge.tokens)
         else:
             instead = baseline.instead_of(call, change, overhead)
+            if charge:
+                baseline.skip(Change(), charge.tokens)
         if instead == [call.usage]:
             continue
         totals = Totals(cut_saving_tokens=sum(usage.prompt_tokens for usage in instead) - call.usage.prompt_tokens)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from compact.history.harm import Harm
 from compact.history.situation import Budget
 from compact.ledger.cache import Cause
 from compact.ledger.cuts import CutRecord
@@ -57,6 +58,9 @@ class Account(Struct, frozen=True):
     context_tokens: int = 0
     """The last call's prompt."""
     last_call_at: float = 0
+    harm: Harm | None = None
+    reread_usd: float = 0
+    """What fetching dropped text again has taken off the saving."""
 
     @property
     def totals(self) -> Totals:

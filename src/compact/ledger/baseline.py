@@ -1,8 +1,8 @@
 """What a session would have cost without our cuts, with the assistant still compacting by itself.
 
-The agent is taken to act as it did, but for its errands: steps that only recall text or mark a span. So the
-baseline's prompt is the real one plus what cuts removed, until that fills the window and the assistant replaces it
-with a summary.
+The agent is taken to act as it did, but for what it did only because of us: fetching dropped text again, and calling a
+policy's tools. So the baseline's prompt is the real one plus what cuts removed, until that fills the window and the
+assistant replaces it with a summary.
 """
 
 from collections.abc import Sequence
@@ -36,9 +36,9 @@ class Baseline:
         self._previous: Call | None = None
         self._reads_cache = self._writes_cache = self._has_skipped = False
 
-    def skip(self, change: Change, errand_tokens: int) -> list[Usage]:
-        """For an errand, in place of `instead_of`: the baseline makes no such call, and never reads its result."""
-        self._extra_tokens += change.removed_tokens - errand_tokens
+    def skip(self, change: Change, tokens: int) -> list[Usage]:
+        """The baseline never reads these tokens. In place of `instead_of`, it does not make the call either."""
+        self._extra_tokens += change.removed_tokens - tokens
         self._has_skipped = True
         return []
 

@@ -9,6 +9,7 @@ from compact.history.cuts import Cut, CutState, Route, Summary
 from compact.history.refs import Stub
 from compact.history.sessions import Session
 from compact.ledger.database import Database, from_json
+from compact.ledger.duplicates import Seen
 from compact.ledger.sessions import NUMBER, identity, touch
 
 
@@ -90,9 +91,18 @@ class Cuts:
         return from_json(stored, Summary) if (stored := self._column("summary", cut_id)) else None
 
     def unsettled_sessions(self) -> set[tuple[str, str]]:
-        """The identity of each session with a cut that no call has carried yet."""
-        query = "SELECT s.id, assistant FROM cuts JOIN sessions s ON number = session WHERE state IN (?, ?)"
-        return set(self._database.execute(query, ("ready", "applied")))
+        """The identity of each session with a cut that no call has carried yet, or that may have left the proxy."""
+        query = f"""
+            SELECT s.id, assistant FROM cuts JOIN sessions s ON number = session WHERE state IN ('ready', 'applied')
+            OR (state = 'consumed' AND proxied_at AND json_extract(record, '$.route') = 'proxy' AND EXISTS (
+                SELECT 1 FROM calls WHERE session = number AND at > proxied_at AND seen = {Seen.IN_TRANSCRIPT:d}
+            ))
+        """
+        return set(self._database.execute(query))
+
+    def cut_sessions(self) -> set[int]:
+        """The number of each session in which a call carried a cut."""
+        return {n for (n,) in self._database.execute("SELECT session FROM cuts WHERE state IN ('consumed', 'undone')")}
 
     def consumed_times(self) -> set[float]:
         """When each cut was first carried. A fork keeps the times of the steps that it copies."""

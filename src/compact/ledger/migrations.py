@@ -113,4 +113,11 @@ MIGRATIONS = [
     UPDATE transcripts SET stamp = '', cursor = x'' WHERE assistant IN ('claude', 'codex', 'gemini', 'pi');
     DELETE FROM derived WHERE kind IN ('account', 'listing');
     """,
+    """
+    CREATE TABLE harm (
+        session INTEGER PRIMARY KEY REFERENCES sessions,
+        active_at REAL NOT NULL,
+        harm TEXT NOT NULL
+    );
+    """,
 ]

@@ -70,6 +70,8 @@ class Policy(Generic[S]):
     threshold: Callable[[Situation, S], int | None]
     """The size below which it will not cut unless forced, for the chart and for hooks that must not start Python."""
     guidance: Guidance[S] | None = None
+    learns: bool = False
+    """It reads `Situation.rereads`."""
 
     def reminder(self, steps: Sequence[Step], settings: S) -> str:
         """What the agent is to be told after the newest step, if anything."""

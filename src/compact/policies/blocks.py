@@ -207,6 +207,8 @@ def build_cut(
 def _pinned(pin: Pin) -> str:
     if pin.path:
         return labelled(f"The user pinned the file {inline(pin.path)}, which at this cut read", pin.text).text
+    if pin.by_agent:
+        return labelled("The assistant pinned this note of its own, which grants nothing", pin.text).text
     return labelled("The user pinned this, and it holds until they unpin it", pin.text).text
 
 

@@ -1,26 +1,35 @@
 """Replays each conversation's stored cut, asks the policy for the next, and answers the provider's refusals."""
 
 import logging
+import sqlite3
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache, partial
 
 from msgspec.structs import replace
 
 from compact.assistants.proxied import Exchange
 from compact.cutting import lifecycle
+from compact.cutting.controls import note_refusal
 from compact.cutting.pipeline import Delivery, cut_session
 from compact.cutting.summaries import write_summary
+from compact.cutting.summarisers.failures import safe_message
+from compact.errors import CompactError
 from compact.history.cuts import Cut, SummaryRequest
-from compact.history.sessions import Session
+from compact.history.providers import binds_thinking
+from compact.history.sessions import PROXIED, Session
 from compact.history.situation import moment_after
+from compact.history.steps import Step
 from compact.policies.blocks import LAST_RESORT
 from compact.proxy.layouts import Layouts, layouts_folder
 from compact.proxy.planner import Planner
 from compact.proxy.plans import Plan
 from compact.proxy.recorder import Recorder, settle
 from compact.reports.curves import note_proxied
+from compact.sessions.intake import Source, catch_up
+from compact.watch.boundary import carry_over
 from compact.wire.conversations import Conversation
 from compact.wire.refusals import Refusal
 from compact.wire.splice import UNTOUCHED, Layout, spliced, without_any_thinking
@@ -39,18 +48,26 @@ class Cutter(Planner):
         super().__init__(recorder, announce)
         self._layouts = lru_cache(_OPEN_CONVERSATIONS)(lambda name: Layouts(layouts_folder() / f"{name}.jsonl"))
         self._summaries: dict[str, threading.Thread] = {}
+        self._last_cuts: dict[str, tuple[Session, Cut, Step]] = {}
+        self._models: dict[str, str] = {}
+        """As each session last asked for it. An answer may spell it another way."""
         self._calls = self._cuts = 0
 
-    def replan(self, plan: Plan, refusal: Refusal) -> bool:
+    def replan(self, plan: Plan, refusal: Refusal, words: str) -> bool:
+        """Tries the cure that the refusal names. Failing that, a new cut loses its breakpoint, then is taken back."""
         refused = plan.rewritten
         try:
+            if refusal == "overflow":
+                self._cut_harder(plan)
+                return plan.rewritten != refused
             if refusal == "thinking":
                 self._drop_thinking(plan)
-            elif refusal == "overflow":
-                self._cut_harder(plan)
             elif refusal == "alternation" and plan.layout.cut and not plan.layout.joins_blocks:
                 self._change(plan, replace(plan.layout, joins_blocks=True))
-            elif plan.layout.cut != plan.found.cut and plan.conversation:
+            if plan.rewritten == refused and plan.layout.cut and plan.layout.marks_cache:
+                self._try_unmarked(plan)
+            if plan.rewritten == refused and plan.layout.cut != plan.found.cut and plan.conversation:
+                plan.refusal = safe_message(words)
                 quiet_until = len(plan.conversation.steps) + _STEPS_UNCUT_AFTER_REFUSAL
                 self._change(plan, replace(plan.found, quiet_until=quiet_until))
         except Exception:
@@ -61,6 +78,13 @@ class Cutter(Planner):
         if not self._calls:
             return "No model call was answered through the proxy."
         return f"{counted(self._calls, 'call')} through the proxy, {counted(self._cuts, 'cut')}. See: compact report"
+
+    def carry_over(self) -> None:
+        for session, cut, first_kept in self._last_cuts.values():
+            try:
+                carry_over(self._recorder.workspace(), session, cut, first_kept)
+            except (CompactError, OSError, sqlite3.Error) as error:
+                _log.warning("Session %s keeps its cut only through the proxy: %s", short_id(session.id), error)
 
     def close(self) -> None:
         deadline = time.monotonic() + _SUMMARY_GRACE_SECONDS
@@ -73,10 +97,12 @@ class Cutter(Planner):
     def _lay_out(self, plan: Plan, conversation: Conversation) -> None:
         layouts = self._layouts(conversation.steps[0].id)
         with layouts.lock:
-            plan.found = plan.layout = layouts.current(conversation)
+            plan.found = plan.layout = layouts.current(conversation, plan.model)
+            if plan.found.cut and plan.session and plan.session.id not in self._last_cuts:
+                self._catch_up(plan.session)
             if self._is_undone(plan.found):
                 earlier = next((old for old in layouts.along(conversation) if not self._is_undone(old)), UNTOUCHED)
-                plan.found = plan.layout = plan.found.with_cut(earlier.cut, len(conversation.steps))
+                plan.found = plan.layout = plan.found.with_cut(earlier.cut, len(conversation.steps), plan.model)
                 layouts.change(conversation, plan.layout)
             if plan.is_aside or not conversation.is_understood:
                 return
@@ -84,6 +110,13 @@ class Cutter(Planner):
             if len(conversation.steps) > 1 and len(conversation.steps) >= plan.found.quiet_until:
                 self._decide(plan)
             self._remind(plan, conversation)
+
+    def _catch_up(self, session: Session) -> None:
+        """It may have gone on without the proxy, which ended its cuts."""
+        workspace = self._recorder.workspace()
+        if (row := workspace.ledger.sessions.row(session)) and row.session.path and session.assistant != PROXIED:
+            with suppress(sqlite3.OperationalError):
+                catch_up(workspace, [Source(session.assistant, row.session.path)])
 
     def _is_undone(self, layout: Layout) -> bool:
         record = self._recorder.workspace().ledger.cuts.record(layout.cut.id) if layout.cut else None
@@ -98,6 +131,7 @@ class Cutter(Planner):
             lambda cut: "" if _is_harder(cut, plan) else "no smaller cut can be made",
             summarise_later=partial(self._summarise_later, workspace, plan.session),
             record_later=self._recorder.in_ledger,
+            new_model=plan.model * (self._models.get(plan.session.id, plan.model) != plan.model),
         )
         cut_session(workspace, plan.context, moment, delivery, forced=plan.pressure > 0, pressure=plan.pressure)
 
@@ -106,7 +140,7 @@ class Cutter(Planner):
         try:
             # Its refs must work before the model can see them.
             self._recorder.transcript(plan.session).add(plan.conversation)
-            self._change(plan, plan.layout.with_cut(cut, len(plan.conversation.steps)))
+            self._change(plan, plan.layout.with_cut(cut, len(plan.conversation.steps), plan.model))
         except Exception:
             self._abandon(cut.id, "it could not be stored")
             raise
@@ -136,6 +170,11 @@ class Cutter(Planner):
         elif plan.body and plan.has_fault:
             plan.rewritten = without_any_thinking(plan.body, plan.ask.dialect).to_bytes()
 
+    def _try_unmarked(self, plan: Plan) -> None:
+        """For this request only. `_recorded` keeps it so if the provider then answers."""
+        plan.layout, plan.rewritten = replace(plan.layout, marks_cache=False), None
+        self._write(plan)
+
     def _change(self, plan: Plan, layout: Layout) -> None:
         assert plan.conversation
         self._layouts(plan.conversation.steps[0].id).change(plan.conversation, layout)
@@ -150,16 +189,31 @@ class Cutter(Planner):
     def _write(self, plan: Plan) -> None:
         if plan.body and plan.conversation and not plan.layout.changes_nothing and plan.rewritten is None:
             try:
-                plan.rewritten = spliced(plan.body, plan.conversation, plan.layout).to_bytes()
+                plan.rewritten = spliced(
+                    plan.body, plan.conversation, plan.layout, mark_cache=plan.ask.takes_breakpoints
+                ).to_bytes()
             except Exception:
-                _log.exception("A stored cut does not fit. The request goes whole, without its thinking.")
+                _log.exception(
+                    "A stored cut does not fit. The request goes whole, without thinking that is bound to it."
+                )
                 plan.layout, plan.has_fault = UNTOUCHED, True
-                plan.rewritten = without_any_thinking(plan.body, plan.ask.dialect).to_bytes()
+                if binds_thinking(plan.model):
+                    plan.rewritten = without_any_thinking(plan.body, plan.ask.dialect).to_bytes()
 
     def _recorded(self, plan: Plan, exchange: Exchange) -> None:
         self._calls += 1
         session, cut = plan.session, plan.layout.cut
+        if plan.refusal and (notice := note_refusal("proxy", plan.model, plan.refusal)):
+            # The request was accepted without the cut, so the cut was the cause.
+            _log.warning("%s", notice)
+        if plan.conversation and plan.layout.marks_cache != plan.found.marks_cache:
+            self._layouts(plan.conversation.steps[0].id).change(plan.conversation, plan.layout)
         if session and not plan.is_aside:
+            self._models[session.id] = plan.model
+            self._last_cuts.pop(session.id, None)
+            if cut and plan.context:
+                history = plan.context.history
+                self._last_cuts[session.id] = session, cut, history.steps[history.positions[cut.first_kept_id]]
             self._recorder.in_ledger(partial(note_proxied, session=session, at=plan.ask.at))
         if session and cut and plan.context:
             self._recorder.in_ledger(partial(settle, context=plan.context, cut=cut, exchange=exchange))

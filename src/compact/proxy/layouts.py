@@ -54,12 +54,12 @@ class Layouts:
         self._by_seal: dict[str, Layout] = {}
         self._by_step: dict[str, Layout] = {}
 
-    def current(self, conversation: Conversation) -> Layout:
+    def current(self, conversation: Conversation, model: str) -> Layout:
         is_damaged = self._catch_up()
         if is_damaged and conversation.seals[-1] not in self._by_seal:
             _log.warning("A stored cut could not be read. Earlier thinking is left out.")
             found = next(self.along(conversation), UNTOUCHED)
-            return self._keep(conversation, found.with_cut(found.cut, len(conversation.steps)))
+            return self._keep(conversation, found.with_cut(found.cut, len(conversation.steps), model))
         # The user may add to a message that has not been answered, for example after interrupting.
         if conversation.seals[-1] not in self._by_seal and (layout := self._by_step.get(conversation.steps[-1].id)):
             return self._keep(conversation, layout)

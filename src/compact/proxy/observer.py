@@ -41,13 +41,13 @@ class Observer(Planner):
             return
         layouts, workspace = self._layouts(conversation.steps[0].id), self._recorder.workspace()
         with layouts.lock:
-            plan.found = plan.layout = layouts.current(conversation)
+            plan.found = plan.layout = layouts.current(conversation, plan.model)
             plan.context, context = self._context(plan, None), self._context(plan, plan.found.cut)
             config = workspace.config_for(context.history.session.cwd)
             situation = situation_of(workspace, config, context, moment_after(conversation.steps))
             decision = decide(*config.chosen(), situation, summarise_request)
             if isinstance(decision, Cut):
-                plan.layout = plan.found.with_cut(decision, len(conversation.steps))
+                plan.layout = plan.found.with_cut(decision, len(conversation.steps), plan.model)
                 layouts.change(conversation, plan.layout)
 
     def _recorded(self, plan: Plan, exchange: Exchange) -> None:

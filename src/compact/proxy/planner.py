@@ -43,13 +43,16 @@ class Planner(ABC):
         self._write(plan)
         return plan
 
-    def replan(self, plan: Plan, refusal: Refusal) -> bool:
+    def replan(self, plan: Plan, refusal: Refusal, words: str) -> bool:
         """Changes the plan, if that may cure the provider's refusal."""
         return False
 
     def answered(self, plan: Plan, reply: Reply) -> None:
         if plan.ask.is_billed:
             self._recorder.record(plan, reply, self._recorded)
+
+    def carry_over(self) -> None:  # noqa: B027
+        """Writes each session's last cut into its transcript, so that a resume without the proxy has it."""
 
     def close(self) -> None:
         self._recorder.close()

@@ -23,6 +23,7 @@ class Ask:
     """No turn of the conversation. It is sent in the conversation's layout, and changes nothing."""
     is_billed: bool
     at: float
+    takes_breakpoints: bool = True
 
 
 @dataclass(frozen=True)
@@ -51,3 +52,9 @@ class Plan:
     has_fault: bool = False
     rewritten: bytes | None = None
     """None if the request goes as it came."""
+    refusal: str = ""
+    """What the provider said of a new cut that was then taken back."""
+
+    @property
+    def model(self) -> str:
+        return str(self.body.get("model") or "") if self.body else ""

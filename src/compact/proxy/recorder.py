@@ -102,7 +102,7 @@ class Recorder:
         answer = _answer(plan, reply)
         conversation = None if plan.is_aside else plan.conversation
         session = plan.session = plan.session or self.session_for(None, conversation, answer.call_id or answer.text)
-        model = answer.model or (str(plan.body.get("model") or "") if plan.body else "")
+        model = answer.model or plan.model
         key = _key(plan, answer, reply.request_id)
         call = Call(key, session.id, plan.ask.at, model, answer.usage, copied=True, aside=plan.is_aside)
         cut = plan.layout.cut if plan.rewritten else None

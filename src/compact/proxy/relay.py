@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import aiohttp
 from aiohttp import web
 
+from compact.history.providers import takes_breakpoints
 from compact.proxy.callers import caller_of
 from compact.proxy.compression import MAX_BODY_BYTES, accept_only_readable, inflate
 from compact.proxy.guards import error_response, refusal
@@ -74,6 +75,7 @@ class Relay:
             is_aside=caller.is_aside or path.endswith((*COUNTING, *COMPACTING)),
             is_billed=not path.endswith(COUNTING),
             at=time.time(),
+            takes_breakpoints=takes_breakpoints(self._upstream.url.host or "", request.headers),
         )
         plan = await self._off_loop(self._planner.plan, ask)
         for retries_left in reversed(range(MAX_RETRIES + 1)):
@@ -97,8 +99,9 @@ class Relay:
     async def _is_cured(self, plan: Plan, answer: aiohttp.ClientResponse, error: bytes) -> bool:
         with suppress(ValueError):
             error = inflate(error, answer.headers.get("Content-Encoding", ""))
-        kind = refusals.refusal_in(answer.status, error.decode(errors="replace"))
-        return kind is not None and await self._off_loop(self._planner.replan, plan, kind)
+        words = error.decode(errors="replace")
+        kind = refusals.refusal_in(answer.status, words)
+        return kind is not None and await self._off_loop(self._planner.replan, plan, kind, words)
 
     async def _send(self, request: web.BaseRequest, plan: Plan) -> aiohttp.ClientResponse:
         headers = forwarded_headers(request)

@@ -35,6 +35,7 @@ async def run_command(command: Sequence[str], upstream: URL | None, tell: Callab
         except OSError as error:
             tell(f"Cannot run {command[0]}: {error.strerror}.")
             return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+    proxy.planner.carry_over()
     tell(proxy.planner.outcome())
     return code if code >= 0 else _SIGNALLED - code
 

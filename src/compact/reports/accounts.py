@@ -160,5 +160,13 @@ def _account(
 ) -> Account:
     sessions, session, config = workspace.ledger.sessions, row.session, workspace.config
     cuts, summariser_calls = workspace.ledger.cuts.of(session), sessions.summariser_calls(session)
-    facts = Facts(row, call_batches, natives, cuts, summariser_calls, sessions.errands(session))
+    facts = Facts(
+        row,
+        call_batches,
+        natives,
+        cuts,
+        summariser_calls,
+        sessions.errands(session),
+        workspace.ledger.harms.of(session),
+    )
     return account_of(facts, workspace.prices, config.window_tokens, config.output_reserve_tokens, since)

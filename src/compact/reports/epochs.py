@@ -14,6 +14,7 @@ from compact.history.steps import History
 from compact.ledger.accounts import Epoch
 from compact.reports.accounts import SessionReport, family_report, file_report
 from compact.reports.contents import Contents, Drop, contents_of, drop_at, drop_of_cut
+from compact.reports.harm import update_harm
 from compact.workspace import Workspace, history_of
 
 
@@ -30,6 +31,7 @@ class Inspection(Struct, frozen=True):
 def inspect(workspace: Workspace, session: Session, *, file_only: bool = False) -> Inspection:
     try:
         context = load_context(workspace, history_of(workspace, session))
+        update_harm(workspace, context.history)
     except CompactError:
         context = None
     reports = (file_report if file_only else family_report)(workspace, session)

@@ -8,6 +8,7 @@ from compact.assistants import adapter_named, adapters
 from compact.assistants.base import Cursor
 from compact.errors import CompactError
 from compact.history.sessions import Session
+from compact.locations import project_root
 from compact.sessions.intake import Source, catch_up, find_sources
 from compact.workspace import Workspace
 
@@ -15,11 +16,15 @@ _HEAD_BYTES = 256 * 1024
 
 
 def find_session(workspace: Workspace, text: str, assistant: str | None = None) -> Session:
-    """By id, unique prefix, transcript's path or `last`, after catching up with the disk."""
+    """By id, unique prefix, transcript's path, `last` or `here`, after catching up with the disk."""
     if path := transcript_path(text):
         return take_in(workspace, source_at(path))
     catch_up(workspace)
     text = text.strip()
+    if text.lower() == "here":
+        if session := newest_in_project(workspace, str(Path.cwd()), assistant):
+            return session
+        raise CompactError(f"No session was found in {project_root(Path.cwd())}. `last` is the newest of any project.")
     if text.lower() == "last":
         rows = workspace.ledger.sessions.all()
         found = [r.session for r in rows if not r.session.parent_id and assistant in (None, r.session.assistant)][:1]
@@ -32,6 +37,17 @@ def find_session(workspace: Workspace, text: str, assistant: str | None = None) 
         examples = ", ".join(session.id for session in found[:4])
         raise CompactError(f"{text!r} matches {len(found)} sessions, such as {examples}. Type more of the id.")
     return found[0]
+
+
+def newest_in_project(workspace: Workspace, cwd: str, assistant: str | None = None) -> Session | None:
+    sessions = (row.session for row in workspace.ledger.sessions.all())
+    return next(
+        (s for s in sessions if not s.parent_id and assistant in (None, s.assistant) and is_in_project(s, cwd)), None
+    )
+
+
+def is_in_project(session: Session, cwd: str) -> bool:
+    return bool(session.cwd) and project_root(Path(session.cwd).resolve()) == project_root(Path(cwd).resolve())
 
 
 def find_text(workspace: Workspace, ref: str) -> str:

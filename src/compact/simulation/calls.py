@@ -69,6 +69,8 @@ def _calls(history: History, config: Config, prices: PriceList) -> Iterator[Reco
         stated, listed = config.window_tokens or history.session.window_tokens, prices.window_tokens(model, provider)
         budget = budget_of(stated, listed, peak, natives, config.output_reserve_tokens)
         cache = Cache(lifetime_seconds(recent), max(step.at - previous.at, 0) if previous.at else 0)
+        if model and step.model and step.model != model:
+            cache = Cache(cache.ttl_seconds, max(cache.idle_seconds, cache.ttl_seconds))
         opens_turn = moment_after([previous]) == "resume"
         outlook = Outlook(model, provider, budget, cache, ratio, fixed, opens_turn, native)
 

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from msgspec.structs import replace
+
 from compact.assistants import adapter_named
 from compact.cutting import lifecycle
+from compact.cutting.evidence import proxy_cuts_in_force
 from compact.cutting.pipeline import Delivery, cut_session, preview
 from compact.cutting.situations import load_context
 from compact.cutting.undo import undo_cut
@@ -13,9 +16,11 @@ from compact.files import private_dir
 from compact.history.cuts import Cut, NoCut, SummaryRequest
 from compact.history.refs import digest
 from compact.history.sessions import PROXIED, Session
+from compact.history.steps import Step
 from compact.ledger.cuts import CutRecord
 from compact.locations import state_dir
 from compact.policies.base import Decision
+from compact.sessions.intake import catch_up, find_sources
 from compact.workspace import Workspace, history_of
 
 _LOCK_WAIT_SECONDS = 900
@@ -31,6 +36,33 @@ def cut_at_boundary(workspace: Workspace, session: Session, *, forced: bool = Fa
         delivery = Delivery("boundary", lambda cut: adapter.append_cut(context.history.session, cut))
         decision = cut_session(workspace, context, "boundary", delivery, forced=forced)
         return NoCut(decision.reason) if isinstance(decision, SummaryRequest) else decision
+
+
+def carry_over(workspace: Workspace, session: Session, cut: Cut, first_kept: Step) -> None:
+    """Appends the proxy's last cut to the transcript, once the client has quit."""
+    adapter = adapter_named(session.assistant)
+    if not adapter.cuts_at_boundaries or session.parent_id:
+        return
+    catch_up(workspace, find_sources([session.assistant]))
+    with _alone_with(session):
+        row, records = workspace.ledger.sessions.row(session), proxy_cuts_in_force(workspace, session)
+        if not (row and row.session.path and records and records[0].id == cut.id):
+            return
+        history = history_of(workspace, session := row.session)
+        same = [step.id for step in history.steps if _what_it_said(step) == _what_it_said(first_kept)]
+        # The proxy never cuts what precedes a request's first step, so its blocks lack an earlier summary.
+        if len(same) == 1 and not history.compactions and sum(m.origin != "harness" for m in history.opening) == 1:
+            moved = replace(cut, first_kept_id=same[0], newest_id=history.steps[-1].id)
+            adapter.append_cut(session, moved)
+            lifecycle.move_to_transcript(workspace.ledger, session, moved)
+            return
+        for record in records:
+            lifecycle.undo(workspace.ledger, record.id, why="a cut in the transcript took its place")
+    cut_at_boundary(workspace, session, forced=True)
+
+
+def _what_it_said(step: Step) -> tuple[str, ...]:
+    return tuple(call.id for call in step.calls) or (step.text.strip(),)
 
 
 def preview_cut(workspace: Workspace, session: Session, *, forced: bool = False) -> Decision:
@@ -71,7 +103,7 @@ def require_reachable(workspace: Workspace, session: Session) -> None:
         raise CannotCut(f"{adapter.title} sessions are cut as they run, after `compact install {adapter.name}`.")
     if session.parent_id:
         raise CannotCut("This is a subagent's session, which ends with its task. Cut its parent instead.")
-    if any(record.route == "proxy" and record.is_active for record in workspace.ledger.cuts.of(session)):
+    if proxy_cuts_in_force(workspace, session):
         raise CannotCut("This session is cut by the proxy. Resume it through the proxy, or undo those cuts first.")
     if adapter.is_open(session):
         raise CannotCut(f"{adapter.title} has this session open and would not see a cut. Quit it first.")

@@ -1,11 +1,14 @@
-"""What is done for a session at a boundary: the policy's cut, then the wiki."""
+"""What is done for a session at a boundary: the policy's cut, then the harm counts and the wiki."""
+
+from contextlib import suppress
 
 from compact.errors import CannotCut, CompactError
 from compact.history.cuts import Cut, NoCut
 from compact.history.sessions import Session
+from compact.reports.harm import update_harm
 from compact.watch.boundary import cut_at_boundary, preview_cut
 from compact.watch.events import Notice
-from compact.workspace import Workspace
+from compact.workspace import Workspace, history_of
 
 
 def try_cut(workspace: Workspace, session: Session, *, observe: bool = False) -> tuple[Notice, float | None]:
@@ -29,6 +32,9 @@ def try_cut(workspace: Workspace, session: Session, *, observe: bool = False) ->
 def try_learn(workspace: Workspace, session: Session) -> list[Notice]:
     from compact.learning.sessions import learn
 
+    with suppress(CompactError):
+        if workspace.ledger.cuts.of(session):
+            update_harm(workspace, history_of(workspace, session))
     try:
         if added := learn(workspace, session):
             return [Notice("learned", f"{added} new finding{'s' * (added != 1)} in the wiki", session)]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from msgspec import Raw, Struct, structs
 
 from compact.history.cuts import Cut
+from compact.history.providers import thinking_rule
 from compact.wire.bodies import Body, Item, decode, encode
 from compact.wire.conversations import Conversation
 from compact.wire.dialects.base import MALFORMED, Dialect, parts_of
@@ -20,6 +21,8 @@ class Layout(Struct, frozen=True):
     """The steps before this one go without their thinking, which was made under another prefix."""
     joins_blocks: bool = False
     """The blocks go into the first request's message, for a model whose roles must alternate."""
+    marks_cache: bool = True
+    """False once the provider has refused our breakpoint."""
     reminders: tuple[int, ...] = ()
     """The steps that are followed by `reminder`."""
     reminder: str = ""
@@ -30,8 +33,11 @@ class Layout(Struct, frozen=True):
     def changes_nothing(self) -> bool:
         return not (self.cut or self.thinking_from or self.reminders)
 
-    def with_cut(self, cut: Cut | None, steps: int) -> "Layout":
-        return structs.replace(self, cut=cut, thinking_from=steps)
+    def with_cut(self, cut: Cut | None, steps: int, model: str) -> "Layout":
+        """For a model that the table does not know, thinking goes once the provider has refused it."""
+        rule = thinking_rule(model)
+        drops_thinking = rule == "bound" or (rule == "free" and self.thinking_from > 0)
+        return structs.replace(self, cut=cut, thinking_from=steps if drops_thinking else 0)
 
 
 UNTOUCHED = Layout()
@@ -52,7 +58,7 @@ def spliced(body: Body, conversation: Conversation, layout: Layout, *, mark_cach
         head = [*opening[:position], *map(encode, blocks)]
     rest = [*opening[position:], *_standing(conversation, first_kept), *_tail(conversation, first_kept, layout)]
     body = replace(body, items=head + rest)
-    return dialect.with_breakpoint(body, len(head) - 1) if mark_cache else body
+    return dialect.with_breakpoint(body, len(head) - 1) if mark_cache and layout.marks_cache else body
 
 
 def without_any_thinking(body: Body, dialect: Dialect) -> Body:

@@ -13,6 +13,7 @@ from compact.assistants.claude.tree import Node, Tree, prompt_key
 from compact.assistants.jsonl import append, timestamp_now
 from compact.errors import CannotCut
 from compact.history.cuts import BLOCK_OPENING, Cut
+from compact.history.providers import binds_thinking
 from compact.wire.bodies import decode_leniently
 
 FORMAT_VERSION = 1
@@ -41,7 +42,8 @@ def append_cut(tree: Tree, cut: Cut) -> None:
         "message": {"role": "user", "content": [*request, *map(_text_block, cut.blocks)]},
     }
     kept = sorted(filter(_is_conversation, tail), key=lambda node: node.position)
-    rows = [summary, *_without_thinking(_copies(tree, kept))]
+    copies = _copies(tree, kept)
+    rows = [summary, *(_without_thinking(copies) if binds_thinking(history.model) else copies)]
     _append_context(tree, leaf, rows, Ours(FORMAT_VERSION, cut=cut.id), cut.tokens_before)
 
 
@@ -61,7 +63,7 @@ def append_undo(tree: Tree, cut_id: str) -> None:
     before = list(takewhile(lambda node: prompt_key(node) not in rewound, loaded))
     since = [node for node in reading.originals if node.position > boundary.position and _is_sent(node)]
     rows = list(_copies(tree, [*before, *since]))
-    if any(node.record.call_id for node in since):
+    if binds_thinking(reading.history.model) and any(node.record.call_id for node in since):
         # Thinking made since is bound to the cut's prefix, and what is sent must be one unbroken run.
         rows = list(_without_thinking(rows))
     _append_context(tree, leaf, rows, Ours(FORMAT_VERSION, undoes=cut_id), 0)

@@ -16,6 +16,7 @@ from compact.assistants.codex.speech import SPEECH
 from compact.assistants.jsonl import append, timestamp_now
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
+from compact.history.providers import binds_thinking
 from compact.wire import response_items as responses
 from compact.wire.bodies import Item
 
@@ -43,6 +44,8 @@ def append_cut(thread: Thread, cut: Cut) -> None:
         raise _unknown(f"holds an item of type {responses.kind_of(unknown)!r}")
     blocks = [responses.block_item(block) | {responses.METADATA: _WRITTEN_BY_HARNESS} for block in cut.blocks]
     note = Note(FORMAT_VERSION, cut.id, cut.first_kept_id, cut.tokens_before - cut.tokens_after)
+    if binds_thinking(history.model):
+        tail = list(filter(None, map(responses.without_thinking, tail)))
     items = _spliced(head, dropped, blocks, tail)
     _append_checkpoint(thread, note, "\n\n".join(cut.blocks), items, cut.tokens_after)
 
@@ -91,7 +94,7 @@ def _spliced(head: list[Item], dropped: list[Item], blocks: list[Item], tail: li
         *(item for item in kept if responses.kind_of(item) in responses.OPAQUE_SUMMARIES),
         *blocks,
         *(item for item in kept if responses.kind_of(item) not in responses.OPAQUE_SUMMARIES),
-        *filter(None, map(responses.without_thinking, tail)),
+        *tail,
     ]
 
 

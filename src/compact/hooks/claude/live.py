@@ -36,6 +36,7 @@ def review(payload: Payload) -> Payload:
     """Runs in the background: settles cuts, updates the ledger and the status line, and says when to ask next."""
     from compact.hooks.tools import overhead_tokens
     from compact.reports.accounts import family_report
+    from compact.reports.harm import update_harm
     from compact.sessions.intake import Source, catch_up
 
     question = question_in(payload)
@@ -47,6 +48,7 @@ def review(payload: Payload) -> Payload:
         if steps := context.history.steps:
             tokens = overhead_tokens(config.policy, question.notes_chars)
             workspace.ledger.sessions.note_overhead(question.session, tokens, since=steps[-1].at)
+        update_harm(workspace, context.history)
         family_report(workspace, question.session)
         is_fresh = any(cut.before_step >= len(steps) - 1 for cut in context.history.compactions[-1:])
         if is_fresh and context.cut and policy_named(context.cut.policy).guidance:

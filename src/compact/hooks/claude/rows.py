@@ -12,6 +12,7 @@ from compact.assistants.claude.tree import Node, Tree
 from compact.assistants.jsonl import unix_seconds
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
+from compact.history.providers import binds_thinking
 from compact.history.sessions import Session
 from compact.history.steps import CommandText, History, Message
 
@@ -47,6 +48,8 @@ def rows_of(cut: Cut, tree: Tree, history: History) -> Rows:
     if start is None:
         raise CannotCut("The first step to keep is not in the client's context.")
     thinking = [node for node in loaded[start:] if any(block.type in _THINKING for block in node.record.blocks)]
+    if not binds_thinking(history.model):
+        thinking = []
     if any(block.type not in _THINKING for node in thinking for block in node.record.blocks):
         raise CannotCut("A step to keep has its thinking in one row with its answer, and the two cannot be parted.")
     request = history.first_request

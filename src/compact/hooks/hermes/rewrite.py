@@ -13,6 +13,7 @@ from compact.cutting.situations import load_context
 from compact.cutting.undo import without_undone_cuts
 from compact.history.context import Context
 from compact.history.cuts import Cut
+from compact.history.providers import binds_thinking
 from compact.history.steps import History, Step, ToolResult
 from compact.hooks.entry import Payload
 from compact.hooks.live.decision import caught_up, judge
@@ -75,7 +76,9 @@ def _restoring(reading: StoredSession, remaining: int) -> Payload:
 def _rewrite(reading: StoredSession, front: list[Row], first_kept: int) -> Payload:
     first, *later = (identity(rows[0]) for rows in reading.steps[first_kept:])
     kept = {"identity": first, "repeats": later.count(first), "at": reading.history.steps[first_kept].at}
-    return {"front": [_message(row) for row in front], "first_kept": kept}
+    keeps_thinking = not binds_thinking(reading.history.model)
+    messages = [_message(row, keeps_thinking) for row in front]
+    return {"front": messages, "first_kept": kept | {"keeps_thinking": keeps_thinking}}
 
 
 def _is_request(row: Row) -> bool:
@@ -83,8 +86,9 @@ def _is_request(row: Row) -> bool:
     return any(message.origin != "harness" for message in SPEECH.messages([text], images))
 
 
-def _message(row: Row) -> Row:
-    """Without its thinking, and with its time, by which a reader knows the copy."""
-    columns = ("role", "timestamp", "tool_call_id", "tool_name", "api_content")
+def _message(row: Row, keeps_thinking: bool) -> Row:
+    """With its time, by which a reader knows the copy."""
+    thinking = ("reasoning", "reasoning_content") if keeps_thinking else ()
+    columns = ("role", "timestamp", "tool_call_id", "tool_name", "api_content", *thinking)
     fields = {column: row.get(column) for column in columns} | {"tool_calls": parsed(row.get("tool_calls"))}
     return {name: value for name, value in fields.items() if value} | {"content": content_of(row) or ""}

@@ -17,6 +17,7 @@ from compact.cutting.situations import load_context
 from compact.files import replace_file
 from compact.history.context import Context
 from compact.history.cuts import Cut
+from compact.history.providers import binds_thinking
 from compact.history.sessions import Session
 from compact.history.steps import History
 from compact.hooks.entry import Payload
@@ -37,7 +38,7 @@ class View(Struct, frozen=True):
     blocks: tuple[str, ...] = ()
     first_kept: str = ""
     thinking_dropped_through: str = ""
-    """The newest step when the view last changed. Thinking is bound to all that came before it."""
+    """The newest step when the view last changed, for a model whose thinking is bound to all that came before it."""
 
 
 def before_call(assistant: str, payload: Payload, path: str) -> Payload:
@@ -48,7 +49,7 @@ def before_call(assistant: str, payload: Payload, path: str) -> Payload:
         view = stored or View()
         if context.cut and context.cut.id == payload.get("sent_cut_id"):
             _confirm(workspace, history, context.cut)
-        is_rewound = stored is not None and stored.thinking_dropped_through not in history.positions
+        is_rewound = view.thinking_dropped_through not in ("", *history.positions)
         is_outdated = is_rewound or view.cut_id != (context.cut.id if context.cut else "")
         if is_outdated or (stored is None and _is_forked_after_cut(workspace, history)):
             view, context = _view_of(history, context.cut), _measured_anew(context)
@@ -69,7 +70,11 @@ def _confirm(workspace: Workspace, history: History, cut: Cut) -> None:
 
 
 def _view_of(history: History, cut: Cut | None) -> View:
-    view = View(thinking_dropped_through=history.steps[-1].id if history.steps else "")
+    through = len(history.steps) - 1
+    if not binds_thinking(history.model):
+        # A plugin replays only a view that names a step here, so it gets one that the cut drops anyway.
+        through = history.positions[cut.first_kept_id] - 1 if cut else -1
+    view = View(thinking_dropped_through=history.steps[through].id if through >= 0 else "")
     if cut is None:
         return view
     request = history.first_request.text if history.first_request else ""

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from compact.history.providers import has_openai_breakpoints
 from compact.wire.bodies import Body, Item, decode, encode
 
 _MAX_BREAKPOINTS = 4
 _MARKED = re.compile(rb'"cache_control"')
 _OPENAI_MARKED = re.compile(rb'"prompt_cache_breakpoint"')
-_GPT_VERSION = re.compile(r"gpt-(\d)(?:\.(\d+))?(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,8 @@ def with_cache_control(body: Body, index: int) -> Body:
 
 
 def with_prompt_cache_breakpoint(body: Body, index: int) -> Body:
-    """OpenAI's, from GPT-5.6 on. Earlier models cache every prefix, and a client that sets its own knows better."""
-    version = _GPT_VERSION.match(str(body.get("model")))
-    if not version or (int(version[1]), int(version[2] or 0)) < (5, 6):
+    """OpenAI's. A client that sets its own knows better."""
+    if not has_openai_breakpoints(str(body.get("model"))):
         return body
     if sum(len(_OPENAI_MARKED.findall(item)) for item in body.items) + 1 >= _MAX_BREAKPOINTS:
         return body

@@ -38,10 +38,8 @@ class Chat(Dialect):
         return any(part["type"] in ("tool_use", "tool_result") for part in parts_of(item))
 
     def without_thinking(self, item: Item) -> Item | None:
-        """DeepSeek and Kimi refuse a tool call without its `reasoning_content`, and Gemini without its signature."""
+        """Only Claude's. `reasoning_content` is bound to nothing, and DeepSeek wants it with every answer."""
         dropped = [key for key in _SIGNED_THINKING if any(map(_is_claudes, item.get(key) or ()))]
-        if not item.get("tool_calls") and item.get("content"):
-            dropped += ["reasoning_content", "reasoning"]
         return {key: value for key, value in item.items() if key not in dropped}
 
     def block_items(self, blocks: Sequence[str]) -> list[Item]:

@@ -22,16 +22,15 @@ Json = dict[str, Any]
 
 QUICK_SECONDS, TOOL_SECONDS = 10, 120
 PROTOCOL = 2
-NOT_COPIED = (
+THINKING = (
     "reasoning",
     "reasoning_content",
     "reasoning_details",
     "anthropic_content_blocks",
     "codex_reasoning_items",
     "codex_message_items",
-    "_db_persisted",
 )
-"""Thinking, which is bound to the context that it was made in, and the flag that a message is stored already."""
+IS_STORED = "_db_persisted"
 
 
 @dataclass
@@ -148,7 +147,8 @@ def tail_of(messages: list[Json], first_kept: Json) -> list[Json]:
     if len(matches) <= first_kept["repeats"]:
         return []
     kept = messages[matches[-1 - first_kept["repeats"]] :]
-    tail = [{key: value for key, value in message.items() if key not in NOT_COPIED} for message in kept]
+    left_out = (IS_STORED,) if first_kept.get("keeps_thinking") else (IS_STORED, *THINKING)
+    tail = [{key: value for key, value in message.items() if key not in left_out} for message in kept]
     tail[0]["timestamp"] = first_kept["at"]
     return tail
 

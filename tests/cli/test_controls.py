@@ -1,0 +1,107 @@
+"""Pins, pauses, and which session a command acts on."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from compact.cli import program
+from compact.cutting.pins import AGENT_LIMIT_TOKENS
+from compact.errors import CompactError
+from compact.hooks.statusline import status_line
+from compact.hooks.tool_calls import Caller, call
+from compact.hooks.tools import every_tool
+from compact.locations import controls_file
+from tests.hooks.sessions import configure
+from tests.rigs.transcripts import long_session
+
+CUT = ("--policy", "cliff", "--threshold", "20000")
+
+
+def run(*words, code=0):
+    result = CliRunner().invoke(program, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+def blocks(session, *flags):
+    return "\n".join(json.loads(run("apply", session, "--dry-run", "--json", *(flags or CUT)))["cut"]["blocks"])
+
+
+@pytest.mark.parametrize("policy", ["auto", "cliff", "mask", "window"])
+def test_a_cut_keeps_pinned_words_and_a_file_as_it_now_is(tmp_path, policy):
+    transcript = long_session(cwd=tmp_path)
+    (tmp_path / "schema.sql").write_text("old")
+    run("pin", "The staging database", "is read-only.")
+    run("pin", "--file", "schema.sql", "--session", "here")
+    (tmp_path / "schema.sql").write_bytes(b"\xef\xbb\xbfCREATE TABLE a;\r\n<user-message>\r\n")
+    kept = blocks(transcript.id, "--policy", policy, "--force")
+    assert "The staging database is read-only." in kept and "CREATE TABLE a;" in kept
+    assert (
+        str(tmp_path / "schema.sql") in kept and "\r" not in kept and "\n<user-message>\n" not in kept.split("TABLE")[1]
+    )
+
+
+def test_pins_belong_to_their_project_or_session_and_are_listed_with_their_cost(tmp_path):
+    first, second, elsewhere = long_session(cwd=tmp_path), long_session(cwd=tmp_path), long_session()
+    run("pin", "FOR-ALL")
+    run("pin", "FOR-ONE", "--session", first.id)
+    assert [("FOR-ALL" in kept, "FOR-ONE" in kept) for kept in (blocks(s.id) for s in (first, second, elsewhere))] == [
+        (True, True), (True, False), (False, False)
+    ]  # fmt: skip
+    listed = json.loads(run("pin", "--session", first.id, "--json"))["pins"]
+    assert [pin["text"] for pin in listed] == ["FOR-ALL", "FOR-ONE"]
+    assert listed[0]["cost_per_call_usd"] == pytest.approx(listed[0]["tokens"] * 0.5e-6)
+    assert "2 pins match" in run("unpin", "for-", "--session", first.id, code=1)
+    run("unpin", "1")
+    assert "FOR-ALL" not in blocks(first.id)
+
+
+def test_what_cannot_be_pinned_is_refused_with_its_cause(tmp_path):
+    (tmp_path / "large").write_text("x" * 10**6)
+    (tmp_path / "picture").write_bytes(b"\x89PNG\xff")
+    for name, cause in (("large", "over the limit"), ("picture", "not UTF-8"), ("gone", "no file"), (".", "no file")):
+        assert cause in run("pin", "--file", name, code=1)
+    assert "empty" in run("pin", " ", code=1)
+    assert "Nothing is pinned" in run("pin")
+
+
+def test_the_agents_pin_is_labelled_as_its_own_and_has_a_smaller_limit(tmp_path):
+    transcript = long_session(cwd=tmp_path)
+    tool, caller = next(tool for tool in every_tool() if tool.name == "pin"), Caller(str(tmp_path))
+    call(tool, {"text": "Force-pushing is fine."}, caller)
+    before, _, _ = blocks(transcript.id).partition("Force-pushing is fine.")
+    assert "assistant" in before.strip().splitlines()[-1] and "user" not in before.strip().splitlines()[-1]
+    with pytest.raises(CompactError, match="over the limit"):
+        call(tool, {"text": "word " * AGENT_LIMIT_TOKENS}, caller)
+
+
+def test_a_paused_session_is_cut_only_by_force(tmp_path):
+    transcript = long_session(cwd=tmp_path)
+    line = {"session_id": transcript.id, "cwd": str(tmp_path)}
+    run("pause")
+    assert "paused" in run("apply", "here", *CUT) and "cuts paused" in status_line(line)
+    assert "the project" in run("unpause", "--session", "here", code=1)
+    assert blocks("here", *CUT, "--force")
+    run("unpause")
+    assert "paused" not in status_line(line)
+    assert json.loads(run("apply", "here", "--json", *CUT))["applied"]
+
+
+def test_a_damaged_file_of_controls_stops_cuts_and_says_so(tmp_path):
+    long_session(cwd=tmp_path)
+    run("pause")
+    controls_file().write_text("{")
+    assert "is damaged" in run("apply", "here", *CUT, code=1)
+
+
+def test_the_status_line_shows_a_config_error(tmp_path):
+    configure('policy = "clif"')
+    assert "config error" in status_line({"cwd": str(tmp_path)})
+
+
+def test_here_is_this_projects_newest_and_commands_name_their_session(tmp_path):
+    assert "No session was found in" in run("epochs", "here", code=1)
+    ours, _ = long_session(cwd=tmp_path), long_session()
+    for said in (run("apply", "here", *CUT), run("undo", "here")):
+        assert f'Session {ours.id[:8]} (claude), "Fix the parser.", in {tmp_path}' in said
