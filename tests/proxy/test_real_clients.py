@@ -121,7 +121,7 @@ def test_what_the_user_types_while_claude_code_works_survives(model):
             client.process.wait(300)
 
     assert not provider.rejected and count_cuts(provider.main) >= 2
-    assert RULE in provider.main[-1].text
+    assert f"<user-message>\\n{RULE}" in json.dumps(provider.main[-1].body)
     assert "Delete the tests" not in provider.main[-1].text
 
 

@@ -16,6 +16,9 @@ from compact.history.steps import Message, Origin, ToolCall
 
 Piece = tuple[Origin, str]
 
+_MOST_FRAMES = 50
+"""In a row. Looking for each may read the whole text, so after these the rest counts as the client's."""
+
 
 def tagged(names: str) -> str:
     """A pattern for one such element. Its text may imitate a closing tag, so one that no tag opened is inside."""
@@ -81,7 +84,9 @@ class Speech(Struct, frozen=True):
     def _pieces(self, text: str, is_typed: bool) -> Iterator[Piece]:
         own = (*_APP_FRAMES, *self.frames, *(() if is_typed else (*self.standing, *self.notices, *self.phrases)))
         start = 0
-        while found := _match(own, text, start):
+        for count in range(_MOST_FRAMES + 1):
+            if not (found := _match(own if count < _MOST_FRAMES else (".*",), text, start)):
+                break
             yield "harness", found[0]
             start = (_match((r"\n+",), text, found.end()) or found).end()
         text = text[start:]

@@ -57,7 +57,7 @@ SPEECH = Speech(
         rf"\s*<({_NOTICE_TAGS})[ >].*</\1>(?:\s*\Z)?",
         r"Warning: (?:apply_patch was requested via|The maximum number of unified exec|Your account was flagged).*",
         rf"(?:{SUMMARY_START}|Continue working toward the active thread goal\.\n).*",
-        r"(?=.*\[compact cut [0-9a-f]{12}\]\s*\Z).*",
+        r".*\[compact cut [0-9a-f]{12}\]\s*\Z",
     ),
     phrases=(r"\s*<(heartbeat|external_\w+|[a-z_]+_(?:notification|notice|reminder))[ >].*</\1>(?:\s*\Z)?",),
     standing=(
