@@ -385,3 +385,11 @@ def test_a_queued_prompt_in_the_tail_of_a_cut_gets_a_record():
     added = map(json.loads, transcript.path.read_bytes()[size:].splitlines())
     assert [row["attachment"]["prompt"] for row in added if "attachment" in row] == ["Use tabs."]
     assert typed_in(transcript.session) == ["Use tabs."]
+
+
+def test_what_a_slash_command_stands_for_is_kept_but_not_as_the_users():
+    texts = ["<command-message>fix</command-message>\n<command-name>/MINE_FIX</command-name>\n", "THEIRS_STEPS"]
+    items = as_sent("anthropic", steps_of("pi"))
+    items[-9]["content"] += [{"type": "text", "text": text} for text in texts]
+    sent = Compactor("cliff", format="anthropic", keep_steps=1).apply(items, force=True)
+    assert marked(as_users(sent)) == sorted(["MINE_FIX", *mine("pi")]) and "THEIRS_STEPS" in json.dumps(sent)

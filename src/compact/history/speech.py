@@ -7,12 +7,13 @@ that the program wrote a text, it is not asked at all, and where they say that a
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from compact.history.steps import Message, Origin, ToolCall
+from compact.history.steps import CommandText, Message, Origin, ToolCall
 
 Piece = tuple[Origin, str]
 
@@ -53,6 +54,8 @@ class Speech(Struct, frozen=True):
     """Each finds words of the user's in a result, such as an answer, where no tool could have written them."""
     unsure: tuple[str, ...] = ()
     """Wording that announces the user's words where a tool could write the same. Only the transcript can tell."""
+    commands: tuple[str, ...] = ()
+    """A slash command. The next text of the same message is what it stands for."""
     standing: tuple[str, ...] = ()
     """Instructions that it gives only once, in the user's role. They outlast a cut."""
     author: Origin = "user"
@@ -62,10 +65,17 @@ class Speech(Struct, frozen=True):
         self, texts: Iterable[str], images: int = 0, at: float = 0, *, is_typed: bool = False
     ) -> list[Message]:
         """For the texts of one message: what the client wrote, then the request. `is_typed` if its fields say so."""
-        pieces = [piece for text in texts for piece in self._pieces(text, is_typed) if piece[1].strip()]
-        said = [Message(origin, text, at=at) for origin, text in pieces if origin != "user"]
-        typed = [text for origin, text in pieces if origin == "user"]
-        return [*said, Message(self.author, "\n".join(typed), images, at)] if typed or images else said
+        said: list[Message] = []
+        typed, expansions = list[str](), list[Message]()
+        for before, text in pairwise(["", *texts]):
+            if _match(self.commands, before, 0):
+                expansions.append(CommandText("harness", text, at=at))
+                continue
+            pieces = [piece for piece in self._pieces(text, is_typed) if piece[1].strip()]
+            said += (Message(origin, words, at=at) for origin, words in pieces if origin != "user")
+            typed += (words for origin, words in pieces if origin == "user")
+        request = [Message(self.author, "\n".join(typed), images, at)] if typed or images else []
+        return [*said, *request, *expansions]
 
     def answers(self, calls: Iterable[ToolCall], at: float = 0) -> list[Message]:
         """What the user typed that the client sends as the results of these calls."""
@@ -101,7 +111,7 @@ class Speech(Struct, frozen=True):
 
 def merged(speeches: Sequence[Speech]) -> Speech:
     """For a caller that may be any of these clients, or none of them."""
-    shared = ("frames", "notices", "trailers", "envelopes", "replies", "standing")
+    shared = ("frames", "notices", "trailers", "envelopes", "replies", "commands", "standing")
     fields: dict[str, Any] = {name: tuple(x for speech in speeches for x in getattr(speech, name)) for name in shared}
     return Speech(**fields)
 

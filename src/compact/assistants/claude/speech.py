@@ -92,6 +92,7 @@ SPEECH = Speech(
     trailers=(r"(?=.*</system-reminder>\s*\Z)(?>.*?(?=\n?<system-reminder>))(\n?)",),
     envelopes=(_opened,),
     replies=(_replies,),
+    commands=(r"<command-message>.*</command-(?:name|args)>\s*\Z",),
     unsure=(_MID_TURN,),
 )
 
