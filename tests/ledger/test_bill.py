@@ -265,3 +265,43 @@ def test_codex_priority_tier_searches_and_an_unreported_call(home):
 
     write(count(400_000, 100_000))
     assert totals("cost_is_partial")
+
+
+def test_a_simulation_counts_the_calls_of_a_fork_once():
+    origin = long_session(at=time.time() - 50_000)
+    for goes_on in (True, False):
+        fork = Transcript(at=origin.at)
+        fork.write(origin.path.read_bytes())
+        if goes_on:
+            fork.resume(origin.prompt_tokens + 50)
+            fork.user("One more thing.")
+            fork.assistant("Done.")
+
+    [simulated] = compact_json("simulate", "--policy", "none")["policies"]
+    assert totals("calls") == simulated["calls"] == 32
+    assert totals("cost_usd") == pytest.approx(simulated["bill_usd"]) == pytest.approx(simulated["cost_usd"], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("settings", "version", "compacts"),
+    [
+        ({}, "2.1.358", True),
+        ({}, "2.1.200", False),
+        ({"idleCompaction": False}, "2.1.358", False),
+        ({"env": {"CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS": "400000"}}, "2.1.358", False),
+    ],
+)
+def test_the_baseline_compacts_in_a_pause_where_claude_code_would(home, settings, version, compacts):
+    transcript = long_session(at=time.time() - 50_000, version=version)
+    (home / ".claude/settings.json").write_text(json.dumps(settings))
+    transcript.assistant("Large.", used=usage(300_000, hour=True))
+    compact("apply", "last", "--force")
+    transcript.resume(40_000)
+    transcript.at = time.time()
+    transcript.user("Go on.")
+    transcript.assistant("Done.", used=usage(40_000, hour=True))
+
+    real = 0.04 * 10
+    # It reads 300K from the cache for a 4K summary, and writes that after the fixed 5K. Or it writes all anew.
+    baseline = 0.3 * 0.5 + 0.004 * 25 + 0.005 * 0.5 + 0.004 * 10 if compacts else 0.3 * 10
+    assert totals("cut_saving_usd") == pytest.approx(baseline - real, abs=0.02)

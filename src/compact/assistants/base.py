@@ -127,6 +127,10 @@ class Adapter(ABC):
         """Whether a client has the session loaded, and so would not see an append. None if nothing tells."""
         return None
 
+    def idle_compaction_tokens(self, session: Session) -> int | None:
+        """From what size the client summarises by itself in a pause, before the hour's cache expires."""
+        return None
+
     def upstream(self, program: Sequence[str], arguments: Sequence[str]) -> str:
         """Where this command would send its requests."""
         raise NotImplementedError

@@ -54,7 +54,7 @@ def account_of(
         tally.charge(call, totals)
     reread_usd = 0.0
     if facts.row.overhead_tokens or any(change.by_us for change in tally.changes.values()):
-        sizes = budget.usable_tokens, tally.smallest_tokens, ttl_seconds
+        sizes = budget.usable_tokens, tally.smallest_tokens, ttl_seconds, facts.idle_compaction_tokens()
         charges = {c.at: c for cut in (facts.harm.aftermaths if facts.harm else ()) for c in cut.charges}
         for call, totals in _cut_effects(facts, tally.changes, Baseline(*sizes), price_list, charges):
             tally.charge(call, totals)

@@ -1,8 +1,8 @@
 """What a session would have cost without our cuts, with the assistant still compacting by itself.
 
 The agent is taken to act as it did, but for what it did only because of us: fetching dropped text again, and calling a
-policy's tools. So the baseline's prompt is the real one plus what cuts removed, until that fills the window and the
-assistant replaces it with a summary.
+policy's tools. So the baseline's prompt is the real one plus what cuts removed, until the assistant replaces it
+with a summary: when it fills the window, or in a long pause if the assistant does that.
 """
 
 from collections.abc import Sequence
@@ -15,8 +15,9 @@ from compact.history.usage import Usage
 from compact.ledger.billing import rebilled
 from compact.ledger.cache import AN_HOUR, was_warm
 
-NAME = "no cuts, with the assistant compacting by itself when its window is full"
+NAME = "no cuts, with the assistant compacting by itself when its window is full or (if it does) in a pause"
 NATIVE_SUMMARY_TOKENS = 4_000
+_IDLE_SECONDS = 0.9 * AN_HOUR
 _SMALL_WINDOW_TOKENS = Budget().window_tokens
 
 
@@ -30,7 +31,9 @@ class Change(Struct):
 
 
 class Baseline:
-    def __init__(self, limit_tokens: int, fixed_tokens: int, ttl_seconds: float) -> None:
+    def __init__(self, limit_tokens: int, fixed_tokens: int, ttl_seconds: float, idle_tokens: int | None) -> None:
+        """`idle_tokens` is the size from which the assistant compacts in a pause."""
+        self._idle_tokens = idle_tokens if ttl_seconds >= AN_HOUR else None
         self._limit_tokens, self._fixed_tokens, self._ttl_seconds = limit_tokens, fixed_tokens, ttl_seconds
         self._extra_tokens = self._last_prompt_tokens = 0
         self._previous: Call | None = None
@@ -64,13 +67,24 @@ class Baseline:
         else:
             read = real.cache_read_tokens + prompt - real.prompt_tokens
 
-        if self._extra_tokens > 0 and prompt > self._limit_tokens:
-            usages.append(self._usage(prompt, read, Usage(output_tokens=NATIVE_SUMMARY_TOKENS)))
+        summary = Usage(output_tokens=NATIVE_SUMMARY_TOKENS)
+        if self._compacts_in_pause(call, change):
+            usages.append(self._usage(self._last_prompt_tokens, self._last_prompt_tokens, summary))
+        elif self._extra_tokens > 0 and prompt > self._limit_tokens:
+            usages.append(self._usage(prompt, read, summary))
+        if usages:
             prompt, read = self._fixed_tokens + NATIVE_SUMMARY_TOKENS, self._fixed_tokens * self._reads_cache
             self._extra_tokens = prompt - real.prompt_tokens + overhead_tokens
         self._previous, self._last_prompt_tokens = call, prompt
         is_same = (prompt, read) == (real.prompt_tokens, real.cache_read_tokens)
         return [*usages, real if is_same else self._usage(prompt, read, real)]
+
+    def _compacts_in_pause(self, call: Call, change: Change) -> bool:
+        """Not where the real context was as large and was left alone, which shows that the assistant did not."""
+        previous, least = self._previous, self._idle_tokens
+        if not (previous and least) or change.native or call.at - previous.at < _IDLE_SECONDS:
+            return False
+        return self._last_prompt_tokens >= least and (change.by_us or previous.usage.prompt_tokens < least)
 
     def _usage(self, prompt: int, read: int, like: Usage) -> Usage:
         hour_share = float(self._ttl_seconds >= AN_HOUR) if self._writes_cache else None

@@ -70,14 +70,23 @@ def simulate_history(
 ) -> Simulation:
     config = workspace.config_for(history.session.cwd)
     calls, outcomes = record_calls(history, config, workspace.prices), []
+    inherited = _inherited_steps(workspace, history)
     for policy, settings in map(config.chosen, policies):
         guidance = policy.guidance
         settings = guidance.for_replay(settings) if guidance else settings
-        outcome = Replay(history, calls, (policy, settings), workspace.prices, setup).run()
+        outcome = Replay(history, calls, (policy, settings), workspace.prices, setup).run(inherited)
         outcome.is_inferred = guidance is not None and not guidance.lessons(history.steps)
         outcomes.append(outcome)
-    curve = [call.prompt_tokens for call in calls]
-    return Simulation(history.session, real_bill_usd(calls, workspace.prices), curve, outcomes)
+    curve = [call.prompt_tokens for call in calls[inherited:]]
+    return Simulation(history.session, real_bill_usd(calls, workspace.prices, inherited), curve, outcomes)
+
+
+def _inherited_steps(workspace: Workspace, history: History) -> int:
+    """How many come before the first call that the ledger credits to this session. A fork has its origin's."""
+    _, prompts, cached = workspace.ledger.sessions.prompt_sizes(history.session)
+    sizes = [step.usage and (step.usage.prompt_tokens, step.usage.cache_read_tokens) for step in history.steps]
+    first_own = sizes.index((prompts[0], cached[0])) if prompts and (prompts[0], cached[0]) in sizes else 0
+    return first_own if any(sizes[:first_own]) else 0
 
 
 def simulate_recent(
@@ -99,7 +108,8 @@ def simulate_recent(
         except CompactError as error:
             log.info("Not simulated: %s", error)
             continue
-        if history.steps:
+        is_only_copy = any(step.usage for step in history.steps) and not workspace.ledger.sessions.calls(row.session)
+        if history.steps and not is_only_copy:
             limit -= 1
             yield simulate_history(workspace, history, policies, setup)
 

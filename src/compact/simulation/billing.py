@@ -38,9 +38,9 @@ def known_sum(values: Iterable[float | None]) -> float | None:
     return total
 
 
-def real_bill_usd(calls: Sequence[RecordedCall], prices: PriceList) -> float | None:
+def real_bill_usd(calls: Sequence[RecordedCall], prices: PriceList, inherited: int = 0) -> float | None:
     bill = Bill(prices)
-    for index, call in enumerate(calls):
+    for index, call in enumerate(calls[inherited:], inherited):
         if call.outlook.native and call.step.usage:
             bill.charge_call(native_compaction_usage(calls[index - 1].prompt_tokens), call)
         if call.step.usage:

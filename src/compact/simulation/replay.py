@@ -80,8 +80,11 @@ class Replay:
         self._summary: Summary | None = None
         self._summary_ready_at = 0.0
 
-    def run(self) -> Outcome:
+    def run(self, inherited: int = 0) -> Outcome:
+        """The first `inherited` calls make the context that a fork starts with, and count for its origin."""
         for index, call in enumerate(self._calls):
+            if index == inherited:
+                self._bill, self._outcome = Bill(self._prices), Outcome(policy=self._policy.name)
             is_full = index > 0 and self._is_full(index)
             if index and (cut := self._decide(index, is_full)):
                 self._apply(index, cut)
@@ -155,7 +158,7 @@ class Replay:
         unchanged = sum(block_tokens[: len(self._cut.blocks)]) if self._cut and not cut.opens_epoch else 0
         outcome.cuts_started += not (self._summary and self._summary.request.id == cut.id)
         outcome.cuts_consumed += 1
-        outcome.cut_calls.append(index)
+        outcome.cut_calls.append(len(outcome.curve))
         self._replace_prefix(index, first_kept, "\n".join(cut.blocks), sum(block_tokens), unchanged)
         self._cut = cut
         self._free_from = index + adapter_named(self._history.session.assistant).min_calls_between_cuts

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from compact.assistants.base import Adapter, Caller, Cursor, Header, Scan
-from compact.assistants.claude import launch, writer
+from compact.assistants.claude import idle_compaction, launch, writer
 from compact.assistants.claude.processes import has_open_client
 from compact.assistants.claude.reader import read_history
 from compact.assistants.claude.records import subagent_id
@@ -76,6 +76,9 @@ class ClaudeCode(Adapter):
         # A transcript named by its path may belong to a client with another config folder.
         homes = {config_dir(), *(folder.parent for folder in Path(session.path).parents if folder.name == "projects")}
         return has_open_client([home / "sessions" for home in homes], session)
+
+    def idle_compaction_tokens(self, session: Session) -> int | None:
+        return idle_compaction.least_tokens(session, config_dir())
 
     def upstream(self, program: Sequence[str], arguments: Sequence[str]) -> str:
         return launch.upstream(config_dir())
