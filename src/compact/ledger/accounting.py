@@ -28,6 +28,8 @@ class Facts(Struct, frozen=True):
     cuts: list[CutRecord]
     summariser_calls: list[Call]
     errands: dict[float, int]
+    idle_compaction_tokens: Callable[[], int | None]
+    """Asked only of a session that has a baseline, since it reads the assistant's settings."""
     harm: Harm | None = None
 
 

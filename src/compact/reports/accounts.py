@@ -167,6 +167,7 @@ def _account(
         cuts,
         summariser_calls,
         sessions.errands(session),
+        partial(adapter_named(session.assistant).idle_compaction_tokens, session),
         workspace.ledger.harms.of(session),
     )
     return account_of(facts, workspace.prices, config.window_tokens, config.output_reserve_tokens, since)
