@@ -62,6 +62,9 @@ class Adapter(ABC):
     cuts_live = False
     """It has a plugin that cuts while the session runs."""
 
+    live_cuts_copy_requests = False
+    """See `Context.copies_requests`."""
+
     min_calls_between_cuts = 0
     """Within one turn, on the live route."""
 

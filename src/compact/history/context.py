@@ -20,6 +20,8 @@ class Context(Struct, frozen=True):
     native_summary: str = ""
     """The assistant's own summary, while it stands in the context."""
     chars_per_token: float = CHARS_PER_TOKEN
+    copies_requests: bool = False
+    """The client would list a request in the tail twice, unless the tail is only the newest step."""
 
     @property
     def base_id(self) -> str:
@@ -40,8 +42,12 @@ class Context(Struct, frozen=True):
         return not steps[first_kept].joined and bool(steps[first_kept].text or steps[first_kept].calls)
 
     def legal_position(self, wanted: int) -> int | None:
-        """The latest legal start of a tail that keeps every step from `wanted` on."""
-        latest = min(wanted, len(self.history.steps) - 1)
+        """The latest legal start of a tail that keeps every step from `wanted` on, or from a later request on."""
+        steps = self.history.steps
+        if self.copies_requests:
+            asked = (i for i in range(max(wanted, 0), len(steps)) if any(m.origin == "user" for m in steps[i].after))
+            wanted = max(asked, default=wanted - 1) + 1
+        latest = min(wanted, len(steps) - 1)
         return next((index for index in range(latest, self.first_whole, -1) if self.is_legal(index)), None)
 
     def tail_tokens(self, first_kept: int) -> int:

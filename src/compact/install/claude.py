@@ -14,7 +14,7 @@ from compact.install import program, settings_files
 from compact.install.changes import Change, OwnFile, Setting
 from compact.install.installer import Installer, Problem
 from compact.install.shims import HOOKS
-from compact.install.versions import FIRST_LIVE_VERSION, TOO_OLD
+from compact.install.versions import TOO_OLD, WITHHELD, is_too_old, withheld_file
 
 TEMPLATE = HOOKS / "claude/plugin"
 PLUGIN_ID = "compact@skills-dir"
@@ -58,13 +58,15 @@ class ClaudeInstaller(Installer):
         return [OwnFile(str(folder / name), text) for name, text in plugin_files().items()]
 
     def route(self, version: str) -> Route:
-        return "boundary" if _is_too_old(version) else "live"
+        return "boundary" if is_too_old(version) or withheld_file().exists() else "live"
 
     def notes(self, version: str) -> list[str]:
         return [
             "Sessions that start from now on have the plugin, with /compact:status and /compact:wiki.",
             "The agent may recall dropped text and read the wiki without asking, unless a permission rule says no.",
-            *([TOO_OLD] if _is_too_old(version) else []),
+            "As after Claude Code's own compaction, a resumed session's /rewind lists only the prompts that the last "
+            "cut kept. `compact undo` brings the others back, with their checkpoints.",
+            *([TOO_OLD] if is_too_old(version) else [WITHHELD] if withheld_file().exists() else []),
         ]
 
     def status_line(self) -> Change | None:
@@ -81,7 +83,8 @@ class ClaudeInstaller(Installer):
         variables = {**os.environ, **_table(settings, "env")}
         is_off = variables.get("DISABLE_AUTO_COMPACT") or variables.get("DISABLE_COMPACT")
         checks = {
-            Problem(TOO_OLD, "Run: claude update"): _is_too_old(version),
+            Problem(TOO_OLD, "Run: claude update"): is_too_old(version),
+            Problem(WITHHELD, "Only your organisation's administrator can change that."): withheld_file().exists(),
             Problem("All hooks are turned off.", f"Remove disableAllHooks from {path}."): settings.get(
                 "disableAllHooks"
             ),
@@ -94,10 +97,6 @@ class ClaudeInstaller(Installer):
             ): is_off or settings.get("autoCompactEnabled") is False,
         }
         return [problem for problem, is_found in checks.items() if is_found]
-
-
-def _is_too_old(version: str) -> bool:
-    return bool(version) and [*map(int, version.split("."))] < [*map(int, FIRST_LIVE_VERSION.split("."))]
 
 
 def _settings_file() -> Path:

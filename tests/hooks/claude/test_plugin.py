@@ -101,6 +101,8 @@ def test_reading_needs_no_permission_but_writing_and_a_users_rule_do(claude, pro
 def test_a_client_that_is_too_old_is_cut_at_boundaries_and_is_told_so(claude, provider, wiki):
     shim = claude.config / "skills/compact/hooks/register.js"
     shim.write_text(shim.read_text().replace(FIRST_LIVE_VERSION, "2.10.0"))
+    hooks = shim.with_name("hooks.json")
+    hooks.write_text(hooks.read_text().replace('"command": "', '"command": "export AI_AGENT=claude-code_2-1-300; '))
     provider.play(*work(claude, range(9)))
     turn = claude.ask("Check the parts.", **CLIFF)
     wait_for_workers(claude.home)

@@ -10,6 +10,7 @@ from compact.assistants.base import Cursor, Scan
 from compact.assistants.claude.records import SYNTHETIC_MODEL, ApiMessage, Block, BoundaryDetails, Record, subagent_id
 from compact.assistants.claude.reused_ids import Part, is_next_answer
 from compact.assistants.claude.speech import messages_of
+from compact.assistants.claude.summaries import parts_of_ours
 from compact.assistants.jsonl import Records, decoded, unix_seconds
 from compact.history.cuts import marked_cut_id
 from compact.history.sessions import Call, NativeCompaction, Session, message_key, title_from
@@ -173,7 +174,7 @@ class _Scanner:
             made_in = line.request_session_id or line.session_id or self.stem
             self._take_call(line, session_id, bool(line.forked_from) or (session_id == self.stem != made_in))
         elif line.is_compact_summary:
-            if not marked_cut_id(_with_content(line).text):
+            if not (marked_cut_id(summary := _with_content(line).text) or parts_of_ours(summary)):
                 at = unix_seconds(line.timestamp)
                 self.compactions.append(NativeCompaction(line.uuid or "", session_id, at, self.memory.tokens_before))
                 # The client does not record the call that wrote its summary.

@@ -7,8 +7,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from compact.assistants.claude.queue import unrecorded_prompts
-from compact.assistants.claude.records import RECORD, Record, subagent_id
+from compact.assistants.claude.records import RECORD, ApiMessage, Block, Record, subagent_id
 from compact.assistants.claude.reused_ids import AnswerNames
+from compact.assistants.claude.summaries import parts_of_ours
 from compact.assistants.jsonl import Records
 from compact.errors import CompactError
 from compact.history.sessions import Session
@@ -73,7 +74,8 @@ class Tree:
         """What the client sends when it resumes at this leaf, with the records that a boundary keeps by reference."""
         nodes = self.branch(leaf, across_boundaries=False)
         if nodes and nodes[0].record.is_boundary:
-            return [*nodes[:2], *self.preserved_by(nodes[0]), *nodes[2:]]
+            end = next((index for index, node in enumerate(nodes, 1) if node.record.is_compact_summary), 2)
+            return [*nodes[:end], *self.preserved_by(nodes[0]), *nodes[end:]]
         return nodes
 
     def without_rewound(self, branch: list[Node]) -> list[Node]:
@@ -105,6 +107,13 @@ class Tree:
         return []
 
     def _add(self, record: Record, uuid: str, offset: int) -> None:
+        is_plain = isinstance(message := record.message, ApiMessage) and isinstance(message.content, str)
+        if (
+            is_plain
+            and (record.is_compact_summary or record.row_source == "hook")
+            and (parts := parts_of_ours(record.text))
+        ):
+            record.message = ApiMessage(content=[Block("text", part) for part in parts])
         previous = self.nodes[-1] if self.nodes else None
         segment = (previous.segment if previous else 0) + record.is_boundary
         wanted = record.logical_parent_uuid if record.is_boundary else record.parent_uuid

@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 
+from compact.assistants.claude.checkpoints import checkpoints_for
 from compact.assistants.claude.reader import read_history
 from compact.assistants.claude.records import COPY_SUFFIX, Ours
+from compact.assistants.claude.summaries import parts_of_ours
 from compact.assistants.claude.tree import Node, Tree, prompt_key
 from compact.assistants.jsonl import append, timestamp_now
 from compact.errors import CannotCut
@@ -22,6 +24,7 @@ KNOWN_MAJOR_VERSIONS = ("1", "2")
 _Json = dict[str, Any]
 _JSON = msgspec.json.Decoder(_Json)
 _THINKING = ("thinking", "redacted_thinking")
+_LOADED_TOOLS = "preCompactDiscoveredTools"
 _INHERITED_KEYS = ("sessionId", "cwd", "version", "gitBranch", "entrypoint", "userType", "slug")
 
 
@@ -43,7 +46,7 @@ def append_cut(tree: Tree, cut: Cut) -> None:
     }
     kept = sorted(filter(_is_conversation, tail), key=lambda node: node.position)
     copies = _copies(tree, kept)
-    rows = [summary, *(_without_thinking(copies) if binds_thinking(history.model) else copies)]
+    rows = [summary, *_nested_rules(tree), *(_without_thinking(copies) if binds_thinking(history.model) else copies)]
     _append_context(tree, leaf, rows, Ours(FORMAT_VERSION, cut=cut.id), cut.tokens_before)
 
 
@@ -92,6 +95,26 @@ def _checked_leaf(tree: Tree) -> Node:
     return tree.leaf
 
 
+def _nested_rules(tree: Tree) -> Iterable[_Json]:
+    """The CLAUDE.md files of subfolders. The client would send one again only after its folder was next read in."""
+    nodes = [node for node in tree.loaded(tree.leaf) if (a := node.record.attachment) and a.type == "nested_memory"]
+    rows = _copies(tree, nodes)
+    return {str(row["attachment"].get("path")): row for row in rows}.values()
+
+
+def _loaded_tools(tree: Tree) -> list[str]:
+    """The deferred tools that a search has loaded. The client offers only those that its history names."""
+    names = set[object]()
+    for node in tree.loaded(tree.leaf):
+        if node.record.is_boundary:
+            [boundary] = _copies(tree, [node])
+            names.update((boundary.get("compactMetadata") or {}).get(_LOADED_TOOLS) or ())
+        for block in node.record.blocks:
+            parts = block.content if isinstance(block.content, list) else ()
+            names.update(part["tool_name"] for part in parts if isinstance(part, dict) and "tool_name" in part)
+    return sorted(map(str, names))
+
+
 def _is_sent(node: Node) -> bool:
     return node.record.type in ("user", "assistant", "attachment", "system") and not node.record.is_boundary
 
@@ -120,7 +143,8 @@ def _copies(tree: Tree, nodes: Iterable[Node]) -> Iterator[_Json]:
 def _content_of(row: _Json) -> list[_Json]:
     content = row["attachment"]["prompt"] if row["type"] == "attachment" else row["message"]["content"]
     if isinstance(content, str):
-        return [_text_block(content)]
+        is_cut = row.get("isCompactSummary") or row.get("rowSource") == "hook"
+        return [_text_block(text) for text in (is_cut and parts_of_ours(content)[:1]) or [content]]
     if row.get("isCompactSummary"):
         # A fork has its first request only in front of the cut that it inherited.
         content = content[
@@ -162,7 +186,7 @@ def _inherited(tree: Tree, leaf: Node) -> _Json:
 
 
 def _append_context(tree: Tree, leaf: Node, rows: list[_Json], ours: Ours, tokens_before: int) -> None:
-    boundary = {
+    boundary: _Json = {
         **_inherited(tree, leaf),
         "type": "system",
         "subtype": "compact_boundary",
@@ -171,17 +195,19 @@ def _append_context(tree: Tree, leaf: Node, rows: list[_Json], ours: Ours, token
         "logicalParentUuid": leaf.record.uuid,
         "compactMetadata": {"trigger": "manual", "preTokens": tokens_before},
     }
-    parent, renamed = None, {}
+    if tools := _loaded_tools(tree):
+        boundary["compactMetadata"][_LOADED_TOOLS] = tools
+    parent, renamed = None, dict[str, str]()
     for row in (boundary, *rows):
         if row["type"] == "assistant" and _message_of(row):
             call_id = row["message"].get("id") or row["uuid"]
             # Clients up to 2.1.300 join all lines with one message id, even across a boundary.
             row["message"]["id"] = f"{call_id.partition(COPY_SUFFIX)[0]}{COPY_SUFFIX}{boundary['uuid'][:8]}"
-        renamed[row.get("uuid")] = fresh = str(uuid.uuid4())
+        renamed[str(row.get("uuid"))] = fresh = str(uuid.uuid4())
         row.update(uuid=fresh, parentUuid=parent, compactCli=ours)
         if "sourceToolAssistantUUID" in row:
             row["sourceToolAssistantUUID"] = renamed.get(str(row["sourceToolAssistantUUID"]), parent)
         parent = fresh
     boundary["compactCli"] = msgspec.structs.replace(ours, last_uuid=parent)
     pointer = {"type": "last-prompt", "leafUuid": parent, "sessionId": boundary.get("sessionId", tree.session.id)}
-    append(tree.path, [boundary, *rows, pointer], tree.size)
+    append(tree.path, [*checkpoints_for(tree, renamed), boundary, *rows, pointer], tree.size)

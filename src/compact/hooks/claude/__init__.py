@@ -1,6 +1,7 @@
 """The events of `compact hook claude`. The client sends the first two itself; register.js sends the others."""
 
 import os
+import re
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -9,7 +10,7 @@ from compact.hooks import sessions
 from compact.hooks.entry import Handler, Payload, protocol_of
 from compact.hooks.sessions import text_field
 from compact.hooks.start_settings import start_settings
-from compact.install.versions import TOO_OLD
+from compact.install.versions import TOO_OLD, WITHHELD, is_too_old, withheld_file
 
 _END_BYTES = 2**16
 
@@ -17,11 +18,23 @@ _END_BYTES = 2**16
 def session_start(assistant: str, payload: Payload) -> Payload | None:
     """Stands in for register.js on a client that cannot run it."""
     if os.environ.get("COMPACT_LIVE_SESSION") == text_field(payload, "session_id"):
+        with suppress(OSError):
+            withheld_file().unlink()
         return None
     answer = sessions.session_start(assistant, payload | {"source": "compact"} if _was_cut(payload) else payload)
     if os.environ.get("CLAUDE_PLUGIN_ROOT") and payload.get("source") in ("startup", "resume"):
-        return {**(answer or {}), "systemMessage": f"compact: {TOO_OLD}"}
+        return {**(answer or {}), "systemMessage": f"compact: {_why_not_live()}"}
     return answer
+
+
+def _why_not_live() -> str:
+    """Leaves a note for `compact doctor` if it is not the client's age."""
+    named = re.match(r"claude-code_(\d+-\d+-\d+)", os.environ.get("AI_AGENT", ""))
+    if not named or is_too_old(named[1].replace("-", ".")):
+        return TOO_OLD
+    with suppress(OSError):
+        withheld_file().touch(0o600)
+    return WITHHELD
 
 
 def _was_cut(payload: Payload) -> bool:

@@ -19,9 +19,9 @@ from compact.history.context import Context
 from compact.history.cuts import Cut, NoCut, SummaryRequest
 from compact.history.situation import Cache
 from compact.hooks.claude.questions import LEDGER_WAIT_SECONDS, Question, question_in
-from compact.hooks.claude.rows import rows_of, tree_up_to
+from compact.hooks.claude.rows import opening_for_protocol_1, rows_of, tree_up_to
 from compact.hooks.claude.summaries import order_for
-from compact.hooks.entry import Payload
+from compact.hooks.entry import Payload, protocol_of
 from compact.hooks.sessions import hand_off
 from compact.policies import policy_named
 from compact.workspace import Workspace, open_workspace
@@ -61,11 +61,11 @@ def decide_now(payload: Payload) -> Payload:
     question = question_in(payload)
     tree = tree_up_to(question.session, question.newest_row)
     with open_workspace(LEDGER_WAIT_SECONDS) as workspace:
-        context = load_context(workspace, read_history(tree).history)
+        context = replace(load_context(workspace, read_history(tree).history), copies_requests=True)
         answer: Payload = {}
         delivery = Delivery(
             "live",
-            lambda cut: answer.update(cut=_for_plugin(cut, question, tree, context)),
+            lambda cut: answer.update(cut=_for_plugin(cut, question, tree, context, protocol_of(payload))),
             is_certain=False,
             summarise_later=lambda request: True,
         )
@@ -85,13 +85,20 @@ def abandoned(payload: Payload) -> Payload:
     return {}
 
 
-def _for_plugin(cut: Cut, question: Question, tree: Tree, context: Context) -> Payload:
+def _for_plugin(cut: Cut, question: Question, tree: Tree, context: Context, protocol: int) -> Payload:
     if question.trigger == "auto" and cut.tokens_after > _MOST_LEFT_SHARE * cut.tokens_before:
         raise CannotCut("It would not have made enough room, so the native compaction ran.")
     rows = rows_of(cut, tree, context.history)
     notice = f"{cut.policy} cut {cut.tokens_before:,} tokens to about {cut.tokens_after:,}: {cut.reason}"
     sizes = {"tokens_before": cut.tokens_before, "tokens_after": cut.tokens_after}
-    return {"id": cut.id, "notice": notice, **sizes, **msgspec.structs.asdict(rows)}
+    answer = {
+        "id": cut.id,
+        "notice": notice,
+        "newest_row": question.newest_row,
+        **sizes,
+        **msgspec.structs.asdict(rows),
+    }
+    return answer | opening_for_protocol_1(cut, tree, context.history) if protocol == 1 else answer
 
 
 def _watch(workspace: Workspace, context: Context, growths: tuple[float, ...]) -> Payload:

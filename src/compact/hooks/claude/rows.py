@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from compact.assistants.claude.speech import messages_of
+from compact.assistants.claude.summaries import summary_text
 from compact.assistants.claude.tree import Node, Tree
 from compact.assistants.jsonl import unix_seconds
 from compact.errors import CannotCut
@@ -21,13 +22,12 @@ _THINKING = ("thinking", "redacted_thinking")
 
 
 class Rows(Struct, frozen=True):
-    """The rows up to `request_row`, then `texts`, then the rows from `first_kept_row` on but for `thinking_rows`."""
+    """The client's summary, then `image_rows`, then the rows from `first_kept_row` on but for `thinking_rows`."""
 
-    request_row: str | None
-    texts: list[str]
+    summary: str
+    image_rows: list[str]
     first_kept_row: str
     thinking_rows: list[str]
-    newest_row: str
 
 
 def tree_up_to(session: Session, newest_row: str) -> Tree:
@@ -35,7 +35,9 @@ def tree_up_to(session: Session, newest_row: str) -> Tree:
     deadline = time.monotonic() + _FLUSH_WAIT_SECONDS
     while True:
         if _mentions(Path(session.path), newest_row) and newest_row in (tree := Tree(session)).by_uuid:
-            tree.leaf = tree.by_uuid[newest_row]
+            # A row that a compaction has just kept stands before its boundary in the file.
+            if newest_row not in map(_uuid, _just_kept(tree)):
+                tree.leaf = tree.by_uuid[newest_row]
             return tree
         if time.monotonic() > deadline:
             raise CannotCut(f"The newest message of this session is not in {session.path}.")
@@ -52,19 +54,26 @@ def rows_of(cut: Cut, tree: Tree, history: History) -> Rows:
         thinking = []
     if any(block.type not in _THINKING for node in thinking for block in node.record.blocks):
         raise CannotCut("A step to keep has its thinking in one row with its answer, and the two cannot be parted.")
-    request = history.first_request
+    summary = summary_text(history.first_request.text if history.first_request else "", cut.blocks)
+    return Rows(summary, [], _uuid(loaded[start]), [_uuid(node) for node in thinking])
+
+
+def opening_for_protocol_1(cut: Cut, tree: Tree, history: History) -> dict[str, object]:
+    """Those plugins keep the rows up to `request_row`, and make a row of each text."""
+    request, loaded = history.first_request, tree.loaded(tree.leaf)
     # The row of a slash command carries what it stands for, which the blocks hold too.
     is_command = request and not request.images and any(isinstance(m, CommandText) for m in history.opening)
     request_node = _request_node(loaded, request) if request and not is_command else None
     # Without its row, as after the client's own summary, the first request comes back as text.
     restored = [request.text] if request and request.text.strip() and request_node is None else []
-    return Rows(
-        request_node.record.uuid if request_node else None,
-        [*restored, *cut.blocks],
-        _uuid(loaded[start]),
-        [_uuid(node) for node in thinking],
-        _uuid(tree.leaf),
-    )
+    return {"request_row": _uuid(request_node) or None, "texts": [*restored, *cut.blocks]}
+
+
+def _just_kept(tree: Tree) -> list[Node]:
+    """What the last compaction kept by reference, if no call has been made since."""
+    since = tree.branch(tree.leaf, across_boundaries=False)
+    is_fresh = since and since[0].record.is_boundary and not any(node.record.call_id for node in since)
+    return tree.preserved_by(since[0]) if is_fresh else []
 
 
 def _request_node(loaded: list[Node], request: Message) -> Node | None:

@@ -1,5 +1,6 @@
 // Tells Python when a cut could be made, and carries out its answer. A hook that throws is skipped by the client.
 import { COMMAND, ENVIRONMENT } from './program.js'
+import { holdsSkills, keptRows, signOf, summaryResponse, withTail } from './summary.js'
 
 const PROTOCOL = 2
 // Earlier clients take a plugin's compaction, but lose it at the next resume.
@@ -16,6 +17,11 @@ const OUR_TOOLS = /^mcp__plugin_compact_compact__/
 /** Null on a client that is too old. */
 let session = null
 let turnsEnded = 0
+/**
+ * Whether a hook has run that an organisation's guard withholds along with `session.compact`. Until then we start no
+ * compaction, since the client would answer it with its own, paid summary.
+ */
+let isTrusted = false
 
 function newSession(isInteractive) {
   return {
@@ -28,8 +34,11 @@ function newSession(isInteractive) {
     callsSinceCut: Infinity,
     toolCallsUnreminded: 0,
     cut: null, // Decided, and waiting for the client to compact.
+    compacting: null, // The cut that the client's compaction is making now.
+    summary: '', // The text of the cut in force.
     armed: null, // The user's own threshold, while ours stands in its place.
     canArm: true,
+    canCompact: true,
     stopSummary: null, // Gives up the one that the client is writing in the background.
   }
 }
@@ -102,6 +111,7 @@ async function decide($, question) {
 
 /** Python is started only from the size that it named. */
 async function consider($, moment, mayBeCold = false) {
+  if (!isTrusted || !session.canCompact) return false
   const watch = (await session.watch) ?? {}
   const hasReached = size => Number.isFinite(size) && session.tokens >= size
   if (!session.isDue && !hasReached(mayBeCold ? watch.cold_tokens : watch.warm_tokens)) {
@@ -141,15 +151,19 @@ async function giveUp($, cut, why) {
   if (cut) await ask($, 'abandoned', { cut_id: cut.id, why })
 }
 
-/** The client's rows after the cut, or null if they are no longer those that it was decided on. */
-function rowsAfter(cut, rows) {
-  const at = handle => rows.findIndex(row => row.handle === handle)
-  const built = text => ({ role: 'user', text, toolUses: [] })
-  if ([cut.first_kept_row, cut.newest_row, cut.request_row ?? cut.newest_row].some(row => at(row) < 0)) return null
-  if (rows.slice(at(cut.newest_row) + 1).some(row => row.role === 'assistant')) return null
-  const opening = cut.request_row ? rows.slice(0, at(cut.request_row) + 1) : []
-  const tail = rows.slice(at(cut.first_kept_row)).filter(row => !cut.thinking_rows.includes(row.handle))
-  return [...opening, ...cut.texts.map(built), ...tail]
+/** The client's compaction, which makes the cut. */
+async function compactWith($, e, next, cut, kept) {
+  const compacting = Object.assign(session, { compacting: cut, summary: cut.summary })
+  const messages = e.messages.filter(row => !cut.thinking_rows.includes(row.handle))
+  const compacted = await next({ ...e, messages, instructions: signOf(cut) }).catch(error => ({ failure: error }))
+  compacting.compacting = null
+  if (!compacted.messages) {
+    Object.assign(compacting, { canCompact: false, summary: '' })
+    await giveUp($, cut, `the client did not compact: ${compacted.skip ?? compacted.failure}`)
+    return compacted.skip === undefined ? null : compacted
+  }
+  $.ui.log(cut.notice)
+  return withTail(compacted, cut, kept)
 }
 
 async function compaction($, e, next) {
@@ -164,20 +178,22 @@ async function compaction($, e, next) {
   const isForNative = e.instructions || (e.trigger === 'auto' && session.callsSinceCut < CALLS_BETWEEN_CUTS)
   const question = { moment: 'mid_turn', trigger: e.trigger, newest_row: e.messages.at(-1)?.handle }
   const cut = session.cut ?? (isForNative ? null : await decide($, question))
-  const messages = cut && rowsAfter(cut, e.messages)
-  await giveUp($, messages ? null : cut, 'the conversation changed before the cut was made')
-  if (!messages && isOurs) return { skip: 'The conversation changed, so compact made no cut.' }
+  const kept = cut && keptRows(cut, e.messages)
+  await giveUp($, kept ? null : cut, 'the conversation changed before the cut was made')
+  if (!kept && isOurs) return { skip: 'The conversation changed, so compact made no cut.' }
 
-  Object.assign(session, { notes: null, tokens: 0, callsSinceCut: 0 })
-  if (!messages) return next(e)
-  $.ui.log(cut.notice)
-  return { messages, tokensBefore: cut.tokens_before, tokensAfter: cut.tokens_after }
+  Object.assign(session, { notes: null, summary: '', tokens: 0, callsSinceCut: 0 })
+  const compacted = kept && (await compactWith($, e, next, cut, kept))
+  return compacted ?? (isOurs ? { skip: 'compact could not make its cut.' } : next(e))
 }
 
 async function cutBetweenTurns($) {
   const cut = session.cut
-  await $.session.compact().catch(() => {})
-  if (session.cut === cut) await giveUp($, cut, 'the client did not compact')
+  const compacted = await $.session.compact().catch(() => null)
+  if (session.cut !== cut) return
+  // If it compacted without asking us, it would do so again.
+  if (compacted?.messages) session.canCompact = false
+  await giveUp($, cut, 'the client did not hand us its compaction')
 }
 
 /** The policy's reminder, when it is due. */
@@ -206,11 +222,12 @@ async function begin($, isInteractive) {
   const lead = FIRST_LIVE_VERSION.split('.').map((part, index) => parts[index] - part).find(Boolean) ?? 0
   session = lead < 0 ? null : newSession(isInteractive)
   // Tells the SessionStart command that it need not stand in for this module.
-  if (session) await $.env.set('COMPACT_LIVE_SESSION', await $.session.id())
+  if (session && isTrusted) await $.env.set('COMPACT_LIVE_SESSION', await $.session.id())
 }
 
 export function register(on) {
   on('classic.SessionStart', async ($, e, next) => {
+    isTrusted = true
     if (e.source !== 'compact') await begin($, session?.isInteractive ?? false)
     return next(e)
   })
@@ -230,7 +247,7 @@ export function register(on) {
   })
 
   on('prompt.submit', async ($, e, next) => {
-    if (!session?.canArm || e.turnId || session.cut) return next(e)
+    if (!isTrusted || !session?.canArm || e.turnId || session.cut) return next(e)
     const { context, promptCache } = await $.session.usage()
     session.tokens ||= context.tokens ?? 0
     if (session.tokens && !session.watch) review($)
@@ -258,6 +275,7 @@ export function register(on) {
   })
 
   on('classic.PostToolBatch', async ($, e, next) => {
+    isTrusted = true
     const result = await next(e)
     if (!session || e.agent_id) return result
     const reminders = followGuidance((await session.notes)?.guidance, e.tool_calls)
@@ -286,15 +304,26 @@ export function register(on) {
 
   on('session.compact', ($, e, next) => (session ? compaction($, e, next) : next(e)))
 
+  on('http.fetch', ($, e, next) => {
+    const value = session?.compacting && summaryResponse(session.compacting, e)
+    return value ? { value } : next(e)
+  })
+
+  on('prompt.attachment', { type: 'invoked_skills' }, async ($, e, next) => {
+    const attached = await next(e)
+    const isRepeat = session && !e.agentId && holdsSkills(session.summary, attached.text ?? '')
+    return isRepeat ? { text: null } : attached
+  })
+
   // Dropped text is worth little if each recall waits for a person. A rule or hook of the user's still decides.
   on('tool.check', { tool: OUR_TOOLS }, async ($, e, next) => {
     const verdict = await next(e)
     const isUnruled = verdict.decision === 'ask' && !(verdict.rule || verdict.hook || verdict.plugin || e.ceiling)
-    const notes = isUnruled ? await (session?.notes ?? ask($, 'notes')) : {}
+    const notes = isTrusted && isUnruled ? await (session?.notes ?? ask($, 'notes')) : {}
     return notes.read_only_tools?.includes(e.tool.replace(OUR_TOOLS, '')) ? { decision: 'allow' } : verdict
   })
 
-  // The client would draw each block in full, as if the user had typed it.
+  // Where a cut is not the client's summary, the client would draw it in full, as if the user had typed it.
   on('ui.render', { component: 'UserMessage', props: { text: CUT_MARK, isExpanded: false } }, ($, e, next) =>
     next({ ...e, props: { ...e.props, text: `${e.props.text.match(CUT_MARK)[0].trim()} (ctrl+o shows the record)` } }),
   )

@@ -1,0 +1,27 @@
+"""A live cut as the text of the client's own summary record, and the way back from that record."""
+
+import re
+from collections.abc import Sequence
+
+from compact.history.cuts import BLOCK_OPENING, USER_TAG
+
+_BEFORE_REQUEST = f"The user's first request was:\n<{USER_TAG}>\n"
+_AFTER_REQUEST = f"\n</{USER_TAG}>\n\n"
+_OURS = re.compile(
+    rf"(?:\A|\nSummary:\n)(?:{re.escape(_BEFORE_REQUEST)}(.*?){re.escape(_AFTER_REQUEST)})?"
+    rf"({re.escape(BLOCK_OPENING)}.*\n\[compact cut [0-9a-f]{{12}}\])$",
+    re.DOTALL | re.MULTILINE,
+)
+
+
+def summary_text(request: str, blocks: Sequence[str]) -> str:
+    opening = f"{_BEFORE_REQUEST}{request}{_AFTER_REQUEST}" if request.strip() else ""
+    # The client makes one empty line of several. A space on every other one keeps them all.
+    return re.sub(r"\n\n(?=\n)", "\n\n ", opening + "\n\n".join(blocks))
+
+
+def parts_of_ours(summary: str) -> list[str]:
+    """The first request, if it has one, and the blocks, without the client's words around them. Nothing if a model
+    wrote this summary."""
+    found = _OURS.search(summary)
+    return list(filter(None, found.groups())) if found else []
