@@ -22,6 +22,7 @@ COMMANDS = {
     "unpin": "controls:unpin",
     "pause": "controls:pause",
     "unpause": "controls:unpause",
+    "handoff": "handoff:handoff",
     "recall": "recall:recall",
     "simulate": "simulate:simulate",
     "search": "search:search",

@@ -28,7 +28,7 @@ def complete_session(ctx: click.Context, param: click.Parameter, typed: str) -> 
     return [word for word in ("last", *ids[:50]) if word.startswith(typed)]
 
 
-def _tokens(ctx: click.Context, param: click.Parameter, typed: str | None) -> int | None:
+def token_count(ctx: click.Context, param: click.Parameter, typed: str | None) -> int | None:
     """Also as the screen writes a size."""
     if typed is None:
         return None
@@ -46,7 +46,10 @@ policy_option = click.option(
     help=f"One of {', '.join(POLICIES)}. Default: the config's, else auto.",
 )
 threshold_option = click.option(
-    "--threshold", callback=_tokens, metavar="TOKENS", help="The context size from which the policy cuts, such as 80K."
+    "--threshold",
+    callback=token_count,
+    metavar="TOKENS",
+    help="The context size from which the policy cuts, such as 80K.",
 )
 session_argument = click.argument("session", shell_complete=complete_session)
 

@@ -15,6 +15,7 @@ CutState = Literal["started", "ready", "applied", "consumed", "abandoned", "fail
 Route = Literal["boundary", "live", "proxy"]
 
 BLOCK_OPENING = "This is a record of earlier work in this session, shortened by the program `compact`."
+HANDOFF_OPENING = "This is a record of a task that was begun in another session, handed over by the program `compact`."
 USER_TAG = "user-message"
 TASK_HEADING = "# The task in hand"
 EARLIER_HEADING = "# Before that task, oldest first"

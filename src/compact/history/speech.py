@@ -13,6 +13,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from compact.history.cuts import HANDOFF_OPENING, requests_in
 from compact.history.steps import CommandText, Message, Origin, ToolCall
 
 Piece = tuple[Origin, str]
@@ -100,7 +101,7 @@ class Speech(Struct, frozen=True):
             yield "harness", found[0]
             start = (_match((r"\n+",), text, found.end()) or found).end()
         text = text[start:]
-        if opened := next(filter(None, (envelope(text) for envelope in self.envelopes)), None):
+        if opened := next(filter(None, (envelope(text) for envelope in (_handoff, *self.envelopes))), None):
             yield from opened
             return
         trailer = _match(self.trailers, text, 0)
@@ -126,6 +127,13 @@ def without_questions(answers: str, questions: Any) -> str:
         if isinstance(question, dict):
             answers = answers.replace(f'"{question.get("question")}"=', f"Answer to question {number}: ", 1)
     return answers
+
+
+def _handoff(text: str) -> list[Piece] | None:
+    """It is sent as a prompt, but only its tagged parts are the user's."""
+    if not text.startswith(HANDOFF_OPENING):
+        return None
+    return [("harness", text), ("user", "\n\n".join(requests_in(text)))]
 
 
 def _match(patterns: Iterable[str], text: str, start: int) -> re.Match[str] | None:

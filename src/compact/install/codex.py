@@ -15,6 +15,7 @@ _HOW_TO_TRUST = "Start `codex`, and trust compact's two hooks when it says that 
 
 class CodexInstaller(Installer):
     program = "codex"
+    headless_options = ("exec",)
 
     def config_dir(self) -> Path:
         return codex_home()

@@ -17,6 +17,7 @@ _EVENTS = {"BeforeAgent": "before-agent", "SessionEnd": "session-end"}
 
 class GeminiInstaller(Installer):
     program = "gemini"
+    prompt_options = ("-i",)
 
     def config_dir(self) -> Path:
         return config_dir()

@@ -16,6 +16,7 @@ TEMPLATE = HOOKS / "hermes/plugin"
 
 class HermesInstaller(Installer):
     program = "hermes"
+    prompt_options = headless_options = ("chat", "-q")
 
     def config_dir(self) -> Path:
         return home_dir()

@@ -22,6 +22,10 @@ class Problem(Struct, frozen=True):
 class Installer(ABC):
     program: str
     """The client's command."""
+    prompt_options: tuple[str, ...] = ()
+    """What goes before a prompt to open it in a terminal."""
+    headless_options: tuple[str, ...] = ("-p",)
+    """The same without a terminal."""
 
     @abstractmethod
     def config_dir(self) -> Path:

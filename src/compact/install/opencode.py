@@ -12,6 +12,7 @@ from compact.install.shims import HOOKS, javascript_link, shipped
 
 class OpenCodeInstaller(Installer):
     program = "opencode"
+    prompt_options, headless_options = ("--prompt",), ("run",)
 
     def config_dir(self) -> Path:
         default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config") / "opencode"

@@ -179,7 +179,7 @@ def build_cut(
     earlier = context.cut if append else None
     texts = [block.text for block in blocks if block.text] or [""]
     in_force = "\n".join(earlier.blocks) if earlier else ""
-    pins = (text for pin in situation.pins if (text := _pinned(pin)) not in in_force)
+    pins = (text for pin in situation.pins if (text := pinned(pin)) not in in_force)
     texts[0] = "\n\n".join(filter(None, ["" if earlier else header(situation), *pins, texts[0]]))
     cut_id = cut_id or snapshot_id(context, policy, steps[first_kept].id, *texts)
     texts[-1] = f"{texts[-1]}\n{mark(cut_id)}".lstrip("\n")
@@ -204,7 +204,7 @@ def build_cut(
     )
 
 
-def _pinned(pin: Pin) -> str:
+def pinned(pin: Pin) -> str:
     if pin.path:
         return labelled(f"The user pinned the file {inline(pin.path)}, which at this cut read", pin.text).text
     if pin.by_agent:

@@ -1,0 +1,75 @@
+"""A task handed from one assistant to another."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from compact.history.tokens import text_tokens
+from tests.cli.test_controls import run
+from tests.rigs.anthropic import Provider, bash, text
+from tests.rigs.claude import Claude
+from tests.rigs.codex import PLAIN_MODEL, Codex
+from tests.rigs.openai import OpenAI
+from tests.rigs.proxy import REQUEST, RULE
+from tests.rigs.scripted import say
+from tests.rigs.transcripts import long_session
+
+SECRET = "sk-ant-api03-" + "aB3dE5fG7h" * 5
+
+
+def test_the_record_stands_alone_masks_secrets_and_has_refs_that_recall_knows(tmp_path):
+    subprocess.run(["git", "init", "-qb", "fix-parser"], check=True)
+    (tmp_path / "parser.py").write_text("")
+    transcript = long_session(cwd=tmp_path)
+    transcript.user(f"{RULE} The key is {SECRET}")
+    transcript.assistant("The cause is in tokenize(); the fix is still to write.")
+    run("pin", "Staging is read-only.")
+    record = run("handoff", "here")
+    for words in (REQUEST, RULE, "the fix is still to write", "fix-parser", "?? parser.py", "Staging is read-only."):
+        assert words in record
+    assert SECRET not in record
+    assert any(transcript.texts[0] in run("recall", ref) for ref in re.findall(r"ref (\w{10})\b", record))
+
+
+@pytest.mark.parametrize("window", [8_000, 32_000, 200_000])
+def test_the_record_takes_a_fifth_of_the_window_at_most(window):
+    transcript = long_session()
+    transcript.user(RULE)
+    for number in range(40):
+        transcript.assistant(f"Finding {number}. " + "It needs more thought. " * 200)
+    record = json.loads(run("handoff", "last", "--window", window, "--json"))["record"]
+    assert text_tokens(record) <= window / 5 and REQUEST in record and RULE in record and "Finding 39." in record
+
+
+def test_a_missing_assistant_is_named(monkeypatch, tmp_path):
+    long_session(cwd=tmp_path)
+    monkeypatch.setenv("PATH", "")
+    assert "`codex` was not found" in run("handoff", "last", "--to", "codex", code=1)
+
+
+def test_a_task_goes_from_claude_code_to_codex_and_back():
+    with Provider() as anthropic, OpenAI() as openai:
+        claude, codex = Claude(anthropic), Codex(openai, model=PLAIN_MODEL)
+        (claude.bin / "codex").symlink_to(codex.program)
+        (claude.project / "private.txt").write_text("NOT-FOR-THE-MODEL")
+        anthropic.play([bash("echo look at @private.txt")], [text("Half is done. See @private.txt next.")])
+        session = claude.ask(REQUEST).session
+        anthropic.play([text("Noted.")])
+        claude.ask(RULE, resume=session)
+
+        openai.script(say("The other half is done."))
+        done = claude.compact("handoff", "here", "--to", "codex", CODEX_API_KEY="dummy")
+        assert done.returncode == 0, done.stderr
+        assert all(words in openai.requests[0].text for words in (REQUEST, RULE, "Half is done."))
+
+        done = claude.compact("handoff", session, "--to", "claude")
+        assert "NOT-FOR-THE-MODEL" not in anthropic.main[-1].text
+        codex_session = json.loads(claude.compact("report", "--assistant", "codex", "--json").stdout)["sessions"][0]
+        done = claude.compact("handoff", codex_session["id"], "--to", "claude")
+        assert done.returncode == 0, done.stderr
+
+    back = anthropic.main[-1].text
+    assert back.count(RULE) == 1 and REQUEST in back and "The other half is done." in back
+    assert codex_session["title"].startswith(REQUEST)
