@@ -133,7 +133,8 @@ def _handoff(text: str) -> list[Piece] | None:
     """It is sent as a prompt, but only its tagged parts are the user's."""
     if not text.startswith(HANDOFF_OPENING):
         return None
-    return [("harness", text), ("user", "\n\n".join(requests_in(text)))]
+    words = "\n\n".join(requests_in(text))
+    return [("harness", text), ("user", words)] if words else [("agent", text)]
 
 
 def _match(patterns: Iterable[str], text: str, start: int) -> re.Match[str] | None:

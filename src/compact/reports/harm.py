@@ -52,7 +52,7 @@ def compared(accounts: Iterable[Account]) -> dict[str, tuple[int, Signs]]:
 def aftermath_of(account: Account, cut_id: str, at: float = 0) -> Aftermath | None:
     """Of one of our cuts; or, without an id, of the assistant's compaction before the call at that time."""
     cuts = (account.harm or Harm()).aftermaths
-    return next((cut for cut in cuts if cut.cut_id == cut_id and (cut_id or abs(cut.at - at) < 1)), None)
+    return next((cut for cut in cuts if cut.cut_id == cut_id and cut.at > at - 1), None)
 
 
 def harm_words(cut: Aftermath, usual: Signs) -> str:
