@@ -105,7 +105,9 @@ def _record(situation: Situation, working_set_chars: int, request_chars: int) ->
         if len(text) > request_chars:
             text = f"\n{stub.text}\n".join(ends(text, request_chars))
         tagged = Passage(f"<{USER_TAG}>\n{text}\n</{USER_TAG}>", stub.stubs)
-        asked.append(tagged if request.origin == "user" else blocks.labelled("It was written by an agent, and holds", text))
+        asked.append(
+            tagged if request.origin == "user" else blocks.labelled("It was written by an agent, and holds", text)
+        )
     work = block(situation, end, footing(situation, 0, end, REQUEST_BUDGET_TOKENS), working_set_chars)
     return blocks.joined(
         [Passage("# The first request"), *asked, *map(Passage, map(blocks.pinned, situation.pins)), work], "\n\n"

@@ -6,7 +6,7 @@ from compact.history.tools import is_recall
 from compact.policies import every_guidance
 
 
-def errands_of(history: History) -> dict[float, int]:
+def overhead_steps(history: History) -> dict[float, int]:
     """The time of each, and the tokens that it added to the context."""
     steps = history.steps
     return {

@@ -8,7 +8,7 @@ from compact.config import Config
 from compact.cutting.controls import Scope, load_controls, scopes_of
 from compact.cutting.evidence import is_in_transcript, restored_tokens, settle
 from compact.cutting.harm import rereads_after
-from compact.cutting.overhead import errands_of
+from compact.cutting.overhead import overhead_steps
 from compact.cutting.pins import current, pins_for
 from compact.history.context import Context, context_of, sized_by_text
 from compact.history.cuts import Cut, Route
@@ -24,7 +24,7 @@ from compact.workspace import Workspace
 def load_context(workspace: Workspace, history: History) -> Context:
     """What the model would read now, with our cut in force if there is one."""
     settle(workspace, history)
-    workspace.ledger.sessions.note_errands(history.session, errands_of(history))
+    workspace.ledger.sessions.note_overhead_steps(history.session, overhead_steps(history))
     context = context_of(history, cut_in_force(workspace, history))
     if not history.steps or (context.cut and context.cut.newest_id == history.steps[-1].id):
         return context

@@ -27,7 +27,7 @@ class Facts(Struct, frozen=True):
     natives: list[NativeCompaction]
     cuts: list[CutRecord]
     summariser_calls: list[Call]
-    errands: dict[float, int]
+    overhead_steps: dict[float, int]
     idle_compaction_tokens: Callable[[], int | None]
     """Asked only of a session that has a baseline, since it reads the assistant's settings."""
     harm: Harm | None = None
@@ -96,8 +96,8 @@ def _cut_effects(
         overhead = facts.row.overhead_tokens if call.at >= facts.row.overhead_since else 0
         change = changes.get(index) or Change()
         charge = charges.get(call.at)
-        if index and call.at in facts.errands and not change.native:
-            instead = baseline.skip(change, facts.errands[call.at])
+        if index and call.at in facts.overhead_steps and not change.native:
+            instead = baseline.skip(change, facts.overhead_steps[call.at])
         elif charge and charge.is_whole_step and not change.native:
             instead = baseline.skip(change, charge.tokens)
         else:

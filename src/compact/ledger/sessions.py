@@ -150,13 +150,13 @@ class Sessions:
         rows = self._database.execute(f"SELECT call FROM summariser_calls WHERE session = {NUMBER}", identity(session))
         return [from_json(call, Call) for (call,) in rows]
 
-    def errands(self, session: Session) -> dict[float, int]:
+    def overhead_steps(self, session: Session) -> dict[float, int]:
         """The steps that only served our cuts: the time of each, and the tokens that it added to the context."""
         query = f"SELECT at, tokens FROM errands WHERE session = {NUMBER}"
         return dict(self._database.execute(query, identity(session)))
 
-    def note_errands(self, session: Session, errands: dict[float, int]) -> None:
-        if new := errands and errands.items() - self.errands(session).items():
+    def note_overhead_steps(self, session: Session, steps: dict[float, int]) -> None:
+        if new := steps and steps.items() - self.overhead_steps(session).items():
             with self._database.writing() as connection:
                 number = touch(self._database, session)
                 connection.executemany("REPLACE INTO errands VALUES (?, ?, ?)", [(number, *each) for each in new])

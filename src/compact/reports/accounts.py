@@ -166,7 +166,7 @@ def _account(
         natives,
         cuts,
         summariser_calls,
-        sessions.errands(session),
+        sessions.overhead_steps(session),
         partial(adapter_named(session.assistant).idle_compaction_tokens, session),
         workspace.ledger.harms.of(session),
     )

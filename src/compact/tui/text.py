@@ -9,6 +9,7 @@ from compact.history.sessions import Session
 from compact.wording import dollars, harmless, one_line, short_id
 
 MUTED = "$foreground 62%"
+STATE_STYLES = {"consumed": "$success", "failed": "$error", "abandoned": MUTED, "undone": MUTED}
 FAINT = "$foreground 28%"
 _MOST_CHARS = 100_000
 _TITLE_CELLS = 46

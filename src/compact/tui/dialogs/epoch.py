@@ -13,8 +13,7 @@ from compact.reports.curves import Stage
 from compact.reports.epochs import Inspection, inspect
 from compact.tui.dialogs.dialog import Dialog, Fact, Part, fact
 from compact.tui.dialogs.drops import described, replacement, sizes
-from compact.tui.pages.timeline import STATE_STYLES
-from compact.tui.text import line, muted
+from compact.tui.text import STATE_STYLES, line, muted
 from compact.watch.subprocesses import run_in_subprocess
 from compact.wording import counted, dollars, moment, tokens
 

@@ -3,12 +3,11 @@
 from textual.content import Content
 
 from compact.reports.curves import Stage
-from compact.tui.text import MUTED, line
+from compact.tui.text import MUTED, STATE_STYLES, line
 from compact.tui.widgets.chart import CUT, MARKS, WAITING_MARK
 from compact.tui.widgets.table import Column
 from compact.wording import dollars, moment, tokens
 
-STATE_STYLES = {"consumed": "$success", "failed": "$error", "abandoned": MUTED, "undone": MUTED}
 _OPENERS = {
     "start": "  start",
     "undo": f"{MARKS['undo']} undo",
