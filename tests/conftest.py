@@ -1,5 +1,6 @@
 """Every test runs in an emptied environment with a scratch home, so none can reach a real assistant."""
 
+import gc
 import os
 import shutil
 import sys
@@ -42,6 +43,12 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: item.path not in slow_files)
 
 
+def pytest_collection_finish():
+    # The collector would otherwise go through every imported module again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 def _is_slow(item):
     return item.get_closest_marker("slow") or "shared" in item.fixturenames
 
@@ -55,6 +62,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("COMPACT_HOME", str(tmp_path / "compact"))
     monkeypatch.setenv("LANG", "C.UTF-8")
+    monkeypatch.setenv("NODE_COMPILE_CACHE", str(clients.CLIENTS / "compile-cache"))
     monkeypatch.chdir(tmp_path)
     return folder
 

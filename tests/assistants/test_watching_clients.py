@@ -11,6 +11,7 @@ from tests.rigs.openai import OpenAI
 from tests.rigs.program import Watch, compact, compact_json
 from tests.rigs.scripted import run, say
 
+pytestmark = pytest.mark.slow
 FIRST_REQUEST = "Build the parser."
 RULE = "From now on, never touch the vendor folder."
 

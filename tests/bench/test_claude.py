@@ -23,6 +23,7 @@ from tests.rigs.clients import installed
 from tests.rigs.program import COMMAND, compact, compact_json, wait_until, wait_until_gone
 from tests.rigs.releases import CARRIER_CODE, FEATURES, define, next_command, noise
 
+pytestmark = pytest.mark.slow
 SOLVES_ALL = [[define(name)] for name in FEATURES]
 LONG_WINDED = [[noise(2 * n + 1), noise(2 * n + 2), define(name)] for n, name in enumerate(FEATURES)]
 THRESHOLD = ("--threshold", "26000")

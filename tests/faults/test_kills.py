@@ -14,6 +14,8 @@ from contextlib import chdir, closing, suppress
 from http.client import HTTPException
 from random import Random
 
+import pytest
+
 from compact.assistants import adapter_named
 from compact.locations import ledger_file, log_file, state_dir
 from compact.wiki.places import wiki_folder
@@ -28,6 +30,7 @@ from tests.rigs.proxy import Agent, count_cuts
 from tests.rigs.scripted import run, say
 from tests.rigs.transcripts import Transcript, long_session, tool_use
 
+pytestmark = pytest.mark.slow
 AT_BOUNDARIES = ("intake", "cut", "append", "pages", "commit")
 KILLS = {
     **{("watcher", phase): 14 for phase in AT_BOUNDARIES},

@@ -11,6 +11,7 @@ from compact.assistants.jsonl import MAX_LINE_BYTES
 from tests.rigs.program import COMMAND
 from tests.rigs.transcripts import Transcript, long_session, tool_use
 
+pytestmark = pytest.mark.slow
 MB = 2**20
 _MEASURE = """
 import resource, subprocess, sys

@@ -17,6 +17,7 @@ from tests.hooks.sessions import configure
 from tests.rigs.program import Watch, compact, compact_json, wait_until
 from tests.rigs.transcripts import Transcript, long_session
 
+pytestmark = pytest.mark.slow
 CLIFF = ("--policy", "cliff", "--threshold", "20000")
 LAST_WEEK = time.time() - 7 * 86_400
 

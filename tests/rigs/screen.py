@@ -56,6 +56,7 @@ class Screen:
 async def screen(size=(80, 24), observe=False, is_demo=False, **flags):
     """From when history has loaded."""
     app = CompactApp(flags, observe=observe, is_demo=is_demo)
+    app.animation_level = "none"
     try:
         async with app.run_test(size=size, notifications=True) as pilot:
             opened = Screen(pilot)

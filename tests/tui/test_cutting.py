@@ -1,11 +1,15 @@
 import re
 import time
 
+import pytest
+
 from compact.assistants.claude import ADAPTER
 from tests.rigs.program import compact, compact_json
 from tests.rigs.screen import screen
 from tests.rigs.transcripts import long_session
 from tests.tui.test_sessions import YESTERDAY, open_in_a_client
+
+pytestmark = pytest.mark.slow
 
 
 async def test_a_cut_is_previewed_confirmed_explained_and_undone():

@@ -17,6 +17,7 @@ from tests.rigs.terminal import Terminal
 from tests.rigs.transcripts import long_session
 from tests.tui.test_sessions import YESTERDAY, ended
 
+pytestmark = pytest.mark.slow
 WATCH = ["-m", "compact", "watch"]
 
 

@@ -14,6 +14,7 @@ from tests.rigs.anthropic_rules import prompt_of
 from tests.rigs.claude import Claude
 from tests.rigs.program import Watch, compact, compact_json
 
+pytestmark = pytest.mark.slow
 RULE = "Never touch the files under vendor/, whatever else I ask."
 ANY_SIZE = {"DISABLE_AUTO_COMPACT": "1", "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE": "10000000"}
 

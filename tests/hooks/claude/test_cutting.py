@@ -10,9 +10,17 @@ from compact.policies.focus_spans import INSTRUCTIONS
 from tests.hooks.sessions import age, configure, cut_id_in, cut_positions, cuts_of, output_of, wait_for_workers, work
 from tests.rigs.anthropic import NATIVE_SUMMARY, bash, text, thinking, tool
 
+pytestmark = pytest.mark.slow
 CLIFF = {"COMPACT_POLICY": "cliff", "COMPACT_THRESHOLD": "24000"}
 LAZY_CLIFF = {"COMPACT_POLICY": "cliff", "COMPACT_THRESHOLD": "900000"}
 NO_POLICY = {"COMPACT_POLICY": "none"}
+
+
+@pytest.fixture
+def claude(claude):
+    """Without the agent's tools: no test here calls one, and their server takes most of the time of each start."""
+    (claude.config / "skills/compact/.mcp.json").unlink()
+    return claude
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ from tests.hooks.sessions import cut_id_in, cut_positions, cuts_of, ours, output
 from tests.rigs.anthropic import Provider, text
 from tests.rigs.claude import Claude
 
+pytestmark = pytest.mark.slow
 STEPS, SPAN_STEPS, RECALLED_STEP = 150, 15, 3
 THRESHOLDS = {"cliff": "60000", "apec": "60000"}
 """The model has a window of a million tokens, which this session would not fill enough for these two to act."""

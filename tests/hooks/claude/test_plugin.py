@@ -19,6 +19,7 @@ from compact.workspace import open_workspace
 from tests.hooks.sessions import configure, cut_id_in, cut_positions, cuts_of, ours, wait_for_workers, work
 from tests.rigs.anthropic import NATIVE_SUMMARY
 
+pytestmark = pytest.mark.slow
 CLIFF = {"COMPACT_POLICY": "cliff", "COMPACT_THRESHOLD": "24000"}
 RULE = "Always use tabs in makefiles."
 

@@ -16,6 +16,7 @@ from tests.rigs.plugged import Hermes, OpenCode, Pi, assert_append_only, marks, 
 from tests.rigs.program import wait_until
 from tests.rigs.scripted import call, run, say
 
+pytestmark = pytest.mark.slow
 CLIFF = 'policy = "cliff"\nthreshold_tokens = 22000\n'
 
 
