@@ -135,7 +135,7 @@ class Lane:
     def _keep_busy(self, victim, work, pause_seconds=0):
         deadline = time.monotonic() + PATIENCE_SECONDS
         try:
-            while (code := victim.exit_code(pause_seconds)) is None:
+            while (code := victim.poll(pause_seconds)) is None:
                 assert time.monotonic() < deadline, self.output.read_text()
                 work()
         finally:
@@ -201,7 +201,7 @@ def test_a_kill_while_the_ledger_is_first_made_leaves_one_that_works(tmp_path):
     codes = []
     for seed in range(12):
         victim = Victim("first start", Random(seed), "compact", "report", output=tmp_path / "output")
-        codes.append(victim.exit_code(PATIENCE_SECONDS))
+        codes.append(victim.poll(PATIENCE_SECONDS))
         assert compact_json("report")["totals"]["calls"] == 3 and not list(state_dir().glob("*.damaged-*"))
         shutil.rmtree(state_dir())
     assert codes.count(-signal.SIGKILL) >= 6

@@ -4,18 +4,15 @@ A kill by the clock would nearly always find them starting or idle. So a point i
 statements, renames and child processes made in it.
 """
 
-import multiprocessing
 import os
-import runpy
 import signal
 import sys
-import threading
 import time
-from functools import wraps
+from functools import partial, wraps
 from importlib import import_module
 from itertools import count
-from multiprocessing.connection import wait
-from pathlib import Path
+
+from tests.rigs.forks import Fork, preload
 
 PHASES = {
     "first start": ("compact.ledger.database", "Database._open", 24),
@@ -33,51 +30,19 @@ PHASES = {
 
 _EFFECTS = {"open", "write", "fsync", "replace", "unlink", "execute", "executemany", "executescript", "fork_exec"}
 
-# Forking from a server that has done the imports makes a start cost milliseconds.
-_context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload([
-    __name__, *(module for module, _, _ in PHASES.values()), "compact.cli.event_lines", "compact.proxy.server",
-    "compact.wiki.update", "compact.wiki.extraction", "genai_prices", "git", "psutil",
-])  # fmt: skip
+preload(__name__, *(module for module, _, _ in PHASES.values()))
 
 
-class Victim:
+class Victim(Fork):
     """`python -m module arguments`. It ends by itself, or runs on, if it never reaches its point."""
-
-    _lock = threading.Lock()
-    """Starting a process polls the others, and two threads that poll one at once lose its exit code."""
 
     def __init__(self, phase, random, module, *arguments, output, stdin=os.devnull):
         point = phase, random.randint(1, PHASES[phase][2]), random.uniform(0, 0.004)
-        details = point, module, list(map(str, arguments)), dict(os.environ), stdin, output
-        Path(output).write_text("")
-        self._process = _context.Process(target=_run, args=details)
-        with self._lock:
-            self._process.start()
-
-    def exit_code(self, wait_seconds):
-        wait([self._process.sentinel], wait_seconds)
-        with self._lock:
-            return self._process.exitcode
-
-    def kill(self):
-        with self._lock:
-            self._process.kill()
-
-
-def _run(point, module, arguments, environment, stdin, output):
-    os.setsid()
-    os.environ.clear()
-    os.environ.update(environment)
-    for stream in (1, 2):
-        os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), stream)
-    _doom(*point)
-    sys.argv = [module, *arguments]
-    with Path(stdin).open() as sys.stdin:
-        runpy.run_module(module, run_name="__main__")
+        super().__init__(module, *arguments, stdout=output, stdin=stdin, prepare=partial(_doom, *point))
 
 
 def _doom(phase, fatal_count, delay_seconds):
+    os.setsid()
     module, path, _ = PHASES[phase]
     holder, _, name = path.rpartition(".")
     owner = getattr(import_module(module), holder) if holder else import_module(module)

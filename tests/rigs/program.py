@@ -10,6 +10,7 @@ import psutil
 from click.testing import CliRunner
 
 from compact.cli import program
+from tests.rigs.forks import Fork
 
 COMMAND = [sys.executable, "-m", "compact"]
 
@@ -48,11 +49,15 @@ def _is_alive(pid):
 class Watch:
     """`compact watch --json` in its own process, from when it has loaded until the end of a `with` block."""
 
-    def __init__(self, folder, *arguments, prefix=(), **options):
+    def __init__(self, folder, *arguments, prefix=(), env=None):
         self._output = folder / f"watch-{time.monotonic_ns()}.out"
-        with self._output.open("w") as output:
-            command = [*prefix, *COMMAND, "watch", "--json", *arguments]
-            self.process = subprocess.Popen(command, stdout=output, **options)
+        self._errors = self._output.with_suffix(".err")
+        words = "watch", "--json", *arguments
+        if prefix:
+            with self._output.open("w") as output, self._errors.open("w") as errors:
+                self.process = subprocess.Popen([*prefix, *COMMAND, *words], stdout=output, stderr=errors, env=env)
+        else:
+            self.process = Fork("compact", *words, stdout=self._output, stderr=self._errors, env=env)
 
     def events(self, kind):
         whole_lines = self._output.read_text().split("\n")[:-1]
@@ -74,7 +79,5 @@ class Watch:
             status = self.process.wait(60)
         finally:
             self.process.kill()
-        if failure:
-            print(self._output.read_text())
-        else:
-            assert status == 0
+        print(self._output.read_text(), self._errors.read_text())
+        assert failure or status == 0

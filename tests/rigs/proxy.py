@@ -3,14 +3,13 @@
 import json
 import re
 import signal
-import subprocess
-import sys
 import tempfile
 import urllib.error
 import urllib.request
 from itertools import pairwise
 from pathlib import Path
 
+from tests.rigs.forks import Fork
 from tests.rigs.program import wait_until
 
 KEY = "sk-dummy-0123456789abcdefghijklmnopqrstuvwxyz"
@@ -20,9 +19,10 @@ REQUEST = "Fix the parser."
 
 def compact(*arguments):
     """What a command that must succeed printed."""
-    done = subprocess.run([sys.executable, "-m", "compact", *arguments], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    with tempfile.TemporaryDirectory() as folder:
+        stdout, stderr = Path(folder, "stdout"), Path(folder, "stderr")
+        assert Fork("compact", *arguments, stdout=stdout, stderr=stderr).wait(300) == 0, stderr.read_text()
+        return stdout.read_text()
 
 
 def compact_json(*arguments):
@@ -52,9 +52,8 @@ class Proxy:
         self._log = Path(tempfile.mkstemp(dir=".", suffix=".log")[1])
 
     def __enter__(self):
-        command = ["-m", "compact", "proxy", "--upstream", self.upstream, "--port", str(self.port), *self.flags]
-        with self._log.open("w") as log:
-            self.process = subprocess.Popen([sys.executable, *command], stdout=log, stderr=log)
+        options = "--upstream", self.upstream, "--port", self.port, *self.flags
+        self.process = Fork("compact", "proxy", *options, stdout=self._log)
         wait_until(lambda: "Listening" in self.said or self.process.poll() is not None)
         assert self.process.poll() is None, self.said
         self.url, port = re.search(r"(http://127.0.0.1:(\d+))", self.said).groups()
