@@ -15,9 +15,9 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 KEPT_VARIABLES = ("PATH", "CI", "PYTEST_CURRENT_TEST")
 
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
-settings.load_profile("quick")
+settings.load_profile("seeded")
 # Containers often turn this off, and every run then compiles the tests and the package again.
 sys.dont_write_bytecode = False
 
@@ -32,6 +32,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     clients.is_quick_run = config.getoption("quick")
+    if clients.is_quick_run:
+        settings.register_profile("fewer", settings.get_profile("seeded"), max_examples=15)
+        settings.load_profile("fewer")
 
 
 def pytest_collection_modifyitems(config, items):

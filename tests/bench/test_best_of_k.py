@@ -15,6 +15,7 @@ from compact.config import load_config
 from tests.rigs.program import compact_json
 from tests.rigs.releases import FEATURES, define
 
+pytestmark = pytest.mark.slow
 SETUP = Setup(assistant="claude", model="made-up", deadline_seconds=600, output_reserve_tokens=1000)
 RIGHT = [define(name) for name in FEATURES]
 WRONG = [define(name, "abs(int(x)) + 17") for name in FEATURES]

@@ -9,6 +9,7 @@ from compact.bench.versions import version_in
 from tests.rigs.program import compact, compact_json
 from tests.rigs.releases import repository
 
+pytestmark = pytest.mark.slow
 KEEP_A_CHANGELOG = """\
 # Changelog
 

@@ -1,11 +1,14 @@
 """Repositories with no changelog, with files that a build writes, and with tests that import what nobody asked for."""
 
+import pytest
+
 from compact.bench.sandbox import Sandbox
 from compact.bench.scores import Scorer
 from compact.bench.transition import open_transition
 from tests.rigs.program import compact, compact_json
 from tests.rigs.releases import QUICK_PYTEST, git, prepare, repository, write
 
+pytestmark = pytest.mark.slow
 REFS = ("--base", "v1.0.0", "--target", "v1.1.0")
 CHANGELOG = "## 1.1.0\n\n- `total` ignores None.\n"
 OLD_SOURCE = "def total(prices):\n    return sum(prices)\n"

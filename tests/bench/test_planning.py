@@ -16,6 +16,7 @@ from tests.rigs.claude import MODEL
 from tests.rigs.program import COMMAND, compact
 from tests.rigs.releases import repository, write
 
+pytestmark = pytest.mark.slow
 RUN = ("bench", "run", "--model", MODEL, "--max-usd", "5")
 
 

@@ -8,6 +8,7 @@ from tests.rigs import releases
 from tests.rigs.program import compact
 from tests.rigs.releases import BASE, FEATURES, QUICK_PYTEST, TARGET, git, prepare, repository
 
+pytestmark = pytest.mark.slow
 REFS = ("--base", "v1.0.0", "--target", "v1.1.0")
 
 WRITES_JUNIT = """\

@@ -97,7 +97,7 @@ def cuts_made(name, session):
 
 
 def for_every_policy(test):
-    test = settings(max_examples=20)(given(session=sessions())(test))
+    test = settings(max_examples=settings().max_examples // 3)(given(session=sessions())(test))
     return pytest.mark.parametrize("name", [name for name in POLICIES if name != "none"])(test)
 
 

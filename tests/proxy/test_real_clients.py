@@ -21,6 +21,7 @@ from tests.rigs.plugged import Hermes, OpenCode, Pi
 from tests.rigs.proxy import KEY, REQUEST, RULE, Proxy, compact, compact_json, count_cuts, cut_in, output
 from tests.rigs.scripted import run, say
 
+pytestmark = pytest.mark.slow
 CLIFF = ("--policy", "cliff", "--threshold", "40000")
 
 

@@ -14,6 +14,7 @@ from compact.locations import config_file, ledger_file
 from tests.rigs.screen import screen
 from tests.rigs.transcripts import Transcript, long_session, usage
 
+pytestmark = pytest.mark.slow
 YESTERDAY = time.time() - 86_400
 
 

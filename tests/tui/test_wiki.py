@@ -6,6 +6,8 @@ from tests.rigs.screen import screen
 from tests.rigs.transcripts import long_session
 from tests.tui.test_sessions import YESTERDAY
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def wiki():

@@ -66,14 +66,16 @@ def test_a_summary_that_the_client_quits_on_is_abandoned_and_still_charged(claud
     if given_up_by == "plugin":
         hooks = claude.config / "skills/compact/hooks/hooks.json"
         hooks.write_text(hooks.read_text().replace("session-end", "no-such-event"))
+        claude.ask("Check the parts.", **APEC)
     else:
-        # Under an SDK the plugin leaves the summary running.
-        claude.variables["CLAUDE_CODE_ENTRYPOINT"] = "sdk-py"
-    turn = claude.ask("Check the parts.", **APEC)
+        # Under an SDK the plugin leaves the summary running, and the client would wait a minute for it.
+        with claude.streaming(CLAUDE_CODE_ENTRYPOINT="sdk-py", **APEC) as client:
+            client.ask("Check the parts.")
+            client.process.terminate()
     may_answer.set()
     wait_for_workers(claude.home)
-    [summary] = [request for request in turn.requests if request.thread == "side"]
-    assert cuts_of(turn.session)[0].state == "abandoned"
+    [summary] = [request for request in provider.requests if request.thread == "side"]
+    assert states(claude)[0] == "abandoned"
     assert compact_json("report")["totals"]["summariser_cost_usd"] == pytest.approx(summary.cost_usd, rel=0.2)
 
 
