@@ -1,15 +1,21 @@
 import pytest
 
-from tests.rigs.anthropic import Provider, bash, thinking
+from tests.rigs.anthropic import Provider, bash, text, thinking
 from tests.rigs.openai import OpenAI
 from tests.rigs.scripted import run
 
 
 @pytest.fixture
 def anthropic():
-    """Thinks, and calls a tool, whatever it is asked."""
+    """Thinks, and calls a tool, whatever it is asked but for a summary."""
+
+    def answer(request):
+        if request.asks_for_notes:
+            return [text("<notes>THE-NOTES</notes>")]
+        return [thinking(f"Thought {len(provider.requests)}."), bash("make test")]
+
     with Provider() as provider:
-        provider.answer = lambda request: [thinking(f"Thought {len(provider.requests)}."), bash("make test")]
+        provider.answer = answer
         yield provider
 
 

@@ -63,9 +63,9 @@ def test_every_policy_cuts_validly_and_keeps_the_users_words(anthropic, policy):
         agent.say(RULE)
         agent.work(47)
     assert not anthropic.rejected
-    assert count_cuts(anthropic.requests) >= 2
+    assert count_cuts(anthropic.main) >= 2
     assert max(request.prompt_tokens for request in anthropic.requests) < 50_000
-    assert all(anthropic.requests[-1].text.count(words) == 1 for words in (REQUEST, RULE))
+    assert all(anthropic.main[-1].text.count(words) == 1 for words in (REQUEST, RULE))
     assert "Warning" not in proxy.said
 
 

@@ -50,12 +50,20 @@ class Request:
 
     @property
     def thread(self):
-        """One of "main", "agent" (a subagent's), "compaction" (the native summary) or "side" (no tools)."""
-        if "create a detailed summary" in _texts([m for m in self.body["messages"] if m["role"] == "user"][-1:]):
+        """One of "main", "agent" (a subagent's), "compaction" (the native summary) or "side" (no tools, or our summary)."""
+        if "create a detailed summary" in self._last_words:
             return "compaction"
-        if not self.body.get("tools"):
+        if not self.body.get("tools") or self.asks_for_notes:
             return "side"
         return "agent" if "x-claude-code-agent-id" in self.headers else "main"
+
+    @property
+    def asks_for_notes(self):
+        return "between <notes> and </notes>" in self._last_words
+
+    @property
+    def _last_words(self):
+        return _texts([m for m in self.body["messages"] if m["role"] == "user"][-1:])
 
     @property
     def text(self):

@@ -50,6 +50,8 @@ class Delivery:
     """False if the client may still drop the cut. It then stays ready until the transcript shows it."""
     summarise_later: Callable[[SummaryRequest], bool] = lambda request: False
     """True if the route has the summary written in the background, and will ask again."""
+    summarise_now: Callable[[SummaryRequest], Written | None] = lambda request: None
+    """For a route that can have the session's own model write it. None leaves it to the configured summariser."""
     record_later: Callable[[LedgerWork], None] | None = None
     """For a route that must not wait for the ledger's write lock. It keeps the order of the work."""
     new_model: str = ""
@@ -139,7 +141,9 @@ def _decision(
     situation = replace(situation, summary=open_summary(workspace, context, policy.name))
 
     def summariser(request: SummaryRequest) -> Written | None:
-        return None if delivery.summarise_later(request) else summarise_request(request, workspace.config.summariser)
+        if delivery.summarise_later(request):
+            return None
+        return delivery.summarise_now(request) or summarise_request(request, workspace.config.summariser)
 
     store = LedgerSummaries(workspace, session, delivery.route)
     decision = decide(policy, settings, situation, summariser, store)

@@ -54,9 +54,12 @@ class LedgerSummaries(SummaryStore):
         return ledger.cuts.summary(request.id)
 
 
-def write_summary(workspace: Workspace, session: Session, request: SummaryRequest) -> None:
-    """In the background: runs the configured summariser on a request that `decide` has started."""
-    LedgerSummaries(workspace, session).finish(request, summarise_request(request, workspace.config.summariser))
+def write_summary(
+    workspace: Workspace, session: Session, request: SummaryRequest, written: Written | None = None
+) -> None:
+    """In the background: finishes a request that `decide` has started. Unless it is `written`, the summariser runs."""
+    written = written or summarise_request(request, workspace.config.summariser)
+    LedgerSummaries(workspace, session).finish(request, written)
 
 
 def charge(workspace: Workspace, session: Session, attempts: Iterable[Attempt]) -> None:

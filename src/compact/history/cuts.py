@@ -67,6 +67,8 @@ class SummaryRequest(Struct, frozen=True):
     blocking: bool
     reason: str
     memo: dict[str, Any] = {}
+    follow_up: str = ""
+    """Asks for the same as one more turn of the conversation. Empty if the window has no room for that."""
 
 
 class Summary(Struct, frozen=True):

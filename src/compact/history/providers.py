@@ -1,7 +1,7 @@
 """What providers demand of a request that carries a cut. The sources are in docs/providers.md."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Literal
 
 Thinking = Literal["bound", "required", "free"]
@@ -39,3 +39,8 @@ def has_openai_breakpoints(model: str) -> bool:
 def takes_breakpoints(host: str, headers: Container[str]) -> bool:
     """The backend behind a ChatGPT login refuses them."""
     return host != _CHATGPT_HOST and _CHATGPT_HEADER not in headers
+
+
+def is_subscription(host: str, headers: Mapping[str, str]) -> bool:
+    """Its login is for the provider's own client, so we make no call of our own with it."""
+    return "sk-ant-oat" in headers.get("Authorization", "") or not takes_breakpoints(host, headers)

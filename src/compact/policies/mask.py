@@ -10,6 +10,7 @@ from compact.policies.base import Count, Policy, Positive, Settings, Share
 from compact.policies.records import newest_that_fit, record, written_out
 from compact.policies.requests import REQUEST_BUDGET_TOKENS
 from compact.policies.tails import after_native_summary, tail_within
+from compact.policies.thresholds import capped_window
 
 
 class MaskSettings(Settings, frozen=True, kw_only=True):
@@ -23,7 +24,7 @@ class MaskSettings(Settings, frozen=True, kw_only=True):
 
 
 def threshold(situation: Situation, settings: MaskSettings) -> int:
-    return settings.threshold_tokens or situation.budget.usable_tokens // 2
+    return settings.threshold_tokens or capped_window(situation) // 2
 
 
 def decide(situation: Situation, settings: MaskSettings) -> Cut | NoCut:

@@ -15,6 +15,7 @@ from compact.policies.footing import footing
 from compact.policies.requests import REQUEST_BUDGET_TOKENS
 from compact.policies.summary_source import source_text
 from compact.policies.tails import after_native_summary, tail_within
+from compact.policies.thresholds import capped_window
 
 INSTRUCTIONS = """\
 You write the notes from which a coding agent will go on working once the steps below have left its context.
@@ -26,6 +27,18 @@ Say what was done and found, what was decided and why, what failed, which files 
 open, and what comes next. Keep paths, names, commands, numbers and error messages exact. Invent nothing.
 Answer with the notes alone, in at most {words:,} words."""
 
+FOLLOW_UP = """\
+This is the program `compact`, not the user. Pause the task and call no tool. Older steps of this conversation are \
+about to leave your context, and you will go on from notes that you write now. {scope} Your last {kept} turns stay as \
+they are. So do the user's messages: do not repeat them, and never present what a tool printed as something the user \
+wants.
+Say what was done and found, what was decided and why, what failed, which files were changed and how, what is still \
+open, and what comes next. Keep paths, names, commands, numbers and error messages exact. Invent nothing.
+Answer with the notes alone, between <notes> and </notes>, in at most {words:,} words."""
+_ONLY_NEW = "The earlier summaries stay too: cover only what happened after the last of them."
+_EVERYTHING = "They replace any earlier summary, so fold that in."
+
+_SOFT_SHARE, _HARD_SHARE = 0.5, 0.9
 _WORDS_PER_TOKEN = 0.35
 """Far below the true ratio: an answer that runs into the cap is lost."""
 _SMALLEST_SUMMARY_TOKENS = 200
@@ -34,8 +47,8 @@ _OVERRUN = 1.5
 
 
 class SummarySettings(Settings, frozen=True, kw_only=True):
-    soft_share: Share = 0.5
-    hard_share: Share = 0.9
+    soft_share: Share = _SOFT_SHARE
+    hard_share: Share = _HARD_SHARE
     summary_tokens: Positive = 20_000
     retained_tokens: Positive = 40_000
     """The summary's cap and the tail together."""
@@ -53,14 +66,15 @@ class SummarySettings(Settings, frozen=True, kw_only=True):
 
 
 def soft_threshold(situation: Situation, settings: SummarySettings) -> int:
-    return settings.threshold_tokens or round(settings.soft_share * situation.budget.usable_tokens)
+    """Shares that the user set are of the whole usable window."""
+    is_default = (settings.soft_share, settings.hard_share) == (_SOFT_SHARE, _HARD_SHARE)
+    window_tokens = capped_window(situation) if is_default else situation.budget.usable_tokens
+    return settings.threshold_tokens or round(settings.soft_share * window_tokens)
 
 
 def hard_threshold(situation: Situation, settings: SummarySettings) -> int:
-    """It follows a configured soft threshold in proportion, as far as the window allows."""
+    """It follows the soft threshold in proportion, as far as the window allows."""
     soft, highest = soft_threshold(situation, settings), round(settings.hard_share * situation.budget.usable_tokens)
-    if not settings.threshold_tokens:
-        return highest
     return max(soft, min(round(soft * settings.hard_share / settings.soft_share), highest))
 
 
@@ -117,10 +131,13 @@ class Summarising:
         source_chars = round(source_tokens * context.chars_per_token)
         first_kept_id = context.history.steps[first_kept].id
         blocking = not self.background or is_urgent(situation, settings)
+        words, kept = round(max_tokens * _WORDS_PER_TOKEN), len(context.history.steps) - first_kept
+        follow_up = FOLLOW_UP.format(scope=_ONLY_NEW if append else _EVERYTHING, kept=kept, words=words)
+        has_room = not situation.pressure and context.tokens + max_tokens < situation.budget.window_tokens
         return SummaryRequest(
             id=blocks.snapshot_id(context, self.policy, first_kept_id, f"{append} {blocking} {max_tokens}"),
             policy=self.policy,
-            instructions=INSTRUCTIONS.format(words=round(max_tokens * _WORDS_PER_TOKEN)),
+            instructions=INSTRUCTIONS.format(words=words),
             text=source_text(context.history, first, first_kept, [] if append else earlier, source_chars),
             max_tokens=max_tokens,
             first_kept_id=first_kept_id,
@@ -128,6 +145,7 @@ class Summarising:
             blocking=blocking,
             reason=self._reason(append),
             memo={"append": append},
+            follow_up=follow_up if has_room else "",
         )
 
     def _current_summary(self) -> Summary | None:

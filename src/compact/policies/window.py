@@ -7,6 +7,7 @@ from compact.policies.base import Count, Policy, Settings, Share
 from compact.policies.records import record
 from compact.policies.requests import REQUEST_BUDGET_TOKENS
 from compact.policies.tails import tail_within
+from compact.policies.thresholds import capped_window
 
 
 class WindowSettings(Settings, frozen=True, kw_only=True):
@@ -17,7 +18,7 @@ class WindowSettings(Settings, frozen=True, kw_only=True):
 
 
 def threshold(situation: Situation, settings: WindowSettings) -> int:
-    return settings.threshold_tokens or situation.budget.usable_tokens // 2
+    return settings.threshold_tokens or capped_window(situation) // 2
 
 
 def decide(situation: Situation, settings: WindowSettings) -> Cut | NoCut:

@@ -23,6 +23,7 @@ from compact.history.sessions import PROXIED, Session
 from compact.history.situation import moment_after
 from compact.history.steps import Step
 from compact.policies.blocks import LAST_RESORT
+from compact.proxy.continuations import continued_summary
 from compact.proxy.layouts import Layouts, layouts_folder
 from compact.proxy.planner import Planner
 from compact.proxy.plans import Plan
@@ -129,7 +130,8 @@ class Cutter(Planner):
             "proxy",
             partial(self._deliver, plan),
             lambda cut: "" if _is_harder(cut, plan) else "no smaller cut can be made",
-            summarise_later=partial(self._summarise_later, workspace, plan.session),
+            summarise_later=partial(self._summarise_later, workspace, plan),
+            summarise_now=partial(continued_summary, plan, workspace.config.summariser),
             record_later=self._recorder.in_ledger,
             new_model=plan.model * (self._models.get(plan.session.id, plan.model) != plan.model),
         )
@@ -222,14 +224,14 @@ class Cutter(Planner):
                 sizes = f"{cut.tokens_before:,} to about {cut.tokens_after:,} tokens"
                 self._announce(f"{short_id(session.id)}: {cut.policy} cut {sizes}: {cut.reason}")
 
-    def _summarise_later(self, workspace: Workspace, session: Session, request: SummaryRequest) -> bool:
-        if request.blocking:
+    def _summarise_later(self, workspace: Workspace, plan: Plan, request: SummaryRequest) -> bool:
+        if request.blocking or not (session := plan.session):
             return False
 
         def work() -> None:
             try:
                 with open_workspace(**workspace.flags) as own:
-                    write_summary(own, session, request)
+                    write_summary(own, session, request, continued_summary(plan, own.config.summariser, request))
             except Exception:
                 _log.exception("A summary could not be recorded.")
             finally:

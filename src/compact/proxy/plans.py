@@ -1,7 +1,8 @@
 """A request for the model, and how it is to be sent."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from compact.history.context import Context
 from compact.history.sessions import Session
@@ -24,6 +25,8 @@ class Ask:
     is_billed: bool
     at: float
     takes_breakpoints: bool = True
+    send_again: "Callable[[bytes, float], Reply | None] | None" = None
+    """Sends another body with this request's headers, and waits at most so many seconds. None if it was refused."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Plan:
     has_fault: bool = False
     rewritten: bytes | None = None
     """None if the request goes as it came."""
+    has_ended: threading.Event = field(default_factory=threading.Event)
+    """The client has had its answer, or has gone."""
     refusal: str = ""
     """What the provider said of a new cut that was then taken back."""
 

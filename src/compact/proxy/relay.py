@@ -6,14 +6,16 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import aiohttp
 from aiohttp import web
 
-from compact.history.providers import takes_breakpoints
+from compact.history.providers import is_subscription, takes_breakpoints
 from compact.proxy.callers import caller_of
 from compact.proxy.compression import MAX_BODY_BYTES, accept_only_readable, inflate
+from compact.proxy.continuations import send_again
 from compact.proxy.guards import error_response, refusal
 from compact.proxy.planner import Planner
 from compact.proxy.plans import Ask, Plan, Reply
@@ -67,6 +69,7 @@ class Relay:
 
     async def _call(self, request: web.BaseRequest, dialect: Dialect, response: "_Relayed") -> None:
         path, caller = request.path.rstrip("/"), caller_of(request.headers)
+        host = self._upstream.url.host or ""
         ask = Ask(
             dialect,
             await request.read(),
@@ -75,9 +78,18 @@ class Relay:
             is_aside=caller.is_aside or path.endswith((*COUNTING, *COMPACTING)),
             is_billed=not path.endswith(COUNTING),
             at=time.time(),
-            takes_breakpoints=takes_breakpoints(self._upstream.url.host or "", request.headers),
+            takes_breakpoints=takes_breakpoints(host, request.headers),
+            send_again=None
+            if is_subscription(host, request.headers)
+            else partial(send_again, self._upstream.url, request),
         )
         plan = await self._off_loop(self._planner.plan, ask)
+        try:
+            await self._forward(request, plan, response)
+        finally:
+            plan.has_ended.set()
+
+    async def _forward(self, request: web.BaseRequest, plan: Plan, response: "_Relayed") -> None:
         for retries_left in reversed(range(MAX_RETRIES + 1)):
             async with await self._send(request, plan) as answer:
                 if answer.status == 200:

@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from compact.history.speech import Speech
 from compact.history.steps import Message, Step
 from compact.history.usage import Usage
-from compact.wire.bodies import Body, Item
+from compact.wire.bodies import Body, Item, decode, encode
 
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 """What reading an item of an unexpected shape raises."""
@@ -77,6 +77,13 @@ class Dialect(ABC):
 
     def blocks_position(self, opening: Sequence[Item]) -> int:
         return len(opening)
+
+    def with_follow_up(self, items: Sequence[Raw], text: str, must_alternate: bool) -> list[Raw]:
+        """With one more message in the user's role, and every byte before it as it was."""
+        # Anthropic takes a system message only before the assistant's.
+        needs_turn = must_alternate or decode(items[-1]).get("role") == "system"
+        between = [{"role": "assistant", "content": "One moment."}] if needs_turn else []
+        return [*items, *map(encode, [*between, *self.block_items([text])])]
 
     def can_cut(self, body: Body) -> bool:
         return True
