@@ -50,7 +50,7 @@ class Request:
 
     @property
     def thread(self):
-        """One of "main", "agent" (a subagent's), "compaction" (the native summary) or "side" (no tools, or our summary)."""
+        """One of "main", "agent" (a subagent's), "compaction" (the native summary) or "side" (no tools, or ours)."""
         if "create a detailed summary" in self._last_words:
             return "compaction"
         if not self.body.get("tools") or self.asks_for_notes:

@@ -19,6 +19,7 @@ from tests.rigs.program import compact, compact_json
 from tests.rigs.transcripts import MODEL, long_session
 
 FIXED, HEAD, GROWTH = 20_000, 12_000, 2_000
+ROUTES = ("proxy", "live")
 READ_USD, WRITE_USD, OUTPUT_USD = 0.5e-6, 6.25e-6, 25e-6
 
 
@@ -121,6 +122,48 @@ def test_a_summary_that_is_never_consumed_is_still_charged():
     assert outcome.cost_usd > simulation.bill_usd
     blocking = simulated(recorded(21), "summary", threshold_tokens=59_000)[1]
     assert (blocking.cuts_consumed, blocking.blocking_summaries, blocking.blocking_seconds) == (1, 1, None)
+
+
+def test_a_continuation_is_charged_as_a_read_of_the_cache():
+    def summary_input_usd(policy, route):
+        return simulated(recorded(21), policy, route, threshold_tokens=59_000)[1].parts_usd["summary_input"]
+
+    follow_up_usd = pytest.approx(0.001, abs=0.001)
+    assert summary_input_usd("async", "proxy") - 60_000 * READ_USD == follow_up_usd
+    assert summary_input_usd("summary", "proxy") - 58_000 * READ_USD - GROWTH * WRITE_USD == follow_up_usd
+
+
+def test_only_the_proxy_keeps_appended_blocks_in_the_cache():
+    (_, proxied, cuts), (_, live, _) = (simulated(recorded(38), "pec", r, threshold_tokens=59_000) for r in ROUTES)
+    assert [cut.opens_epoch for cut, _ in cuts] == [True, False]
+    kept = (live.parts_usd["cache_writes"] - proxied.parts_usd["cache_writes"]) / WRITE_USD
+    assert kept == pytest.approx(FIXED - HEAD + len(cuts[0][0].blocks[0]) / 3.2, rel=0.02)
+    assert sum(proxied.parts_usd.values()) == pytest.approx(proxied.cost_usd)
+
+
+@pytest.mark.parametrize("policy", ["summary", "async", "apec", "pec", "mask", "window", "cliff"])
+def test_every_policy_acts_at_its_published_size_on_a_large_window(policy):
+    outcome = simulated(recorded(100), policy, window_tokens=1_000_000)[1]
+    assert outcome.cut_calls and max(outcome.curve) < (202_000 if policy == "cliff" else 160_000)
+
+
+def test_a_summary_overlaps_work_but_not_a_wait_for_the_user():
+    def share(policy, **pauses):
+        return totals([simulated(recorded(30, **pauses), policy, threshold_tokens=59_000)[0]])[0].overlapped_share
+
+    assert [share("async"), share("async", pause_before=[21]), share("summary")] == [pytest.approx(1), 0, 0]
+
+
+def test_the_providers_clearing_keeps_three_results_and_rewrites_the_cache():
+    past = recorded(45, {2: tool("Bash", "RetryBudget\n" * 500), 44: tool("Bash", command="grep RetryBudget")})
+    with open_workspace() as workspace:
+        cleared = simulate_history(workspace, past, ["none"], Setup(with_clearing=True)).clearing
+    # Each of the 37 older steps keeps its 100 tokens of output, and a placeholder.
+    assert cleared.curve[39:41] == [98_000, FIXED + 37 * 110 + 3 * GROWTH]
+    assert cleared.parts_usd["cache_writes"] / WRITE_USD == pytest.approx(
+        FIXED + 43 * GROWTH + cleared.curve[40] - 2 * HEAD
+    )
+    assert cleared.misses == 1
 
 
 def test_an_unknown_price_or_usage_is_unknown():

@@ -65,6 +65,9 @@ class Adapter(ABC):
     live_cuts_copy_requests = False
     """See `Context.copies_requests`."""
 
+    continues_for_summaries = False
+    """Its plugin can have a summary written as one more turn of the conversation, which is read from the cache."""
+
     min_calls_between_cuts = 0
     """Within one turn, on the live route."""
 

@@ -33,9 +33,10 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--route",
-    type=click.Choice(["live", "boundary"], case_sensitive=False),
+    type=click.Choice(["live", "boundary", "proxy"], case_sensitive=False),
     default="live",
-    help="live (the default): a cut before any call. boundary: only between turns, once the cache has expired.",
+    help="live (the default): a cut before any call. boundary: only between turns, once the cache has expired. "
+    "proxy: as live, with the proxy's cache breakpoint and summaries.",
 )
 @threshold_option
 @click.option(
@@ -79,7 +80,7 @@ def simulate(
         if call_summariser and workspace.config.summariser.kind == "extractive":
             raise CompactError("--call-summariser needs a model. Set `kind` under [summariser] in your config.")
         summariser = workspace.config.summariser if call_summariser else SummariserSettings()
-        setup = Setup(route, summariser, _print_cut if trace else None)
+        setup = Setup(route, summariser, _print_cut if trace else None, with_clearing=not trace)
         simulations = list(_with_progress(_simulations(workspace, sessions, names, setup, limit)))
     if as_json and not trace:
         print_json(_as_json(simulations, setup))
@@ -124,13 +125,14 @@ def _print_cut(cut: "Cut", call_id: str) -> None:
 
 
 def _as_json(simulations: Sequence["Simulation"], setup: "Setup") -> dict[str, Any]:
-    from compact.simulation import BASELINE, totals
+    from compact.simulation import BASELINE, baseline_totals, totals
 
     return {
         "baseline": BASELINE,
         "route": setup.route,
         "notes": list(_notes(totals(simulations), setup)),
         "policies": totals(simulations),
+        "other_baselines": baseline_totals(simulations),
         "sessions": [
             {"assistant": s.session.assistant, "id": s.session.id, "bill_usd": s.bill_usd, "policies": totals([s])}
             for s in simulations
@@ -139,13 +141,14 @@ def _as_json(simulations: Sequence["Simulation"], setup: "Setup") -> dict[str, A
 
 
 def _print(simulations: Sequence["Simulation"], setup: "Setup") -> None:
-    from compact.simulation import BASELINE, totals
+    from compact.simulation import BASELINE, baseline_totals, totals
 
     results = totals(simulations)
     first, real_peak = results[0], max(max(simulation.curve, default=0) for simulation in simulations)
     say(f"{counted(first.sessions, 'session')}, {counted(first.calls, 'call')}, {setup.route} route\n", bold=True)
-    rows = [("real bill", dollars(first.bill_usd), "", tokens(real_peak), "", "", "", ""), *map(_row, results)]
-    print_table(("Policy", "Cost", "Saving", "Peak", "Started", "Consumed", "Blocking", "Misses"), rows)
+    rows: list[tuple[str, ...]] = [("real bill", dollars(first.bill_usd), "", tokens(real_peak), "", "", "", "", "")]
+    rows += map(_row, (*baseline_totals(simulations), *results))
+    print_table(("Policy", "Cost", "Saving", "Peak", "Started", "Consumed", "Blocking", "Overlap", "Misses"), rows)
     say()
     for note in (f"The baseline is {BASELINE}.", *_notes(results, setup)):
         say(textwrap.fill(note, 80))
@@ -161,14 +164,17 @@ def _row(total: "Total") -> tuple[str, ...]:
         str(total.cuts_started),
         str(total.cuts_consumed),
         waits if total.blocking_seconds is None else f"{total.blocking_seconds:,.0f} s",
+        "" if total.overlapped_share is None else f"{total.overlapped_share:.0%}",
         f"{total.misses_per_100_calls:.1f}",
     )
 
 
 def _notes(results: Sequence["Total"], setup: "Setup") -> Iterator[str]:
-    from compact.simulation import CAVEAT
+    from compact.simulation import CAVEAT, clearing
+    from compact.simulation.replay import SUMMARY_TOKENS_PER_SECOND
 
     yield CAVEAT
+    yield clearing.DESCRIPTION
     yield "Misses, per 100 calls, used a name or edited a line that had been dropped. Each is charged as a re-read."
     if unpriced := max((total.sessions - total.priced_sessions for total in results), default=0):
         yield f"Costs leave out {counted(unpriced, 'session')} whose price or usage is unknown."
@@ -177,7 +183,8 @@ def _notes(results: Sequence["Total"], setup: "Setup") -> Iterator[str]:
     if setup.summariser.kind == "extractive" and any(total.summaries for total in results):
         yield (
             "No model was called: summaries are extractive, and charged as if the session's model had written them. "
-            "How long a wait for one would take is unknown."
+            "How long a wait for one would take is unknown. Overlap is the share of their time in which the agent "
+            f"went on working, if they are written at {SUMMARY_TOKENS_PER_SECOND} tokens a second."
         )
     if any(total.is_inferred for total in results):
         yield "The agent marked no spans, so they are inferred from the transcript, with extracts for notes."

@@ -13,7 +13,8 @@ from msgspec import Struct
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.history.steps import History
-from compact.simulation.billing import known_sum, real_bill_usd
+from compact.simulation import clearing
+from compact.simulation.billing import Part, known_sum, real_bill_usd
 from compact.simulation.calls import record_calls
 from compact.simulation.replay import Outcome, Replay, Setup
 from compact.workspace import Workspace, history_of
@@ -35,6 +36,7 @@ class Simulation(Struct, frozen=True):
     """The real size of each call's prompt."""
     outcomes: list[Outcome]
     """One for each policy."""
+    clearing: Outcome | None = None
 
 
 class Total(Struct, frozen=True):
@@ -56,6 +58,9 @@ class Total(Struct, frozen=True):
     summaries: int
     blocking_summaries: int
     blocking_seconds: float | None
+    overlapped_share: float | None
+    """Of the time spent on summaries, the share in which the agent went on working."""
+    parts_usd: dict[Part, float]
     misses: int
     misses_per_100_calls: float
     is_inferred: bool
@@ -78,7 +83,11 @@ def simulate_history(
         outcome.is_inferred = guidance is not None and not guidance.lessons(history.steps)
         outcomes.append(outcome)
     curve = [call.prompt_tokens for call in calls[inherited:]]
-    return Simulation(history.session, real_bill_usd(calls, workspace.prices, inherited), curve, outcomes)
+    cleared = None
+    if setup.with_clearing:
+        cleared = clearing.Clearing(history, calls, config.chosen("none"), workspace.prices, setup).run(inherited)
+        cleared.policy = clearing.NAME
+    return Simulation(history.session, real_bill_usd(calls, workspace.prices, inherited), curve, outcomes, cleared)
 
 
 def _inherited_steps(workspace: Workspace, history: History) -> int:
@@ -120,11 +129,19 @@ def totals(simulations: Sequence[Simulation]) -> list[Total]:
     return [_total(bills, outcomes) for outcomes in zip(*(s.outcomes for s in simulations), strict=True)]
 
 
+def baseline_totals(simulations: Sequence[Simulation]) -> list[Total]:
+    """Of the baselines besides the real bill, where they were simulated."""
+    outcomes = [simulation.clearing for simulation in simulations if simulation.clearing]
+    return [_total([s.bill_usd for s in simulations if s.clearing], outcomes)] if outcomes else []
+
+
 def _total(bills: Sequence[float | None], outcomes: Sequence[Outcome]) -> Total:
     pairs = zip(bills, (outcome.cost_usd for outcome in outcomes), strict=True)
     priced = [(bill, cost) for bill, cost in pairs if bill is not None and cost is not None]
     bill, cost = sum(bill for bill, _ in priced), sum(cost for _, cost in priced)
     calls, misses = sum(len(o.curve) for o in outcomes), sum(o.misses for o in outcomes)
+    summary_seconds = sum(outcome.summary_seconds for outcome in outcomes)
+    parts = [o.parts_usd for usd, o in zip(bills, outcomes, strict=True) if None not in (usd, o.cost_usd)]
     return Total(
         policy=outcomes[0].policy,
         sessions=len(outcomes),
@@ -142,6 +159,8 @@ def _total(bills: Sequence[float | None], outcomes: Sequence[Outcome]) -> Total:
         summaries=sum(o.summaries for o in outcomes),
         blocking_summaries=sum(o.blocking_summaries for o in outcomes),
         blocking_seconds=known_sum(o.blocking_seconds for o in outcomes),
+        overlapped_share=sum(o.overlapped_seconds for o in outcomes) / summary_seconds if summary_seconds else None,
+        parts_usd={name: sum(part[name] for part in parts) for name in parts[0]} if parts else {},
         misses=misses,
         misses_per_100_calls=100 * misses / calls if calls else 0,
         is_inferred=any(o.is_inferred for o in outcomes),

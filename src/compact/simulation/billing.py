@@ -1,6 +1,7 @@
 """What a simulated call is charged, by its provider's cache rules."""
 
 from collections.abc import Iterable, Sequence
+from typing import Literal, get_args
 
 from compact.history.usage import Usage
 from compact.ledger.baseline import NATIVE_SUMMARY_TOKENS
@@ -10,19 +11,34 @@ from compact.simulation.calls import RecordedCall
 _AUTOMATIC_CACHE_UNIT_TOKENS = 128
 
 
+Part = Literal["cache_reads", "cache_writes", "output", "summary_input", "summary_output", "rereads", "native"]
+"""Of a bill. The first three are the agent's own calls; `cache_writes` has their uncached input too."""
+
+
 class Bill:
     """Unknown for good once one charge has no price."""
 
     def __init__(self, prices: PriceList) -> None:
         self._prices = prices
         self._charges: list[float | None] = []
+        self.parts_usd: dict[Part, float] = dict.fromkeys(get_args(Part), 0.0)
 
-    def charge(self, usage: Usage, model: str, provider: str, at: float) -> None:
+    def charge(self, usage: Usage, model: str, provider: str, at: float, parts: tuple[Part, Part, Part]) -> None:
+        """`parts` take what was read from the cache, the rest of the prompt, and the output."""
         prices = self._prices.prices(model, provider, usage.prompt_tokens, at)
         self._charges.append(prices.cost_usd(usage) if prices and usage.total_tokens else None)
+        if prices:
+            read = prices.cost_usd(Usage(cache_read_tokens=usage.cache_read_tokens))
+            output = prices.cost_usd(Usage(output_tokens=usage.output_tokens))
+            for part, usd in zip(parts, (read, prices.cost_usd(usage) - read - output, output), strict=True):
+                self.parts_usd[part] += usd
 
-    def charge_call(self, usage: Usage, call: RecordedCall) -> None:
-        self.charge(usage, call.step.model or call.outlook.model, call.step.provider, call.step.at)
+    def charge_call(self, usage: Usage, call: RecordedCall, part: Part | None = None) -> None:
+        parts: tuple[Part, Part, Part] = (part, part, part) if part else ("cache_reads", "cache_writes", "output")
+        self.charge(usage, call.step.model or call.outlook.model, call.step.provider, call.step.at, parts)
+
+    def charge_summary(self, usage: Usage, model: str, provider: str, at: float) -> None:
+        self.charge(usage, model, provider, at, ("summary_input", "summary_input", "summary_output"))
 
     @property
     def cost_usd(self) -> float | None:
@@ -53,16 +69,18 @@ def native_compaction_usage(prompt_tokens: int) -> Usage:
     return Usage(cache_read_tokens=prompt_tokens, output_tokens=NATIVE_SUMMARY_TOKENS)
 
 
-def surviving_tokens(call: RecordedCall, unchanged_block_tokens: int) -> int:
+def surviving_tokens(call: RecordedCall, unchanged_block_tokens: int, *, has_breakpoint: bool) -> int:
     """How much of the prefix is still read from the cache after a cut.
 
     Anthropic writes entries only at breakpoints, and no client puts one on our blocks or before them, so only the tools
     and the system prompt survive. OpenAI's models that charge for writes have one at the end of the first request.
-    Other caches match any prefix.
+    The proxy adds one after the blocks, which is found again if a cut only appends. Other caches match any prefix.
     """
-    if "claude" in call.step.model.lower():
-        return call.head_tokens
-    if call.step.usage and call.step.usage.cache_write_tokens:
-        return call.outlook.fixed_tokens
+    is_claude = "claude" in call.step.model.lower()
+    needs_breakpoint = is_claude or bool(call.step.usage and call.step.usage.cache_write_tokens)
+    if needs_breakpoint and has_breakpoint and unchanged_block_tokens:
+        return call.outlook.fixed_tokens + unchanged_block_tokens
+    if needs_breakpoint:
+        return call.head_tokens if is_claude else call.outlook.fixed_tokens
     tokens = call.outlook.fixed_tokens + unchanged_block_tokens
     return tokens - tokens % _AUTOMATIC_CACHE_UNIT_TOKENS

@@ -1,6 +1,7 @@
 """A recorded session, call by call, in the terms that a replay needs. It is the same for every policy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, takewhile
 
 from msgspec import Struct
 
@@ -52,6 +53,13 @@ class RecordedCall(Struct, frozen=True):
 
 def record_calls(history: History, config: Config, prices: PriceList) -> list[RecordedCall]:
     return list(_calls(history, config, prices))
+
+
+def working_seconds(calls: Sequence[RecordedCall], within_seconds: float) -> float:
+    """For how much of that time, from the first call on, the agent worked. Between turns it waits for the user."""
+    end = calls[0].step.at + within_seconds
+    pairs = takewhile(lambda pair: pair[0].step.at < end, pairwise(calls))
+    return sum(max(min(b.step.at, end) - a.step.at, 0) for a, b in pairs if a.step.at and not b.outlook.opens_turn)
 
 
 def _calls(history: History, config: Config, prices: PriceList) -> Iterator[RecordedCall]:

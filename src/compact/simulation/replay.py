@@ -21,10 +21,10 @@ from compact.ledger.baseline import NATIVE_SUMMARY_TOKENS
 from compact.ledger.billing import rebilled
 from compact.ledger.prices import PriceList
 from compact.policies.base import AnyPolicy, Settings
-from compact.simulation.billing import Bill, known_sum, native_compaction_usage, surviving_tokens
-from compact.simulation.calls import RecordedCall
+from compact.simulation.billing import Bill, Part, known_sum, native_compaction_usage, surviving_tokens
+from compact.simulation.calls import RecordedCall, working_seconds
 
-SimulatedRoute = Literal["live", "boundary"]
+SimulatedRoute = Literal["live", "boundary", "proxy"]
 SUMMARY_TOKENS_PER_SECOND = 50
 """Assumed, to place a background summary when no model is called."""
 
@@ -37,6 +37,7 @@ class Outcome(Struct, kw_only=True):
 
     policy: str
     cost_usd: float | None = None
+    parts_usd: dict[Part, float] = {}
     cuts_started: int = 0
     cuts_consumed: int = 0
     native_compactions: int = 0
@@ -44,6 +45,9 @@ class Outcome(Struct, kw_only=True):
     blocking_summaries: int = 0
     blocking_seconds: float | None = 0
     """Spent waiting for our summaries. Unknown unless a model really wrote them."""
+    summary_seconds: float = 0
+    overlapped_seconds: float = 0
+    """The part of those in which the agent went on working: no call waited, and it did not wait for the user."""
     misses: int = 0
     is_inferred: bool = False
     """The agent never used the policy's tools, so its part was inferred."""
@@ -58,6 +62,8 @@ class Setup(Struct, frozen=True):
     summariser: SummariserSettings = SummariserSettings()
     on_cut: Callable[[Cut, str], None] | None = None
     """Gets each cut, with the id of the first call that carries it."""
+    with_clearing: bool = False
+    """Adds the provider's clearing of old tool results, as a second baseline."""
 
 
 class Replay:
@@ -71,6 +77,7 @@ class Replay:
     ) -> None:
         self._history, self._calls, self._prices, self._setup = history, calls, prices, setup
         self._policy, self._settings = chosen
+        self._adapter = adapter_named(history.session.assistant)
         self._bill, self._outcome = Bill(prices), Outcome(policy=self._policy.name)
         self._cut: Cut | None = None
         self._natives: tuple[Compaction, ...] = ()
@@ -93,10 +100,14 @@ class Replay:
             else:
                 self._prompt_tokens = self._prompt_tokens + call.growth_tokens if index else call.prompt_tokens
                 self._cached_tokens -= call.unread_tokens
+                self._clear(index)
             self._send(call)
             self._fetch_what_is_missing(call)
-        self._outcome.cost_usd = self._bill.cost_usd
+        self._outcome.cost_usd, self._outcome.parts_usd = self._bill.cost_usd, self._bill.parts_usd
         return self._outcome
+
+    def _clear(self, index: int) -> None:
+        """What the provider does to the prompt of this call: by default, nothing."""
 
     def _is_full(self, index: int) -> bool:
         """Whether the assistant would compact by itself before this call."""
@@ -106,14 +117,14 @@ class Replay:
         return self._prompt_tokens > max(outlook.budget.usable_tokens, real_tokens)
 
     def _decide(self, index: int, is_full: bool) -> Cut | None:
-        call, is_live = self._calls[index], self._setup.route == "live"
+        call, is_live = self._calls[index], self._setup.route != "boundary"
         moment: Moment = "boundary" if not is_live else "resume" if call.outlook.opens_turn else "mid_turn"
         if call.outlook.opens_turn:
             self._free_from = 0
         if index < self._free_from or not (is_live or (call.outlook.opens_turn and not call.outlook.cache.is_warm)):
             return None
         situation = self._situation(index, moment, forced=is_full and is_live)
-        decision = decide(self._policy, self._settings, situation, partial(self._write_summary, call))
+        decision = decide(self._policy, self._settings, situation, partial(self._write_summary, index))
         return decision if isinstance(decision, Cut) else None
 
     def _situation(self, index: int, moment: Moment, *, forced: bool) -> Situation:
@@ -131,25 +142,42 @@ class Replay:
         prices = self._prices.prices(outlook.model, outlook.provider, tokens, steps[-1].at)
         return Situation(context, outlook.budget, outlook.cache, prices, moment, forced, summary=summary)
 
-    def _write_summary(self, call: RecordedCall, request: SummaryRequest) -> Written | None:
+    def _write_summary(self, index: int, request: SummaryRequest) -> Written | None:
         """A background summary is written at once too, and held back for as long as it would have taken."""
+        call = self._calls[index]
         outcome, outlook, started = self._outcome, call.outlook, time.monotonic()
         written = summarise_request(request, self._setup.summariser)
         seconds, is_by_model = time.monotonic() - started, self._setup.summariser.kind != "extractive"
         for attempt in written.attempts:
-            self._bill.charge(attempt.usage, attempt.model, attempt.provider, 0)
+            self._bill.charge_summary(attempt.usage, attempt.model, attempt.provider, 0)
         if not is_by_model:
-            read, wrote = (text_tokens(text or "", outlook.chars_per_token) for text in (request.text, written.text))
-            self._bill.charge(Usage(read, wrote), outlook.model, outlook.provider, call.step.at)
+            wrote = text_tokens(written.text or "", outlook.chars_per_token)
+            usage = replace(self._summary_input(call, request), output_tokens=wrote)
+            self._bill.charge_summary(usage, outlook.model, outlook.provider, call.step.at)
             seconds = wrote / SUMMARY_TOKENS_PER_SECOND
         outcome.summaries += 1
         outcome.cuts_started += 1
-        if request.blocking and self._setup.route == "live":
+        outcome.summary_seconds += seconds
+        if not request.blocking and self._setup.route != "boundary":
+            outcome.overlapped_seconds += working_seconds(self._calls[index:], seconds)
+        if request.blocking and self._setup.route != "boundary":
             outcome.blocking_summaries += 1
             outcome.blocking_seconds = known_sum((outcome.blocking_seconds, seconds if is_by_model else None))
         self._summary = Summary(request, written.text, written.summariser) if written.text else None
         self._summary_ready_at = 0 if request.blocking else call.step.at + seconds
         return written if request.blocking or self._setup.route == "boundary" else None
+
+    def _summary_input(self, call: RecordedCall, request: SummaryRequest) -> Usage:
+        """A continuation reads the whole context. In the background it follows the call, which has cached all that."""
+        route, ratio, real = self._setup.route, call.outlook.chars_per_token, call.step.usage
+        can_fork = route == "live" and self._adapter.continues_for_summaries and (call.is_warm or not request.blocking)
+        if not (real and request.follow_up and (route == "proxy" or can_fork)):
+            return Usage(text_tokens(request.text, ratio))
+        prompt, asking = self._prompt_tokens + call.growth_tokens, text_tokens(request.follow_up, ratio)
+        read = self._cached_tokens if call.is_warm else min(real.cache_read_tokens, call.outlook.fixed_tokens)
+        if not request.blocking and (real.cache_read_tokens or real.cache_write_tokens):
+            read = prompt
+        return rebilled(replace(real, input_tokens=asking), prompt + asking, read)
 
     def _apply(self, index: int, cut: Cut) -> None:
         call, outcome = self._calls[index], self._outcome
@@ -161,7 +189,7 @@ class Replay:
         outcome.cut_calls.append(len(outcome.curve))
         self._replace_prefix(index, first_kept, "\n".join(cut.blocks), sum(block_tokens), unchanged)
         self._cut = cut
-        self._free_from = index + adapter_named(self._history.session.assistant).min_calls_between_cuts
+        self._free_from = index + (self._adapter.min_calls_between_cuts if self._setup.route == "live" else 0)
         if self._setup.on_cut:
             self._setup.on_cut(cut, call.step.id)
 
@@ -169,7 +197,7 @@ class Replay:
         call = self._calls[index]
         native = call.outlook.native or Compaction(index, index - 1)
         if call.step.usage:
-            self._bill.charge_call(native_compaction_usage(self._prompt_tokens), call)
+            self._bill.charge_call(native_compaction_usage(self._prompt_tokens), call, "native")
         self._outcome.native_compactions += 1
         self._replace_prefix(index, native.first_kept, native.summary, NATIVE_SUMMARY_TOKENS, 0)
         self._cut, self._natives = None, (native,)
@@ -180,7 +208,8 @@ class Replay:
         call = self._calls[index]
         tail_tokens = sum(max(later.growth_tokens, 0) for later in self._calls[first_kept + 1 : index + 1])
         self._prompt_tokens = call.outlook.fixed_tokens + tokens + tail_tokens
-        self._cached_tokens = min(self._cached_tokens, surviving_tokens(call, unchanged_tokens))
+        surviving = surviving_tokens(call, unchanged_tokens, has_breakpoint=self._setup.route == "proxy")
+        self._cached_tokens = min(self._cached_tokens, surviving)
         self._first_whole, self._blocks, self._reread, self._summary = first_kept, text, set(), None
 
     def _send(self, call: RecordedCall) -> None:
@@ -207,5 +236,5 @@ class Replay:
         if real := call.step.usage:
             read = self._cached_tokens if real.cache_read_tokens or real.cache_write_tokens else 0
             like = replace(real, output_tokens=_REREAD_OUTPUT_TOKENS)
-            self._bill.charge_call(rebilled(like, self._prompt_tokens, read), call)
+            self._bill.charge_call(rebilled(like, self._prompt_tokens, read), call, "rereads")
             self._cached_tokens = self._prompt_tokens
