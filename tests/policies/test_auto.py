@@ -216,3 +216,39 @@ NAMES = "Read Write Edit Bash apply_patch TodoWrite TaskUpdate ExitPlanMode Agen
 @given(st.sampled_from(NAMES.split()), st.dictionaries(st.sampled_from(KEYS.split()), ODD_VALUES), st.text())
 def test_malformed_tool_calls_do_not_stop_a_cut(name, arguments, result):
     assert block_of(step(1, ToolCall("id", name, {"path": "a.py"} | arguments, ToolResult(result))))
+
+
+def test_pieces_of_urls_and_cut_off_words_are_no_names():
+    text = "https://x.org/a_b/c?next_page=2 redirect%2Fsome_where parse_hea… …der_line long_nam... max_size_ __init__"
+    assert names_in(text) == ("__init__",)
+
+
+def test_polling_calls_leave_no_trace():
+    block = block_of(step(1, tool("write_stdin", "FAILED test_paging", session_id=41, chars="", label="poll_label")))
+    assert "test_paging" in block and "write_stdin" not in block and "poll_label" not in block
+
+
+@pytest.mark.parametrize("distance", [20, 200])
+def test_an_excerpt_starts_at_the_definition_that_it_is_in(distance):
+    body = [f"        total_{n} = compute({n})" if n % 6 else "" for n in range(1, distance)]
+    source = ["class Pager:", "    def next_page(self):", *body, "        return stale_cursor"]
+    steps = [step(1, read(source)), step(2, edit("stale_cursor", "fresh_cursor")), *noise(8)]
+    block = ask(steps, AutoSettings(working_set_chars=5_000), forced=True).blocks[0]
+    excerpts = block.partition("\nEdited: /projects/app/parser.py\n")[2].split("\n")
+    assert (
+        excerpts[1].strip().startswith(("class Pager:", "def next_page"))
+        and "          return fresh_cursor" in excerpts
+    )
+
+
+def test_earlier_conclusions_are_kept_before_remarks_in_passing():
+    conclusion = "The cache is not at fault: each hook is a fresh process, so nothing stale can survive between them."
+    remarks = [step(n, tool("Bash"), text="Now let me run the tests again:") for n in range(200)]
+    turns = [step(f"t{n}", text="Done.", user="Go on.") for n in range(4)]
+    block = block_of(step("c", tool("Bash"), text=conclusion), *remarks, *turns)
+    assert conclusion in block and block.count("Now let me run") <= 1
+
+
+def test_the_commands_that_check_the_work_are_named():
+    check = tool("Bash", command="cd /projects/app && mix credo --strict 2>&1 | tail -5")
+    assert "\n  mix credo --strict  (2 times)" in block_of(step(1, check), step(2, check))

@@ -1,5 +1,6 @@
 """Text that a block repeats word for word, and how it is shortened when there is no room for all of it."""
 
+import sys
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -20,10 +21,12 @@ class Quote(Struct, frozen=True):
     step_id: str = ""
     source: str = ""
     """The one of `texts_of(step)` that holds it, if that is not `text` itself."""
+    max_chars: int = sys.maxsize
 
     def shown(self, max_chars: int | None = None) -> Passage:
         """Whole if it fits, else its start and its end, and a stub."""
-        if max_chars is None or len(self.text) <= max_chars:
+        max_chars = min(self.max_chars, max_chars or sys.maxsize)
+        if len(self.text) <= max_chars:
             return labelled(self.label, self.text)
         head, foot = ends(self.text, max_chars)
         stub = dropped_text(self.step_id, self.source or self.text, "whole text")

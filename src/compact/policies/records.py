@@ -44,10 +44,10 @@ def record(situation: Situation, first: int, end: int, shown: list[Placed], requ
     """
     history = situation.context.history
     requests = placed_requests(situation, end, first=first, budget_tokens=request_tokens)
-    in_use = [pair for pair in skills(history, later_requests(history)) if first <= max(pair[0].position, 0) < end]
+    in_use = [quote for quote in skills(history, later_requests(history)) if first <= max(quote.position, 0) < end]
     most_chars = SHORT_CHARS if situation.pressure >= LAST_RESORT else None
-    instructions = [(quote.position, quote.shown(limit or most_chars)) for quote, limit in in_use]
-    notices = opening_notices(history, [quote for quote, _ in in_use]) if first == 0 else []
+    instructions = [(quote.position, quote.shown(most_chars)) for quote in in_use]
+    notices = opening_notices(history, in_use) if first == 0 else []
     stub = dropped_steps(history, first, end, "follow in part" if shown else "dropped")
     return joined([stub, in_order([*notices, *shown, *requests, *instructions])], "\n\n")
 

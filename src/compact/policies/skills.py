@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from compact.history.accesses import Read, accesses
 from compact.history.notices import is_attached, is_brief, is_reminder, reports_in, skill_named_in
 from compact.history.steps import CommandText, History, Message, Step
@@ -12,7 +14,7 @@ from compact.policies.quotes import OPENING, Quote
 from compact.policies.requests import Request
 
 _TURNS_IN_USE = 3
-_OLDER_SKILLS_CHARS = 8_000
+_OLDER_SKILLS_CHARS = 12_000
 _REMINDER_CHARS = 300
 _RECEIPT_CHARS = 120
 """A result this short only says that the skill's text follows as a message."""
@@ -20,8 +22,8 @@ _SKILL_FILE = re.compile(r"[/\\]\.[\w-]+[/\\](?:.*[/\\])?([^/\\]+)[/\\]SKILL\.md
 """Installed skills lie under a hidden folder. Any other such file is the project's own work."""
 
 
-def skills(history: History, requests: Sequence[Request]) -> list[tuple[Quote, int | None]]:
-    """Each skill as last loaded, and the most to show of it.
+def skills(history: History, requests: Sequence[Request]) -> list[Quote]:
+    """Each skill as last loaded.
 
     Those of the first request and of the last three turns stay whole. So do older ones, as far as a small budget goes.
     """
@@ -31,7 +33,7 @@ def skills(history: History, requests: Sequence[Request]) -> list[tuple[Quote, i
     loaded = list(_in_messages(history, OPENING, "", history.after_first_request, ""))
     for index, step in enumerate(history.steps):
         loaded += _in_step(history, index, step)
-    chosen, lines, room_chars = list[tuple[Quote, int | None]](), dict[str, set[str]](), _OLDER_SKILLS_CHARS
+    chosen, lines, room_chars = list[Quote](), dict[str, set[str]](), _OLDER_SKILLS_CHARS
     for name, quote in reversed(loaded):
         is_in_use = quote.position >= since or quote.position == OPENING
         if name in lines:
@@ -39,12 +41,12 @@ def skills(history: History, requests: Sequence[Request]) -> list[tuple[Quote, i
             other = "\n".join(line for line in quote.text.split("\n") if line not in lines[name])
             if is_in_use and other:
                 label = f"Further lines of the skill {name}, from step {history.number_of(quote.position)}"
-                chosen.append((Quote(quote.position, label, other, quote.step_id, quote.source or quote.text), None))
+                chosen.append(Quote(quote.position, label, other, quote.step_id, quote.source or quote.text))
         elif is_in_use or len(quote.text) <= room_chars:
             room_chars -= 0 if is_in_use else len(quote.text)
-            chosen.append((quote, None))
+            chosen.append(quote)
         else:
-            chosen.append((quote, _REMINDER_CHARS))
+            chosen.append(replace(quote, max_chars=_REMINDER_CHARS))
         lines.setdefault(name, set()).update(quote.text.split("\n"))
     return chosen[::-1]
 

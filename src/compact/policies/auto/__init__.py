@@ -1,4 +1,4 @@
-"""The default policy. Money decides when to cut, and the working set decides what stays. It calls no model."""
+"""The default policy. Money decides when to cut. The footing and the working set stay. It calls no model."""
 
 import math
 
@@ -27,7 +27,7 @@ class AutoSettings(Settings, frozen=True, kw_only=True):
     tail_tokens: Count = 1_500
     """For the steps kept whole besides the newest."""
     working_set_chars: Count = 60_000
-    """The most for excerpts of files, names and the outline of the latest steps together."""
+    """The most for the agent's earlier account, excerpts of files, names and the last calls together."""
     request_tokens: Count = REQUEST_BUDGET_TOKENS
 
 
@@ -43,11 +43,10 @@ def decide(situation: Situation, settings: AutoSettings) -> Cut | NoCut:
     if first_kept is None:
         return blocks.NOTHING_TO_DROP
     budget_chars = _working_set_chars(situation, settings)
-    if not (situation.forced or situation.pressure):
-        # Writing the block is the costly part, so the cut is first judged on an estimate of its size.
-        estimate = context.tokens_after((), first_kept) + _likely_block_tokens(context, budget_chars)
-        if isinstance(verdict := _verdict(situation, settings, estimate), NoCut):
-            return verdict
+    # Writing the block is the costly part, so the cut is first judged on estimates of its size.
+    likely_chars = _likely_chars(context, budget_chars)
+    if refusal := _refusal(situation, settings, first_kept, likely_chars):
+        return refusal
     kept = footing(situation, 0, first_kept, settings.request_tokens)
     footing_chars = len(kept.task.text) + len(kept.earlier().text)
     if situation.forced:
@@ -55,10 +54,11 @@ def decide(situation: Situation, settings: AutoSettings) -> Cut | NoCut:
         budget_chars = max(budget_chars - footing_chars, budget_chars // 2)
     if (room := room_chars(situation)) is not None:
         budget_chars = max(min(budget_chars, room - footing_chars), 0)
+    if refusal := _refusal(situation, settings, first_kept, footing_chars + min(likely_chars, budget_chars)):
+        return refusal
     text = block(situation, first_kept, kept, budget_chars)
-    cut = blocks.build_cut(
-        situation, "auto", [text], first_kept, "", min_gain_share=0, memo={"budget_chars": budget_chars}
-    )
+    memo = {"budget_chars": budget_chars, "used_chars": len(text.text) - footing_chars}
+    cut = blocks.build_cut(situation, "auto", [text], first_kept, "", min_gain_share=0, memo=memo)
     if isinstance(cut, NoCut):
         return cut
     verdict = _verdict(situation, settings, cut.tokens_after)
@@ -87,15 +87,19 @@ def _working_set_chars(situation: Situation, settings: AutoSettings) -> int:
     return chars // (2 if situation.forced else 1) >> 2 * situation.pressure
 
 
-def _likely_block_tokens(context: Context, budget_chars: int) -> int:
-    """As large as the last block, and larger with the budget if that one filled its own."""
-    chars = budget_chars // 2
-    if context.cut and (last_budget_chars := context.cut.memo.get("budget_chars")):
-        chars = sum(map(len, context.cut.blocks))
-        if chars >= last_budget_chars:
-            chars += budget_chars - last_budget_chars
-    # The last block may have held a pasted log that the next will not.
-    return round(min(chars, 2 * budget_chars) / context.chars_per_token)
+def _likely_chars(context: Context, budget_chars: int) -> int:
+    """Of a block without its footing: the same share of the budget as the last one used."""
+    memo = context.cut.memo if context.cut else {}
+    share = memo["used_chars"] / memo["budget_chars"] if memo.get("used_chars") and memo["budget_chars"] else 0.5
+    return round(min(share, 1) * budget_chars)
+
+
+def _refusal(situation: Situation, settings: AutoSettings, first_kept: int, block_chars: int) -> NoCut | None:
+    if situation.forced or situation.pressure:
+        return None
+    context = situation.context
+    tokens_after = context.tokens_after((), first_kept) + round(block_chars / context.chars_per_token)
+    return verdict if isinstance(verdict := _verdict(situation, settings, tokens_after), NoCut) else None
 
 
 def _verdict(situation: Situation, settings: AutoSettings, tokens_after: int) -> str | NoCut:
@@ -130,7 +134,7 @@ def _by_money(situation: Situation, tokens_after: int) -> str | NoCut:
 
 POLICY = Policy(
     name="auto",
-    description="Cuts when the cache is cold or the rewrite will repay, and keeps the working set verbatim.",
+    description="Cuts when the cache is cold or the rewrite will repay, and keeps what the task rests on verbatim.",
     settings_type=AutoSettings,
     decide=decide,
     threshold=threshold,

@@ -17,7 +17,8 @@ from compact.policies.quotes import Placed, Quote
 _ANSWER, _NOTE, _REPORT = 1.0, 0.6, 0.3
 """An answer sums up a turn, a note is a thought in passing, and the agent has already picked over a report."""
 _HALF_LIFE_STEPS = 100
-_WHOLE_ANSWERS = 2
+_RECENT_ANSWERS = 2
+_MIN_WORTH = 0.03
 _PARAGRAPH_CHARS = 700
 _OVERHEAD_CHARS = 60
 """Counted against each paragraph. It pays for the label, and keeps out remarks such as "Now the tests"."""
@@ -55,7 +56,7 @@ def account(history: History, steps: range, footing: Footing, shown: str, budget
         # A worth only falls, so it needs working out again only for the paragraph on top.
         if heap and -(now := worth(paragraph)) > heap[0][0]:
             heapq.heappush(heap, (-now, paragraph))
-        elif len(paragraph.text) <= budget_chars:
+        elif len(paragraph.text) <= budget_chars and worth(paragraph) >= _MIN_WORTH:
             chosen.append(paragraph)
             known |= _words(paragraph.text)
             budget_chars -= len(paragraph.text) + _OVERHEAD_CHARS / 4
@@ -69,7 +70,7 @@ def _sources(history: History, first: int, end: int) -> Iterator[tuple[Quote, fl
     ]
     for index in range(first, end):
         # The requests before the newest may still be worked on, and may point into these.
-        weight = 4 * _ANSWER if index in answered[-_WHOLE_ANSWERS:] else _NOTE if steps[index].calls else _ANSWER
+        weight = 4 * _ANSWER if index in answered[-_RECENT_ANSWERS:] else _NOTE if steps[index].calls else _ANSWER
         yield dialogue.note(history, index), weight
         yield from ((report, _REPORT) for report in dialogue.reports(history, index))
 

@@ -13,7 +13,7 @@ from compact.policies.auto.names import names_in
 from compact.policies.auto.working_set import WorkingSet
 from compact.policies.blocks import quoted
 
-_MIN_WORTH = 0.03
+_MIN_WORTH = 0.06
 _CHARS_OF_ANY_WORTH = 4_000
 """So little costs less than one re-read."""
 _FEWEST_LINES, _MOST_LINES = 5, 16
@@ -122,7 +122,7 @@ def _worths(work: WorkingSet, paragraphs: Sequence[Paragraph]) -> Iterator[float
         sightings = set(file.sheets[paragraph.sheet_index].sightings[paragraph.start : paragraph.end])
         talk = sum(map(talk_of.__getitem__, found))
         # Once the agent has edited a file, it comes back to what it wrote rather than to the rest.
-        role = 1.2 if any(sighting.is_own for sighting in sightings) else 0.6 if file.changes else 1
+        role = 2 if any(sighting.is_own for sighting in sightings) else 0.6 if file.changes else 1
         yield (
             appetite
             * role

@@ -25,6 +25,9 @@ _MARKUP = ("\\n", "\\t", " a/", " b/")
 """Escaped whitespace and the prefixes of a diff would pass for parts of names."""
 _NO_NAME = re.compile(r"</[\w-]+>|://[^\s\"'<>)\]]+|%[0-9A-F]{2}[\w./%-]*|…[\w./-]*")
 """A closing tag, the pieces of a URL, and the rest of a word whose start was cut off."""
+_URL_OR_PATTERN = re.compile(
+    r"https?://[\w./~:#?=&%-]{4,150}+(?![\w./])|(?<![\w./-])[\w./-]{6,99}(?:[_-](?=[*${])|/\.\.\.)"
+)
 _CUT_OFF = ("…", "...", "-", "_")
 _PROGRAM = re.compile(r"(?:^|&&|[;\n])\s*(?!cd |echo |export |\w+=)(?:\S*/)?([\w.-]+(?: [a-z]{2,12}(?= |$))?)")
 
@@ -100,6 +103,9 @@ def call_mentions(call: ToolCall, path: str) -> Iterator[Mention]:
         return
     used = Source("commands" if kind == "shell" else f"{call.name} calls")
     yield _mention(used, arguments_text(call), _USED, is_intent=True)
+    # What the agent typed is not cut off, and a whole URL that it used may be needed again.
+    typed = _URL_OR_PATTERN.findall(arguments_text(call)[:_MAX_SCANNED_CHARS])
+    yield Mention(used, tuple(dict.fromkeys(word.rstrip(".,") for word in typed)), _USED / 2, is_intent=False)
     if path:
         yield _mention(file, output, _READ)
     elif kind == "agent":

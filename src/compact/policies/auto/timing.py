@@ -7,6 +7,7 @@ from msgspec import Struct
 from compact.history.situation import Situation
 from compact.history.tokens import estimated_tokens
 from compact.history.usage import Prices
+from compact.policies.footing.actions import ends_work
 
 TYPICAL_PRICES = Prices(input=1, output=5, cache_read=0.1, cache_write=1.25, cache_write_1h=2)
 
@@ -14,11 +15,13 @@ _REREAD_TOKENS = 3_000
 """What a cut makes the agent fetch again, in one more call: the median after 65 compactions in recorded sessions."""
 _SURVIVING_SHARE = 0.6
 """Of the fixed prompt. The rest (memory files, reminders, the first request) is written again with the block."""
-_GROWTH_STEPS = 20
+_GROWTH_STEPS = 100
 _SLOWEST_GROWTH_TOKENS = 500
-_REGROWTH_SHARE = 0.75
-_REGROWTH_SHARE_AT_A_REQUEST = 2.5
-"""A new request starts a run of calls, needs less of the old work, and often finds the cache lost."""
+_REGROWTH_SHARE = 0.5
+"""At a steady pace, the bill is lowest if a cut repays in half the calls that the context takes to grow back."""
+_REGROWTH_SHARE_AFTER_A_COMMIT = 1.2
+_REGROWTH_SHARE_AT_A_REQUEST = 1.5
+"""Once a piece of work has ended, less of it is needed again. A request also starts a run of calls."""
 
 
 class Payback(Struct, frozen=True):
@@ -56,5 +59,6 @@ def _likely_calls(situation: Situation, gain: int) -> float:
     context = situation.context
     recent = context.history.steps[-_GROWTH_STEPS:]
     growth = max(sum(step.chars for step in recent) / len(recent) / context.chars_per_token, _SLOWEST_GROWTH_TOKENS)
-    share = _REGROWTH_SHARE_AT_A_REQUEST if situation.moment == "resume" else _REGROWTH_SHARE
+    share = _REGROWTH_SHARE_AFTER_A_COMMIT if any(map(ends_work, recent[-1].calls)) else _REGROWTH_SHARE
+    share = _REGROWTH_SHARE_AT_A_REQUEST if situation.moment == "resume" else share
     return min(share * gain / growth, len(context.history.steps))

@@ -6,6 +6,7 @@ Pins are part of it too. `blocks.build_cut` adds those, so that they outlast a c
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from compact.history.cuts import EARLIER_HEADING, TASK_HEADING
 from compact.history.notices import is_attached, is_brief
@@ -23,6 +24,8 @@ from compact.policies.skills import skills
 NEARLY_FULL_SHARE = 0.8
 
 _SHARE_OF_A_FULL_WINDOW = 0.5
+_DIGESTED_REPORTS_CHARS = 12_000
+_SHORTENED_REPORT_CHARS = 600
 _LABEL_CHARS = 30
 _FEWEST_CHARS = 200
 
@@ -55,8 +58,7 @@ def footing(situation: Situation, first: int, end: int, request_tokens: int) -> 
         return first <= max(quote.position, 0) < end
 
     indexes = range(max(start, first), end)
-    standing = [*skills(history, requests), *((quote, None) for quote in (*_briefs(history), *plans(history, start)))]
-    standing = [(quote, limit) for quote, limit in standing if is_dropped(quote)]
+    standing = list(filter(is_dropped, (*_briefs(history), *skills(history, requests), *plans(history, start))))
     asked = [quote for index in indexes for quote in dialogue.questions(history, index)]
     attached = list(filter(is_dropped, _attachments(history, requests, start)))
     # A client may deliver one report twice: as a tool's result and as a notice.
@@ -64,19 +66,20 @@ def footing(situation: Situation, first: int, end: int, request_tokens: int) -> 
     said = [dialogue.note(history, index) for index in indexes if history.steps[index].text.strip()]
     answer, notes = [q for q in said if q.position == start], [q for q in said if q.position != start]
 
-    firm = [*(quote for quote, limit in standing if limit is None), *answer, *asked, *attached]
-    since, max_chars = _fitted(situation, firm, sorted([*notes, *reports.values()], key=lambda q: q.position))
+    firm = [*standing, *answer, *asked, *attached]
+    since, max_chars = _fitted(
+        situation, firm, sorted([*notes, *_digested(history, reports.values())], key=lambda q: q.position)
+    )
 
     def placed(quotes: Iterable[Quote]) -> list[Placed]:
         return [(quote.position, quote.shown(max_chars)) for quote in quotes]
 
-    in_force = [(quote.position, quote.shown(limit or max_chars)) for quote, limit in standing]
     own_words = [passage for passage in words if passage[0] >= start]
-    conversation = in_order([*placed([*answer, *since, *asked]), *own_words, *in_force, *placed(attached)])
+    conversation = in_order([*placed([*answer, *since, *asked]), *own_words, *placed([*standing, *attached])])
     done = actions(history, first, end, len(history.steps) if max_chars else start)
     task = joined([conversation, task_list(history.steps, end), done], "\n\n")
     heading = Passage(f"{TASK_HEADING}, as of step {history.number_of(end - 1)}" if task.text else "")
-    notices = opening_notices(history, [quote for quote, _ in standing] + attached) if first == 0 else []
+    notices = opening_notices(history, standing + attached) if first == 0 else []
     replied_to = [] if max_chars else list(filter(is_dropped, dialogue.replied_to(history, requests, start)))
     earlier_words = [*notices, *(passage for passage in words if passage[0] < start)]
     return Footing(joined([heading, task], "\n\n"), start, earlier_words, replied_to)
@@ -96,7 +99,7 @@ def _fitted(situation: Situation, firm: Sequence[Quote], since: Sequence[Quote])
     """The notes and reports that stay, and the most to show of any text. The oldest notes go first."""
 
     def chars(quotes: Iterable[Quote], max_chars: int) -> int:
-        return sum(min(len(quote.text), max_chars) + _LABEL_CHARS for quote in quotes)
+        return sum(min(len(quote.text), quote.max_chars, max_chars) + _LABEL_CHARS for quote in quotes)
 
     room = room_chars(situation)
     if room is None or chars([*firm, *since], room + 1) <= room:
@@ -105,6 +108,18 @@ def _fitted(situation: Situation, firm: Sequence[Quote], since: Sequence[Quote])
     count = largest(lambda count: chars(since[len(since) - count :], notes_room // 2) <= notes_room, len(since))
     since = since[len(since) - count :]
     return since, max(largest(lambda max_chars: chars([*firm, *since], max_chars) <= room, room), _FEWEST_CHARS)
+
+
+def _digested(history: History, reports: Iterable[Quote]) -> Iterator[Quote]:
+    """A report stays whole until the agent has summed up after it. From then on the newest do, within a budget."""
+    steps, room = history.steps, _DIGESTED_REPORTS_CHARS
+    summed_up = next((i for i in reversed(range(len(steps))) if steps[i].text and not steps[i].calls), OPENING)
+    for report in list(reports)[::-1]:
+        if report.position >= summed_up:
+            yield report
+        else:
+            yield replace(report, max_chars=max(room, _SHORTENED_REPORT_CHARS))
+            room -= len(report.text)
 
 
 def _briefs(history: History) -> Iterator[Quote]:

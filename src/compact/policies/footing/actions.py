@@ -28,6 +28,7 @@ _ACTION = re.compile(
     r"(?![\w-])",
     re.MULTILINE,
 )
+_HANDING_OVER = re.compile(r"git(?: -[Cc] \S+)* (?:commit|push)")
 _HERE_DOCUMENT = re.compile(r"""(?:"\$\(cat )?<<-? ?['"]?(\w+)['"]?([^\n]*)\n(.*?)\n\s*\1\b(?:\s*\)")?""", re.DOTALL)
 _COMMAND_END = re.compile(r" ?(?:&&|\|\||\| |2>|\n)")
 _CHANGING_TOOL = re.compile(
@@ -70,6 +71,12 @@ def actions(history: History, first: int, end: int, task_start: int) -> Passage:
     )
 
 
+def ends_work(call: ToolCall) -> bool:
+    """Whether it handed finished work over, in a commit or a push."""
+    has_succeeded = call.result is not None and not call.result.is_error
+    return has_succeeded and bool(_HANDING_OVER.search(_acting_parts(command_of(call)[:_SCANNED_CHARS])))
+
+
 def _changed_files(call: ToolCall, cwd: str) -> Iterator[str]:
     return (full_path(path, cwd).removeprefix(f"{cwd}/" if cwd else "") for path in paths_of(call))
 
@@ -92,6 +99,10 @@ def _action(call: ToolCall, result: ToolResult) -> str:
         return ""
     output = result.text[-_SCANNED_CHARS:]
     outcomes = _OUTCOME.findall(output)[:2] or _LINK.findall(output)[:1]
+    # A commit's subject is in the command already.
+    outcomes = [
+        outcome.partition("] ")[0] + "]" if outcome[0] == "[" and " -m" in what else outcome for outcome in outcomes
+    ]
     if result.is_error:
         outcomes.append("FAILED: " + (output.strip().rpartition("\n")[2]))
     return " → ".join([what, *(inline(outcome, _COMMAND_CHARS) for outcome in outcomes)])
