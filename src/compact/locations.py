@@ -30,6 +30,11 @@ def controls_file() -> Path:
     return state_dir() / "controls.json"
 
 
+def undo_file() -> Path:
+    """Its time is when a cut was last undone."""
+    return state_dir() / "undone"
+
+
 def log_file() -> Path:
     return state_dir() / "compact.log"
 

@@ -7,7 +7,7 @@ from tests.hooks.sessions import wait_for_workers
 from tests.rigs.adapters import session_of
 from tests.rigs.gemini import Gemini, Google
 from tests.rigs.program import compact
-from tests.rigs.scripted import call, run, say
+from tests.rigs.scripted import Rejected, call, run, say
 
 WORK = (*(run(f"seq {part}0001 {part}3000") for part in range(1, 5)), run("true"), run("true"), say("Done."))
 
@@ -36,3 +36,28 @@ def test_the_extension_briefs_once_cuts_at_the_end_and_recalls(home, monkeypatch
         assert workspace.ledger.sessions.row(session).overhead_tokens > overhead_tokens("cliff", 0)
     compact("uninstall", "gemini")
     assert not (gemini.home / "extensions/compact").exists()
+
+
+def test_a_refused_cut_is_taken_back_and_commands_cost_no_call(home, monkeypatch):
+    def refuse_cuts(request):
+        if "[compact cut" in request.text:
+            raise Rejected("Computer says no.", 400)
+
+    monkeypatch.setenv("COMPACT_POLICY", "cliff")
+    monkeypatch.setenv("COMPACT_THRESHOLD", "20000")
+    monkeypatch.setenv("TMPDIR", str(home))
+    with Google() as provider:
+        gemini = Gemini(provider)
+        compact("install", "gemini")
+        session = gemini.ask("Build the parser.", *WORK).session_id
+        wait_for_workers(home)
+        provider.check = refuse_cuts
+        assert "compact: Cut " in "".join(gemini.start("Go on.", session=session).communicate())
+        wait_for_workers(home)
+        turn = gemini.ask("Once more.", say("Done."), session=session)
+        wait_for_workers(home)
+        assert provider.rejections == ["Computer says no."] and "11500" in turn.requests[0].text
+        assert "Computer says no." in turn.stdout + turn.stderr
+        pinned = gemini.ask("compact:pin Tabs only.", session=session)
+        wait_for_workers(home)
+    assert pinned.requests == [] and "Pinned" in pinned.stdout + pinned.stderr

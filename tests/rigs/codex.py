@@ -95,7 +95,7 @@ class Codex:
 
 class AppServer:
     def __init__(self, process):
-        self._process = process
+        self._process, self.events = process, []
         self.call("initialize", clientInfo={"name": "tests", "version": "1"}, capabilities={"experimentalApi": True})
 
     def call(self, method, **parameters):
@@ -114,4 +114,8 @@ class AppServer:
         return turn["id"]
 
     def _wait_for(self, key, value):
-        return next(message for message in map(json.loads, self._process.stdout) if message.get(key) == value)
+        for message in map(json.loads, self._process.stdout):
+            self.events.append(message)
+            if message.get(key) == value:
+                return message
+        raise AssertionError(f"Codex ended before {value}")

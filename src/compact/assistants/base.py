@@ -163,6 +163,10 @@ class Adapter(ABC):
         """One append, after which a resume sends what it did before that cut, and every step made since."""
         raise CannotCut(f"{self.title} transcripts hold no cuts.")
 
+    def error_since(self, session: Session, cut_id: str) -> str:
+        """How the newest call since that cut failed, with the HTTP status first if it is known. Else nothing."""
+        return ""
+
     def mend(self, session: Session) -> bool:
         """If our last append was torn and a resume would take up the part, restores what was there before it."""
         return False

@@ -3,14 +3,19 @@
 from msgspec.structs import replace
 
 from compact.assistants import adapter_named
-from compact.cutting import lifecycle
+from compact.cutting import inbox, lifecycle
 from compact.cutting.evidence import proxy_cuts_in_force
 from compact.cutting.situations import cut_in_force, load_context
 from compact.errors import CannotCut
+from compact.files import replace_file
 from compact.history.sessions import Session
 from compact.history.steps import History
 from compact.ledger.cuts import CutRecord
+from compact.locations import undo_file
 from compact.workspace import Workspace, history_of
+
+IN_SESSION = "taken back in the session"
+"""Starts the note of a cut that is undone in the ledger first."""
 
 
 def undo_cut(workspace: Workspace, session: Session) -> CutRecord:
@@ -26,6 +31,8 @@ def undo_cut(workspace: Workspace, session: Session) -> CutRecord:
         for earlier in proxy_cuts_in_force(workspace, session):
             lifecycle.undo(workspace.ledger, earlier.id)
     workspace.ledger.sessions.note_decision(session, "its last cut was undone")
+    replace_file(undo_file(), b"")
+    inbox.take(session.assistant, session.id)
     return record
 
 
@@ -53,3 +60,10 @@ def without_undone_cuts(workspace: Workspace, history: History) -> History:
     while compactions and compactions[-1].cut_id in undone:
         compactions.pop()
     return replace(history, compactions=tuple(compactions))
+
+
+def undone_but_shown(workspace: Workspace, history: History) -> str:
+    """The id of the transcript's last cut, if it was undone when nothing could be appended."""
+    cut_id = history.compactions[-1].cut_id if history.compactions else ""
+    records = workspace.ledger.cuts.of(history.session)
+    return next((r.id for r in records if r.id == cut_id and r.state == "undone" and r.note.startswith(IN_SESSION)), "")

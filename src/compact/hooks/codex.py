@@ -1,6 +1,12 @@
 """The events of `compact hook codex`."""
 
 from compact.hooks.entry import Handler
+from compact.hooks.prompts import before_prompt, show_inbox
 from compact.hooks.sessions import session_end, session_start
 
-EVENTS: dict[str, Handler] = {"session-start": session_start, "session-end": session_end}
+EVENTS: dict[str, Handler] = {
+    "session-start": session_start,
+    "user-prompt-submit": before_prompt,
+    "stop": show_inbox,
+    "session-end": session_end,
+}

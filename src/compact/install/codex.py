@@ -1,4 +1,4 @@
-"""Codex gets two hooks and the MCP server. It runs a hook only after a review, which we leave to the user."""
+"""Codex gets hooks and the MCP server. It runs a hook only after a review, which we leave to the user."""
 
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,13 @@ from compact.install import program, settings_files
 from compact.install.changes import Change, ListItem, Setting
 from compact.install.installer import Installer, Problem
 
-_EVENTS = {"SessionStart": "session-start", "SessionEnd": "session-end"}
-_HOW_TO_TRUST = "Start `codex`, and trust compact's two hooks when it says that hooks need review, or later in /hooks."
+_EVENTS = {
+    "SessionStart": "session-start",
+    "UserPromptSubmit": "user-prompt-submit",
+    "Stop": "stop",
+    "SessionEnd": "session-end",
+}
+_HOW_TO_TRUST = "Start `codex`, and trust compact's hooks when it says that hooks need review, or later in /hooks."
 
 
 class CodexInstaller(Installer):

@@ -59,7 +59,8 @@ class Steering:
         if other := load_controls().pause_of(self._scopes):
             raise CompactError(f"Cutting is paused for {other}. Run `compact unpause` there, without --session.")
         said = f"Cutting is on again for {self._scope}." if was_paused else f"Cutting was not paused for {self._scope}."
-        return " ".join([said, *(f"Cuts for {refusal.model} will be tried again." for refusal in refusals)])
+        models = dict.fromkeys(refusal.model for refusal in refusals)
+        return " ".join([said, *(f"Cuts for {model} will be tried again." for model in models)])
 
     @property
     def is_paused(self) -> bool:

@@ -1,22 +1,25 @@
 """The boundary route: a cut, or its undoing, as one append to a transcript that no client has open."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
 from compact.assistants import adapter_named
-from compact.cutting import lifecycle
+from compact.cutting import inbox, lifecycle
+from compact.cutting.announcement import announcement
 from compact.cutting.evidence import proxy_cuts_in_force
 from compact.cutting.pipeline import Delivery, cut_session, preview
+from compact.cutting.refusals import refusal_in_transcript, take_back
 from compact.cutting.situations import load_context
-from compact.cutting.undo import undo_cut
+from compact.cutting.undo import undo_cut, undone_but_shown
 from compact.errors import CannotCut, CompactError
 from compact.files import private_dir
 from compact.history.cuts import Cut, NoCut, SummaryRequest
 from compact.history.refs import digest
 from compact.history.sessions import PROXIED, Session
-from compact.history.steps import Step
+from compact.history.steps import History, Step
 from compact.ledger.cuts import CutRecord
 from compact.locations import state_dir
 from compact.policies.base import Decision
@@ -25,6 +28,8 @@ from compact.workspace import Workspace, history_of
 
 _LOCK_WAIT_SECONDS = 900
 
+_log = logging.getLogger(__name__)
+
 
 def cut_at_boundary(workspace: Workspace, session: Session, *, forced: bool = False) -> Cut | NoCut:
     """Applies the chosen policy. Raises `CannotCut` if its cut cannot be delivered."""
@@ -32,10 +37,29 @@ def cut_at_boundary(workspace: Workspace, session: Session, *, forced: bool = Fa
     with _alone_with(session):
         require_reachable(workspace, session)
         _mend(workspace, session)
-        context = load_context(workspace, history_of(workspace, session))
+        history = history_of(workspace, session)
+        if _restore(workspace, history):
+            history = history_of(workspace, session)
+        context = load_context(workspace, history)
         delivery = Delivery("boundary", lambda cut: adapter.append_cut(context.history.session, cut))
         decision = cut_session(workspace, context, "boundary", delivery, forced=forced)
+        if isinstance(decision, Cut):
+            inbox.post(session.assistant, session.id, announcement(decision, history))
         return NoCut(decision.reason) if isinstance(decision, SummaryRequest) else decision
+
+
+def _restore(workspace: Workspace, history: History) -> bool:
+    """Takes a cut out of the transcript if the provider refused it, or if it was undone while the client ran."""
+    session, adapter = history.session, adapter_named(history.session.assistant)
+    if refusal := refusal_in_transcript(workspace, history):
+        inbox.take(session.assistant, session.id)
+        notice = take_back(workspace, session, refusal.record, history.model, refusal.words)
+        inbox.post(session.assistant, session.id, notice)
+        if notice:
+            _log.warning("%s", notice)
+    if cut_id := undone_but_shown(workspace, history):
+        adapter.append_undo(session, cut_id)
+    return bool(cut_id)
 
 
 def carry_over(workspace: Workspace, session: Session, cut: Cut, first_kept: Step) -> None:

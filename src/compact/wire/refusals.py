@@ -17,14 +17,14 @@ _WORDINGS: dict[Refusal, str] = {
     "thinking": r"bound to a different conversation|invalid `?signature`? in `?thinking|invalid_encrypted_content",
     "alternation": r"must alternate|successive user",
 }
-_BUSY = r"rate limit|too many requests|throttl"
+_NOT_THE_REQUEST = r"rate limit|too many requests|throttl|credit balance|quota|billing|usage limit|api key"
 
 
 def refusal_in(status: int, error: str) -> Refusal | None:
     """None for an error that no other layout would cure."""
     if status == 413:
         return "overflow"
-    if re.search(_BUSY, error, re.IGNORECASE):
+    if re.search(_NOT_THE_REQUEST, error, re.IGNORECASE):
         return None
     named = (kind for kind, wording in _WORDINGS.items() if re.search(wording, error, re.IGNORECASE))
     # An unexplained failure of the server, or inside a stream, is more often passing trouble. The client retries it.

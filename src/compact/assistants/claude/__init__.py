@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from compact.assistants.base import Adapter, Caller, Cursor, Header, Scan
-from compact.assistants.claude import idle_compaction, launch, writer
+from compact.assistants.claude import errors, idle_compaction, launch, writer
 from compact.assistants.claude.processes import has_open_client
 from compact.assistants.claude.reader import read_history
 from compact.assistants.claude.records import subagent_id
@@ -96,6 +96,9 @@ class ClaudeCode(Adapter):
     def append_cut(self, session: Session, cut: Cut) -> None:
         self._require_ended(session)
         writer.append_cut(Tree(session), cut)
+
+    def error_since(self, session: Session, cut_id: str) -> str:
+        return errors.error_since(Path(session.path), cut_id)
 
     def append_undo(self, session: Session, cut_id: str) -> None:
         self._require_ended(session)

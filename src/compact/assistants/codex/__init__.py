@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compact.assistants.base import Adapter, Caller, Cursor, Header, Scan
-from compact.assistants.codex import launch, writer
+from compact.assistants.codex import errors, launch, writer
 from compact.assistants.codex.locks import is_loaded
 from compact.assistants.codex.reader import Thread
 from compact.assistants.codex.rollouts import FOLDERS, codex_home
@@ -63,6 +63,9 @@ class Codex(Adapter):
 
     def append_cut(self, session: Session, cut: Cut) -> None:
         writer.append_cut(Thread(session), cut)
+
+    def error_since(self, session: Session, cut_id: str) -> str:
+        return errors.error_since(Path(session.path), cut_id)
 
     def append_undo(self, session: Session, cut_id: str) -> None:
         writer.append_undo(Thread(session), cut_id)

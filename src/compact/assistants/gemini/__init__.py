@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from compact.assistants.base import Adapter, Cursor, Scan
-from compact.assistants.gemini import writer
+from compact.assistants.gemini import errors, writer
 from compact.assistants.gemini.chat import Chat
 from compact.assistants.gemini.processes import has_open_client
 from compact.assistants.gemini.reader import read_history
@@ -54,6 +54,9 @@ class GeminiCli(Adapter):
     def append_cut(self, session: Session, cut: Cut) -> None:
         self._require_ended(session)
         writer.append_cut(Chat(session), cut)
+
+    def error_since(self, session: Session, cut_id: str) -> str:
+        return errors.error_since(Path(session.path), cut_id)
 
     def append_undo(self, session: Session, cut_id: str) -> None:
         self._require_ended(session)

@@ -6,12 +6,17 @@ That hook's text goes in front of the prompt, and a resume leaves out any messag
 from pathlib import Path
 
 from compact.hooks.entry import Handler, Payload
+from compact.hooks.prompts import before_prompt
 from compact.hooks.sessions import project_brief, session_end, text_field
 
 _FIRST_REPLY_WITHIN_BYTES = 2**20
 
 
 def before_agent(assistant: str, payload: Payload) -> Payload | None:
+    return before_prompt(assistant, payload) or _brief(payload)
+
+
+def _brief(payload: Payload) -> Payload | None:
     with Path(text_field(payload, "transcript_path")).open("rb") as transcript:
         head = transcript.read(_FIRST_REPLY_WITHIN_BYTES)
     has_begun = b'"type":"gemini"' in head or b"<hook_context>" in head or len(head) == _FIRST_REPLY_WITHIN_BYTES

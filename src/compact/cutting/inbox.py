@@ -1,0 +1,36 @@
+"""Lines for the user about a session whose assistant cannot be reached now. Its next hook shows them, once."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from compact.files import owner_only, private_dir
+from compact.locations import heard_file, state_dir
+
+_KEPT_SECONDS = 90 * 86_400
+
+
+def post(assistant: str, session_id: str, line: str) -> None:
+    """Nothing is kept for an assistant that has never called a hook."""
+    if line and heard_file(assistant).exists():
+        with suppress(OSError):
+            path = _file(assistant, session_id)
+            for other in private_dir(path.parent).iterdir():
+                if other.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                    other.unlink()
+            with open(path, "a", encoding="utf-8", errors="replace", opener=owner_only) as file:
+                print(line, file=file)
+
+
+def take(assistant: str, session_id: str) -> str:
+    with suppress(OSError):
+        path = _file(assistant, session_id)
+        text = path.read_text("utf-8", errors="replace")
+        path.unlink()
+        return text.strip()
+    return ""
+
+
+def _file(assistant: str, session_id: str) -> Path:
+    return state_dir() / "inbox" / assistant / f"{quote(session_id, safe='')}.txt"
