@@ -52,6 +52,16 @@ class Terminal:
         time.sleep(0.4)
         self._tmux("send-keys", "Enter")
 
+    def press(self, *keys):
+        for key in keys:
+            self._tmux("send-keys", key)
+            # An Escape that another key follows at once is read as Alt.
+            time.sleep(0.3)
+
+    def quit(self):
+        self.say("/exit")
+        self._wait(lambda screen: not screen, "it never quit")
+
     def __enter__(self):
         return self
 

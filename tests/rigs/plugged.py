@@ -102,7 +102,12 @@ class OpenCode(Client):
         loopback = {
             "npm": f"@ai-sdk/{packages[self.api]}",
             "options": {"baseURL": url, "apiKey": "dummy"},
-            "models": {self.model: {"limit": {"context": window_tokens, "output": 8_000}}},
+            "models": {
+                self.model: {
+                    "limit": {"context": window_tokens, "output": 8_000},
+                    "modalities": {"input": ["text", "image"], "output": ["text"]},
+                }
+            },
         }
         config = {
             "$schema": "https://opencode.ai/config.json",
@@ -131,7 +136,7 @@ class Pi(Client):
     def configure(self, url, window_tokens):
         self.command = [shutil.which("node"), installed("node_modules/@mariozechner/pi-coding-agent/dist/cli.js")]
         self.environment = {"PI_OFFLINE": "1"}
-        models = [{"id": self.model, "reasoning": True, "contextWindow": window_tokens}]
+        models = [{"id": self.model, "reasoning": True, "input": ["text", "image"], "contextWindow": window_tokens}]
         api = {"chat": "openai-completions", "responses": "openai-responses", "messages": "anthropic-messages"}[
             self.api
         ]
@@ -152,7 +157,7 @@ class Hermes(Client):
         model = {"provider": "custom", "default": self.model, "base_url": url, "api_key": "dummy"}
         mode = {"chat": "chat_completions", "responses": "codex_responses"}[self.api]
         config = {
-            "model": {**model, "api_mode": mode, "context_length": window_tokens},
+            "model": {**model, "api_mode": mode, "context_length": window_tokens, "supports_vision": True},
             "platform_toolsets": {"cli": ["terminal"]},
             "security": {"tirith_enabled": False, "allow_lazy_installs": False},
             "agent": {"environment_probe": False},

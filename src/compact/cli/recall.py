@@ -16,6 +16,7 @@ def recall(target: str, text: str | None, as_json: bool) -> None:
     """Print text that a cut dropped.
 
     Into a pipe or a file it is printed exactly. On a terminal, escape sequences are left out.
+    An image is saved in compact's folder, and its path is printed.
 
     \b
     Examples:
@@ -42,8 +43,13 @@ def recall(target: str, text: str | None, as_json: bool) -> None:
 
 
 def _print_text(ref: str, text: str, as_json: bool) -> None:
+    from compact.cutting.pictures import saved_image
+
+    image = saved_image(text)
     if as_json:
-        print_json({"ref": ref, "text": text})
+        print_json({"ref": ref, "text": str(text)} | ({"image_path": str(image)} if image else {}))
+    elif image:
+        say(str(image))
     elif sys.stdout.isatty():
         say(text)
     else:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from compact.assistants import proxied
 from compact.errors import CompactError
-from compact.history.refs import Stub, message_texts, resolve, run_stub, text_stub, texts_of
+from compact.history.refs import Stub, message_texts, pictures_in, pictures_of, resolve, run_stub, text_stub, texts_of
 from compact.history.sessions import Session
 from compact.history.steps import History
 from compact.workspace import Workspace, history_of
@@ -30,7 +30,7 @@ class Match(Struct, frozen=True):
 
 
 def recall(workspace: Workspace, ref: str) -> str:
-    """The exact text, as the model once saw it."""
+    """The exact text, as the model once saw it. For an image, its URL as a `Picture`."""
     if not (found := _REF.search(ref.lower())):
         raise CompactError(f"{ref!r} is not a ref. A ref is ten letters and digits, as a stub shows them.")
     ref, failure = found[0], None
@@ -106,6 +106,8 @@ def _mentions(path: Path, ref: str) -> bool:
 def _possible_stubs(history: History) -> Iterator[Stub]:
     for _, step_id, _, text in _texts(history):
         yield text_stub(step_id, text)
+    yield from (text_stub("", url) for url in pictures_of(history.opening))
+    yield from (text_stub(step.id, url) for step in history.steps for url in pictures_in(step))
     for last in range(max((compaction.first_kept for compaction in history.compactions), default=0)):
         for first in range(last + 1):
             yield run_stub(history, first, last)

@@ -43,6 +43,8 @@ class Cut(Struct, frozen=True):
     """False if the earlier cut's blocks are a prefix of these."""
     memo: dict[str, Any] = {}
     """Plain JSON that the policy wants back at its next decision."""
+    pictures: tuple[str, ...] = ()
+    """The refs of the images that follow the blocks: those of the newest request, if it is dropped."""
 
 
 class NoCut(Struct, frozen=True):

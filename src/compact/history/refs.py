@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 
 from msgspec import Struct
 
-from compact.history.steps import History, Message, Step, ToolCall
+from compact.history.steps import History, Message, Step, ToolCall, ToolResult
 
 
 class Stub(Struct, frozen=True, array_like=True):
@@ -18,6 +18,10 @@ class Stub(Struct, frozen=True, array_like=True):
     """Empty for a text in the opening."""
     last_step_id: str = ""
     """Set for a run."""
+
+
+class Picture(str):
+    """What the ref of an image stands for: its URL."""
 
 
 def digest(*parts: str, digits: int = 12) -> str:
@@ -56,6 +60,14 @@ def message_texts(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
     return ((message.origin, message.text) for message in messages)
 
 
+def pictures_of(holders: Sequence[Message | ToolResult | None]) -> Iterator[str]:
+    return (url for holder in holders if holder for url in holder.pictures if url)
+
+
+def pictures_in(step: Step) -> Iterator[str]:
+    return pictures_of([*(call.result for call in step.calls), *step.after])
+
+
 def resolve(history: History, stub: Stub) -> str | None:
     """The text that a stub stands for, or None if this history does not hold it."""
     first = history.positions.get(stub.step_id)
@@ -72,4 +84,6 @@ def resolve(history: History, stub: Stub) -> str | None:
     texts = [text for _, text in labelled]
     # A stub that an earlier release made may stand for a request together with the frame around it.
     framed = (gap.join(pair) for pair in pairwise(texts) for gap in ("", "\n", "\n\n"))
-    return next((text for text in chain(texts, framed) if text_stub(stub.step_id, text).ref == stub.ref), None)
+    urls = pictures_of(history.opening) if first is None else pictures_in(history.steps[first])
+    candidates = chain(texts, map(Picture, urls), framed)
+    return next((text for text in candidates if text_stub(stub.step_id, text).ref == stub.ref), None)

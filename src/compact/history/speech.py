@@ -63,7 +63,7 @@ class Speech(Struct, frozen=True):
     """Of all other text. In a subagent's session it is the parent."""
 
     def messages(
-        self, texts: Iterable[str], images: int = 0, at: float = 0, *, is_typed: bool = False
+        self, texts: Iterable[str], images: Sequence[str] = (), at: float = 0, *, is_typed: bool = False
     ) -> list[Message]:
         """For the texts of one message: what the client wrote, then the request. `is_typed` if its fields say so."""
         said: list[Message] = []
@@ -75,7 +75,7 @@ class Speech(Struct, frozen=True):
             pieces = [piece for piece in self._pieces(text, is_typed) if piece[1].strip()]
             said += (Message(origin, words, at=at) for origin, words in pieces if origin != "user")
             typed += (words for origin, words in pieces if origin == "user")
-        request = [Message(self.author, "\n".join(typed), images, at)] if typed or images else []
+        request = [Message(self.author, "\n".join(typed), len(images), at, tuple(images))] if typed or images else []
         return [*said, *request, *expansions]
 
     def answers(self, calls: Iterable[ToolCall], at: float = 0) -> list[Message]:

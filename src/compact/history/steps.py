@@ -20,6 +20,8 @@ class Message(Struct, frozen=True):
     text: str
     images: int = 0
     at: float = 0
+    pictures: tuple[str, ...] = ()
+    """A URL for each of its images, or an empty string where the transcript has none."""
 
 
 class CommandText(Message, frozen=True):
@@ -37,6 +39,7 @@ class ToolResult(Struct, frozen=True):
     images: int = 0
     spill_path: str = ""
     """The file with the whole output, where `text` is only a preview."""
+    pictures: tuple[str, ...] = ()
 
 
 class ToolCall(Struct, frozen=True):

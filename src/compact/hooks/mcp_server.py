@@ -12,6 +12,7 @@ from mcp.server.stdio import stdio_server
 from compact import __version__
 from compact.assistants import adapters
 from compact.config import Config, load_config
+from compact.cutting.pictures import image_in
 from compact.errors import CompactError
 from compact.hooks import tool_calls
 from compact.hooks.entry import log_failure
@@ -41,6 +42,8 @@ def server_for(cwd: str) -> Server[Any]:
             text = await anyio.to_thread.run_sync(tool_calls.call, tools[params.name], params.arguments or {}, caller)
         except (CompactError, OSError) as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+        if image := image_in(text):
+            return types.CallToolResult(content=[types.ImageContent(mime_type=image[0], data=image[1])])
         return types.CallToolResult(content=[types.TextContent(text=text)])
 
     return Server("compact", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)

@@ -8,6 +8,7 @@ import msgspec
 
 from compact.config import load_config
 from compact.cutting import recall
+from compact.cutting.pictures import image_in
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.policies.base import Tool
@@ -70,7 +71,8 @@ def _hit_line(hit: Hit) -> str:
 def _recall(given: _Arguments, caller: Caller) -> str:
     with open_workspace() as workspace:
         if given.ref:
-            return _page(find_text(workspace, given.ref), given.page)
+            text = find_text(workspace, given.ref)
+            return text if image_in(text) else _page(text, given.page)
         if not given.text:
             raise CompactError("Give a ref, or a text to look for.")
         found = recall.grep(workspace, _session(workspace, caller), given.text)

@@ -12,9 +12,10 @@ from msgspec import Struct
 
 from compact.history.context import Context
 from compact.history.cuts import BLOCK_OPENING, USER_TAG, Cut, NoCut, mark
-from compact.history.refs import Stub, digest, run_stub, text_stub
+from compact.history.refs import Stub, digest, pictures_of, run_stub, text_stub
 from compact.history.situation import Pin, Situation
-from compact.history.steps import History
+from compact.history.steps import History, Message, ToolResult
+from compact.history.tokens import IMAGE_TOKENS
 
 MIN_GAIN_SHARE = 0.25
 LAST_RESORT = 3
@@ -86,6 +87,21 @@ def dropped_text(step_id: str, text: str, what: str = "result", *, is_error: boo
     return Passage(
         f"[{what} dropped: {'error, ' if is_error else ''}{len(text):,} characters, ref {stub.ref}]", (stub,)
     )
+
+
+def image_stubs(step_id: str, holder: Message | ToolResult, *, are_kept: bool = False) -> Passage:
+    stubs = tuple(text_stub(step_id, url) for url in pictures_of([holder]))
+    lines = [f"[image {'shown after this record' if are_kept else 'dropped'}, ref {stub.ref}]" for stub in stubs]
+    unknown = [f"[images dropped: {holder.images - len(stubs)}]"] if holder.images > len(stubs) else []
+    return Passage("\n".join(lines + unknown), stubs)
+
+
+def _kept_pictures(history: History, first_kept: int) -> tuple[str, ...]:
+    """Of the newest request, if it goes with the dropped steps."""
+    runs = [history.after_first_request, *(step.after for step in history.steps)]
+    requests = ((i, m) for i in reversed(range(len(runs))) for m in reversed(runs[i]) if m.origin != "harness")
+    index, newest = next(requests, (0, None))
+    return tuple(text_stub("", url).ref for url in pictures_of([newest])) if index <= first_kept else ()
 
 
 def dropped_steps(history: History, first: int, end: int, what: str = "dropped") -> Passage:
@@ -186,7 +202,8 @@ def build_cut(
     all_texts = (*(earlier.blocks if earlier else ()), *texts)
     stubs = (*(earlier.stubs if earlier else ()), *(stub for block in blocks for stub in block.stubs))
 
-    tokens_after = context.tokens_after(all_texts, first_kept)
+    pictures = _kept_pictures(context.history, first_kept)
+    tokens_after = context.tokens_after(all_texts, first_kept) + IMAGE_TOKENS * len(pictures)
     if refusal := too_little_gain(situation, tokens_after, min_gain_share):
         return refusal
     return Cut(
@@ -200,6 +217,7 @@ def build_cut(
         reason=reason,
         stubs=tuple(dict.fromkeys(stubs)),
         opens_epoch=not earlier,
+        pictures=pictures,
         memo=memo or {},
     )
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from compact.history.steps import Step, ToolCall
 from compact.history.tools import command_of, kind_of, paths_of
-from compact.policies.blocks import Passage, clipped, dropped_text, inline, joined, labelled
+from compact.policies.blocks import Passage, clipped, dropped_text, image_stubs, inline, joined, labelled
 
 _BODY_KEYS = frozenset(
     ("content", "old_string", "new_string", "oldString", "newString", "oldText", "newText", "edits", "new_source")
@@ -58,7 +58,7 @@ def shown_result(step: Step, call: ToolCall, max_chars: int) -> Passage:
     result = call.result
     if result is None:
         return Passage("[no result]")
-    images = Passage(f"[images dropped: {result.images}]" if result.images else "")
+    images = image_stubs(step.id, result)
     if len(result.text) > max_chars:
         return joined([dropped_text(step.id, result.text, is_error=result.is_error), images])
     return joined([labelled("error" if result.is_error else "result", result.text or "(empty)"), images])

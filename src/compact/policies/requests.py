@@ -11,7 +11,7 @@ from compact.history.cuts import USER_TAG
 from compact.history.refs import text_stub
 from compact.history.situation import Situation
 from compact.history.steps import History, Message
-from compact.policies.blocks import LAST_RESORT, Passage, dropped_steps, dropped_text, labelled
+from compact.policies.blocks import LAST_RESORT, Passage, dropped_steps, dropped_text, image_stubs, labelled
 from compact.policies.prose import bulk_spans
 from compact.policies.quotes import OPENING, Placed, ends, largest
 
@@ -65,7 +65,10 @@ def placed_requests(
     for request, text, chars in zip(requests, texts, allowed, strict=True):
         if chars >= 0:
             placed.append(_shown(history, request, _shortened(request, text, chars)))
-    placed += [_shown(history, last, _without_bulk(last) if is_last_resort else last.message.text) for last in newest]
+    placed += [
+        _shown(history, last, _without_bulk(last) if is_last_resort else last.message.text, is_newest=True)
+        for last in newest
+    ]
     return sorted(placed, key=lambda passage: passage[0])
 
 
@@ -115,14 +118,15 @@ def _shortened(request: Request, text: str, max_chars: int) -> str:
     return f"{head}\n{dropped_text(request.step_id, request.message.text, 'middle of this request').text}\n{foot}"
 
 
-def _shown(history: History, request: Request, text: str) -> Placed:
+def _shown(history: History, request: Request, text: str, *, is_newest: bool = False) -> Placed:
     message = request.message
     stubs = () if text == message.text else (text_stub(request.step_id, message.text),)
     if message.origin == "agent":
         label = f"Another agent wrote, after step {history.number_of(request.position)}"
         return request.position, Passage(labelled(label, text).text, stubs)
-    images = f"\n[images dropped: {message.images}]" if message.images else ""
-    return request.position, Passage(f"<{USER_TAG}>\n{text}\n</{USER_TAG}>{images}", stubs)
+    images = image_stubs(request.step_id, message, are_kept=is_newest)
+    shown = f"<{USER_TAG}>\n{text}\n</{USER_TAG}>\n{images.text}".rstrip("\n")
+    return request.position, Passage(shown, (*stubs, *images.stubs))
 
 
 def _stubs(history: History, dropped: list[Request]) -> Iterator[Placed]:

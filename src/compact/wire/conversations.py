@@ -13,10 +13,10 @@ from typing import Any
 
 import msgspec
 from msgspec import Raw
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from compact.history.speech import Speech
-from compact.history.steps import Message, Step
+from compact.history.steps import Message, Step, ToolResult
 from compact.wire.bodies import Item, decode_leniently
 from compact.wire.dialects.base import MALFORMED, Dialect, Parsed
 
@@ -104,12 +104,13 @@ def _read(
         )
     else:
         opening = tuple(reading.opening)
-        seal = _hash(dialect.name, _requests(opening) or opening)
+        seal = _hash(dialect.name, _counted(_requests(opening) or opening))
         conversation = Conversation(dialect, speech, items, opening, [], [seal], [], [], [], is_understood)
     for step in reading.steps:
         step_id = _hash(conversation.seals[-1], step.text, [(call.id, call.name, call.input) for call in step.calls])
         conversation.steps.append(replace(step, id=step_id))
-        conversation.seals.append(_hash(step_id, [call.result for call in step.calls], _requests(step.after)))
+        results = _counted(call.result for call in step.calls)
+        conversation.seals.append(_hash(step_id, results, _counted(_requests(step.after))))
     conversation.starts.extend(offset + start for start in reading.starts)
     after_opening = range(reading.starts[0] if reading.starts else len(fresh), len(fresh))
     conversation.standing.extend(offset + index for index in after_opening if dialect.is_standing(fresh[index], speech))
@@ -147,6 +148,11 @@ def _decoded(item: Raw) -> Item:
 
 def _requests(messages: Iterable[Message]) -> list[Message]:
     return [message for message in messages if message.origin != "harness"]
+
+
+def _counted(holders: Iterable[Message | ToolResult | None]) -> list[dict[str, Any] | None]:
+    """Images are only counted in the chain: clients encode them anew."""
+    return [{k: v for k, v in asdict(holder).items() if k != "pictures"} if holder else None for holder in holders]
 
 
 def _hash(*parts: Any) -> str:

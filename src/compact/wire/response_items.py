@@ -7,7 +7,9 @@ from contextlib import suppress
 from itertools import groupby, pairwise
 
 import msgspec
+from msgspec.structs import replace
 
+from compact.history.pictures import url_of
 from compact.history.speech import Speech
 from compact.history.steps import Message, Origin, Step, ToolCall, ToolResult
 from compact.wire.bodies import Item
@@ -92,12 +94,13 @@ def messages_of(item: Item, speech: Speech, at: float = 0) -> list[Message]:
         if origin in ("user", None):
             said += speech.messages([text], images, at, is_typed=origin == "user")
         else:
-            said.append(Message(origin, text, images, at))
-    groups = ((origin, list(group)) for origin, group in groupby(said, key=lambda message: message.origin))
-    return [
-        Message(origin, "\n".join(m.text for m in group if m.text), sum(m.images for m in group), at)
-        for origin, group in groups
-    ]
+            said.append(Message(origin, text, len(images), at, images))
+    return [_as_one(list(group)) for _, group in groupby(said, key=lambda message: message.origin)]
+
+
+def _as_one(messages: list[Message]) -> Message:
+    text, images = "\n".join(m.text for m in messages if m.text), tuple(url for m in messages for url in m.pictures)
+    return replace(messages[0], text=text, images=len(images), pictures=images)
 
 
 def is_request(item: Item, speech: Speech) -> bool:
@@ -127,6 +130,10 @@ def without_thinking(item: Item) -> Item | None:
 
 def block_item(block: str) -> Item:
     return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": block}]}
+
+
+def pictures_item(urls: Sequence[str]) -> Item:
+    return {"type": "message", "role": "user", "content": [{"type": "input_image", "image_url": url} for url in urls]}
 
 
 def _marked_origin(item: Item, index: int) -> Origin | None:
@@ -159,8 +166,8 @@ def _text(content: object, separator: str = "") -> str:
     return content if isinstance(content, str) else separator.join(_texts(content))
 
 
-def _images(content: object) -> int:
-    return sum(part.get("type") == "input_image" for part in _parts(content))
+def _images(content: object) -> tuple[str, ...]:
+    return tuple(url_of(part) for part in _parts(content) if part.get("type") == "input_image")
 
 
 def _thinking(item: Item) -> str:
@@ -189,11 +196,10 @@ def _result(item: Item, earlier: ToolResult | None) -> ToolResult:
     output = item.get("output", item.get("tools"))
     as_text = kind_of(item) != "tool_search_output" and not isinstance(output, dict)
     text = _text(output) if as_text else json.dumps(output, ensure_ascii=False)
+    images = (*(earlier.pictures if earlier else ()), *_images(output))
     if earlier:
-        return ToolResult(
-            f"{earlier.text}\n{text}", earlier.is_error or _failed(text), earlier.images + _images(output)
-        )
-    return ToolResult(text, _failed(text), _images(output))
+        return ToolResult(f"{earlier.text}\n{text}", earlier.is_error or _failed(text), len(images), pictures=images)
+    return ToolResult(text, _failed(text), len(images), pictures=images)
 
 
 def _failed(text: str) -> bool:

@@ -7,12 +7,12 @@ from dataclasses import replace
 from msgspec import Raw, Struct, structs
 
 from compact.history.cuts import Cut
+from compact.history.pictures import kept_pictures
 from compact.history.providers import thinking_rule
 from compact.wire.bodies import Body, Item, decode, encode
 from compact.wire.conversations import Conversation
 from compact.wire.dialects.base import MALFORMED, Dialect, parts_of
-
-_CACHE_MARKS = ("cache_control", "prompt_cache_breakpoint")
+from compact.wire.standing import with_standing
 
 
 class Layout(Struct, frozen=True):
@@ -28,6 +28,8 @@ class Layout(Struct, frozen=True):
     reminder: str = ""
     quiet_until: int = 0
     """Nothing is cut unforced before there are this many steps."""
+    keeps_state: bool = False
+    """False in the layouts of release 0.1.0, which must go on giving the same bytes."""
 
     @property
     def changes_nothing(self) -> bool:
@@ -37,7 +39,7 @@ class Layout(Struct, frozen=True):
         """For a model that the table does not know, thinking goes once the provider has refused it."""
         rule = thinking_rule(model)
         drops_thinking = rule == "bound" or (rule == "free" and self.thinking_from > 0)
-        return structs.replace(self, cut=cut, thinking_from=steps if drops_thinking else 0)
+        return structs.replace(self, cut=cut, thinking_from=steps if drops_thinking else 0, keeps_state=cut is not None)
 
 
 UNTOUCHED = Layout()
@@ -52,11 +54,17 @@ def spliced(body: Body, conversation: Conversation, layout: Layout, *, mark_cach
     first_kept = next(index for index, step in enumerate(conversation.steps) if step.id == cut.first_kept_id)
     position = dialect.blocks_position([decode(item) for item in opening])
     blocks = dialect.block_items(cut.blocks)
+    urls = kept_pictures(cut, conversation.opening, conversation.steps)
+    pictures = [dialect.pictures_item(urls)] if urls else []
     if layout.joins_blocks and position:
-        head = [*opening[: position - 1], encode(_joined([decode(opening[position - 1]), *blocks]))]
+        head, pictures = (
+            [*opening[: position - 1], encode(_joined([decode(opening[position - 1]), *blocks, *pictures]))],
+            [],
+        )
     else:
         head = [*opening[:position], *map(encode, blocks)]
-    rest = [*opening[position:], *_standing(conversation, first_kept), *_tail(conversation, first_kept, layout)]
+    standing = with_standing(opening[position:], conversation, first_kept, keeps_state=layout.keeps_state)
+    rest = [*map(encode, pictures), *standing, *_tail(conversation, first_kept, layout)]
     body = replace(body, items=head + rest)
     return dialect.with_breakpoint(body, len(head) - 1) if mark_cache and layout.marks_cache else body
 
@@ -108,25 +116,3 @@ def _without_thinking(dialect: Dialect, raw: Raw) -> Raw | None:
     except MALFORMED:
         return raw
     return None if bare is None else raw if bare == item else encode(bare)
-
-
-def _standing(conversation: Conversation, first_kept: int) -> list[Raw]:
-    """Each once, where it was last said, so that a setting that was changed back ends up right."""
-    room_chars, end = conversation.dialect.standing_chars, conversation.start_of(first_kept)
-    kept: dict[bytes, Raw] = {}
-    for raw in (conversation.items[index] for index in reversed(conversation.standing) if index < end):
-        item = decode(raw)
-        parts = [{key: part[key] for key in sorted(part) if key not in _CACHE_MARKS} for part in parts_of(item)]
-        wording = bytes(encode(item | {"id": None, "content": parts}))
-        if wording in kept:
-            continue
-        if room_chars is not None and _is_only_text(item):
-            room_chars -= sum(len(part["text"]) for part in parts)
-            if room_chars < 0:
-                continue
-        kept[wording] = raw
-    return list(reversed(kept.values()))
-
-
-def _is_only_text(item: Item) -> bool:
-    return item.keys() <= {"role", "content", "name"} and all(part["type"] == "text" for part in parts_of(item))

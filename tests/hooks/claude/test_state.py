@@ -53,10 +53,12 @@ def state_in(request):
     }
 
 
-@pytest.mark.parametrize("route", ["native", "live", "boundary"])
+@pytest.mark.parametrize("route", ["native", "live", "boundary", "proxy", "proxy for a model with no system messages"])
 def test_the_state_that_the_session_has_reached_outlasts_a_cut(bare_claude, provider, route):
     claude = bare_claude
     claude.variables["ENABLE_TOOL_SEARCH"] = "true"
+    if "no system messages" in route:
+        claude.variables["ANTHROPIC_MODEL"] = "claude-opus-4-5"
     for name, content in FILES.items():
         (claude.project / name).parent.mkdir(parents=True, exist_ok=True)
         (claude.project / name).write_text(content)
@@ -76,8 +78,10 @@ def test_the_state_that_the_session_has_reached_outlasts_a_cut(bare_claude, prov
         [tool("Skill", skill="release")],
         *[step[1:] for step in steps],
     )
-    if route == "proxy":
-        claude.compact("run", "--", *client, **CLIFF)
+    if "proxy" in route:
+        claude.compact(
+            "run", "--", *client, **CLIFF | {"COMPACT_THRESHOLD": str(provider.main[0].prompt_tokens + 12_000)}
+        )
     else:
         claude.run(*client, **(NATIVE if route == "native" else CLIFF))
     if route == "boundary":
@@ -88,8 +92,12 @@ def test_the_state_that_the_session_has_reached_outlasts_a_cut(bare_claude, prov
     assert [name for name, is_there in state_in(first).items() if not is_there] == []
     assert (NATIVE_SUMMARY in first.text, provider.rejected) == (route == "native", [])
     assert [request.thread for request in provider.requests].count("compaction") == (route == "native")
-    if route == "proxy":
-        assert b'"tool_reference"' in first.raw or b"mcp__shop__order" in json.dumps(first.body["messages"]).encode()
+    if "proxy" in route:
+        # The client believes that the tool is still loaded, and would not tell the model to load it again.
+        assert '{"type": "tool_reference", "tool_name": "mcp__shop__order"}' in json.dumps(first.body["messages"])
+        assert "Created worktree" not in "".join(first.results)
+        roles = " ".join(message["role"] for message in first.body["messages"])
+        assert ("system user" in roles, "assistant system" in roles) == (False, False)
 
 
 def test_the_users_compaction_hooks_run_and_can_forbid_a_live_cut(claude, provider):

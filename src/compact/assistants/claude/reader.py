@@ -218,7 +218,7 @@ class _Fold:
         texts, images = texts_and_images(block.content)
         text = "\n".join(texts)
         spill = _SPILL.match(text)
-        result = ToolResult(text, bool(block.is_error), images, spill[1].strip() if spill else "")
+        result = ToolResult(text, bool(block.is_error), len(images), spill[1].strip() if spill else "", images)
         call = draft.calls[block.tool_use_id] = replace(draft.calls[block.tool_use_id], result=result)
         self._join_since(draft)
         self._newest.after += SPEECH.answers([call], at)

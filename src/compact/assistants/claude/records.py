@@ -35,6 +35,7 @@ class Block(Struct, gc=False):
     tool_use_id: str = ""
     content: Any = None
     is_error: bool | None = None
+    source: Any = None
 
 
 class ApiMessage(Struct, gc=False):

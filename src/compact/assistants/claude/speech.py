@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from compact.assistants.claude.records import Attachment, Record
+from compact.history.pictures import url_of
 from compact.history.speech import REMINDER, Piece, Speech, tagged, without_questions
 from compact.history.steps import Message, ToolCall
 
@@ -64,7 +65,13 @@ def _replies(call: ToolCall) -> Iterator[str]:
         yield from (said.text for said in SPEECH.messages([refusal[1]]) if said.origin == "user")
 
 
+_STATE = (
+    r"Contents of |# Environment|You are powered by the model|Plan mode (?:is|still) active|# MCP Server Instructions"
+    r"|## (?:Exited (?:Plan|Auto) Mode|Re-entering Plan Mode|Auto Mode Active)|The date has changed|New agent types"
+    r"|Attribution for git commits|The following (?:deferred tools|MCP servers|skills are|agent types)"
+)
 SPEECH = Speech(
+    standing=(rf"(?=\s*<system-reminder>\n(?:{_STATE})){REMINDER}",),
     frames=(
         REMINDER,
         tagged(r"ide_\w+|local-command-caveat|browser_instruction|preview-annotation-context|[\w-]+-selected-element"),
@@ -109,7 +116,7 @@ def messages_of(record: Record, at: float) -> list[Message]:
         origin, is_clients = queued.origin, queued.is_meta or queued.command_mode not in (None, "prompt")
     else:
         texts = [block.text for block in record.blocks if block.type == "text" and block.text]
-        images = sum(block.type == "image" for block in record.blocks)
+        images = tuple(url_of({"type": "image", "source": b.source}) for b in record.blocks if b.type == "image")
         origin = record.origin
         is_clients = record.is_meta or record.row_source == "hook" or record.prompt_source == "system"
     kind = origin.get("kind") if isinstance(origin, dict) else None
@@ -136,10 +143,10 @@ def is_command(record: Record) -> bool:
     return record.text.lstrip().startswith("<command-") and any(m.origin == "user" for m in messages_of(record, 0))
 
 
-def texts_and_images(content: Any) -> tuple[list[str], int]:
+def texts_and_images(content: Any) -> tuple[list[str], tuple[str, ...]]:
     """Of a string or a list of content blocks."""
     if not isinstance(content, list):
-        return ([content] if isinstance(content, str) else []), 0
+        return ([content] if isinstance(content, str) else []), ()
     blocks = [block for block in content if isinstance(block, dict)]
     texts = [block["text"] for block in blocks if isinstance(block.get("text"), str)]
-    return texts, sum(block.get("type") == "image" for block in blocks)
+    return texts, tuple(url_of(block) for block in blocks if block.get("type") == "image")

@@ -15,6 +15,7 @@ from compact.assistants.claude.tree import Node, Tree, prompt_key
 from compact.assistants.jsonl import append, timestamp_now
 from compact.errors import CannotCut
 from compact.history.cuts import BLOCK_OPENING, Cut
+from compact.history.pictures import anthropic_part, kept_pictures
 from compact.history.providers import binds_thinking
 from compact.wire.bodies import decode_leniently
 
@@ -37,12 +38,13 @@ def append_cut(tree: Tree, cut: Cut) -> None:
     tail = [node for draft in reading.drafts[history.positions[cut.first_kept_id] :] for node in draft.nodes]
     # One line holds the first request and the blocks, so that a torn append cannot leave one without the other.
     request = [block for row in _copies(tree, reading.request_nodes) for block in _content_of(row)]
+    images = map(anthropic_part, kept_pictures(cut, history.opening, history.steps))
     summary = {
         **_inherited(tree, leaf),
         "type": "user",
         "isCompactSummary": True,
         "isVisibleInTranscriptOnly": True,
-        "message": {"role": "user", "content": [*request, *map(_text_block, cut.blocks)]},
+        "message": {"role": "user", "content": [*request, *map(_text_block, cut.blocks), *images]},
     }
     kept = sorted(filter(_is_conversation, tail), key=lambda node: node.position)
     copies = _copies(tree, kept)

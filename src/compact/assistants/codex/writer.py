@@ -16,6 +16,7 @@ from compact.assistants.codex.speech import SPEECH
 from compact.assistants.jsonl import append, timestamp_now
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
+from compact.history.pictures import kept_pictures
 from compact.history.providers import binds_thinking
 from compact.wire import response_items as responses
 from compact.wire.bodies import Item
@@ -24,7 +25,7 @@ FORMAT_VERSION = 1
 
 _WENT_ON = "The session went on while the cut was being prepared. Try again."
 # As on Codex's own summary, so that its approval review does not take a block for the user's word.
-_WRITTEN_BY_HARNESS = {
+_WRITTEN_BY_HARNESS: dict[str, list[object]] = {
     "content_item_kinds": ["compaction.summary"],
     "content_item_metadata": [{"provenance": {"type": "harness", "hook": False}}],
 }
@@ -43,6 +44,9 @@ def append_cut(thread: Thread, cut: Cut) -> None:
     if unknown := next((item for item in (*dropped, *tail) if not responses.is_known(item)), None):
         raise _unknown(f"holds an item of type {responses.kind_of(unknown)!r}")
     blocks = [responses.block_item(block) | {responses.METADATA: _WRITTEN_BY_HARNESS} for block in cut.blocks]
+    if urls := kept_pictures(cut, history.opening, history.steps):
+        kinds = {name: value * len(urls) for name, value in _WRITTEN_BY_HARNESS.items()}
+        blocks.append(responses.pictures_item(urls) | {responses.METADATA: kinds})
     note = Note(FORMAT_VERSION, cut.id, cut.first_kept_id, cut.tokens_before - cut.tokens_after)
     if binds_thinking(history.model):
         tail = list(filter(None, map(responses.without_thinking, tail)))

@@ -76,10 +76,11 @@ def _said(messages: list[Json], speech: Speech) -> tuple[Message, ...]:
             spoken, typed = speech.messages([text], images, at), text_of(message.get("displayContent"))
             if typed.startswith("/") and spoken and spoken[-1].origin == "user" and not text.startswith(typed):
                 # The text is what a custom command stands for.
-                spoken[-1:] = [Message("user", typed, images, at), CommandText("harness", spoken[-1].text, at=at)]
+                request = Message("user", typed, len(images), at, images)
+                spoken[-1:] = [request, CommandText("harness", spoken[-1].text, at=at)]
             said += spoken
         elif text:
-            said.append(Message("harness", text, images, at))
+            said.append(Message("harness", text, len(images), at, images))
     return tuple(said)
 
 
@@ -92,7 +93,7 @@ def _call(call: Json, sent: list[Json]) -> ToolCall:
     return ToolCall(str(call.get("id") or ""), str(call.get("name") or ""), arguments or {}, result)
 
 
-def _result(answer: Json, call: Json, images: int) -> ToolResult:
+def _result(answer: Json, call: Json, images: tuple[str, ...]) -> ToolResult:
     is_error = call.get("status") in ("error", "cancelled")
     match answer.get("response"):
         case {"error": str(text)}:
@@ -102,7 +103,8 @@ def _result(answer: Json, call: Json, images: int) -> ToolResult:
         case other:
             text = json.dumps(other, ensure_ascii=False)
     spilled = _SPILL_PATH.search(text[:_STATUS_CHARS])
-    return ToolResult(text, is_error, images + images_in(answer.get("parts")), spilled[1] if spilled else "")
+    images += images_in(answer.get("parts"))
+    return ToolResult(text, is_error, len(images), spilled[1] if spilled else "", images)
 
 
 def _under(key: str, parts: list[Json]) -> list[Json]:

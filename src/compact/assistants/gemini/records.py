@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from compact.assistants.gemini.speech import SPEECH
 from compact.assistants.jsonl import MAX_LINE_BYTES, decoded
+from compact.history.pictures import url_of
 from compact.history.usage import TokenCount, Usage
 
 Json = dict[str, Any]
@@ -85,8 +86,8 @@ def text_of(content: object) -> str:
     return "".join(str(part.get("text") or "") for part in objects_in(content) if not part.get("thought"))
 
 
-def images_in(content: object) -> int:
-    return sum("inlineData" in part or "fileData" in part for part in objects_in(content))
+def images_in(content: object) -> tuple[str, ...]:
+    return tuple(url_of(part) for part in objects_in(content) if "inlineData" in part or "fileData" in part)
 
 
 def request_in(content: object) -> str:

@@ -6,6 +6,7 @@ from compact.assistants.gemini.records import FORMAT_VERSION, Json, Note, object
 from compact.assistants.jsonl import append, timestamp_now
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
+from compact.history.pictures import kept_pictures, kind_and_data
 
 
 def append_cut(chat: Chat, cut: Cut) -> None:
@@ -18,7 +19,9 @@ def append_cut(chat: Chat, cut: Cut) -> None:
     tail = chat.messages(chat.entries[cut.first_kept_id].position)
     earlier = chat.messages()[: -len(tail)]
     head = _up_to_first_request(earlier)
-    content = [{"text": block} for block in cut.blocks]
+    images = filter(None, map(kind_and_data, kept_pictures(cut, history.opening, history.steps)))
+    content: list[Json] = [{"text": block} for block in cut.blocks]
+    content += [{"inlineData": {"mimeType": kind, "data": data}} for kind, data in images]
     blocks = {"id": blocks_id(cut.id), "timestamp": timestamp_now(), "type": "user", "content": content}
     # If a client that is still open rewinds to an id that is not in the list, the next resume drops everything.
     placeholders = [_placeholder(message) for message in earlier[len(head) :] if _is_request(message)]

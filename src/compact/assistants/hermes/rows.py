@@ -9,6 +9,7 @@ from typing import Any
 
 from compact.assistants.databases import snapshot, text_in
 from compact.assistants.history_builder import tool_input
+from compact.history.pictures import url_of
 from compact.history.sessions import known_time
 from compact.history.steps import ToolCall
 
@@ -77,13 +78,13 @@ def content_of(row: Row) -> Any:
     return parsed(str(content).removeprefix(_JSON_CONTENT)) if is_json else content
 
 
-def text_and_images(row: Row) -> tuple[str, int]:
+def text_and_images(row: Row) -> tuple[str, tuple[str, ...]]:
     content = content_of(row)
     if not isinstance(content, list):
-        return str(content or ""), 0
+        return str(content or ""), ()
     parts = [part for part in content if isinstance(part, dict)]
     texts = (str(part["text"]) for part in parts if part.get("text"))
-    return "\n".join(texts), sum("image" in str(part.get("type")) for part in parts)
+    return "\n".join(texts), tuple(url_of(part) for part in parts if "image" in str(part.get("type")))
 
 
 def split_summary(text: str) -> tuple[str, str]:

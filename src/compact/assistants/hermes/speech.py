@@ -65,9 +65,9 @@ SPEECH = Speech(
 )
 
 
-def result_of(text: str, images: int) -> ToolResult:
+def result_of(text: str, images: tuple[str, ...]) -> ToolResult:
     fields, spill = json_in(_STEER.split(text)[0]), _SPILL.match(text)
     has_failed = text.startswith("Error executing tool")
     if isinstance(fields, dict):
         has_failed = bool(fields.get("error") or fields.get("exit_code")) or fields.get("success") is False
-    return ToolResult(text, has_failed, images, spill[1] if spill else "")
+    return ToolResult(text, has_failed, len(images), spill[1] if spill else "", images)

@@ -33,7 +33,7 @@ def history_of(conversation: Conversation, session: Session, *, every_branch: bo
 
 def _said(message: Entry, speech: Speech, at: float) -> Iterator[Message]:
     parts = [part for part in message.parts if not part.ignored]
-    images = sum((part.mime or "").startswith("image/") for part in parts)
+    images = [part.url or "" for part in parts if (part.mime or "").startswith("image/")]
     yield Message("harness", _text([part for part in parts if part.synthetic], "text"), at=at)
     typed = (part.text for part in parts if part.type == "text" and part.text and not part.synthetic)
     yield from speech.messages(typed, images, at, is_typed=True)

@@ -56,6 +56,7 @@ class Part(Struct, gc=False):
     synthetic: bool | None = None
     ignored: bool | None = None
     mime: str | None = None
+    url: str | None = None
     tool: str = ""
     call_id: str = field(default="", name="callID")
     state: ToolState | None = None

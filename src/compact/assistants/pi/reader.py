@@ -21,7 +21,7 @@ def read_history(session: Session, *, every_branch: bool) -> History:
             first_kept = steps_before.get(kept, len(fold.steps))
             fold.compactions.append(Compaction(len(fold.steps), first_kept, entry.summary or "", at=at))
         elif entry.type in ("custom_message", "branch_summary"):
-            fold.say(Message("harness", *text_and_images(entry.content or entry.summary), at))
+            fold.say(_notice(entry.content or entry.summary, at))
         elif entry.message:
             _take_message(fold, entry.message, at)
     return fold.history(session)
@@ -47,11 +47,14 @@ def _take_message(fold: Fold, message: AgentMessage, at: float) -> None:
     elif message.role == "toolResult":
         text, images = text_and_images(message.content)
         spill_path = message.details.get("fullOutputPath") if isinstance(message.details, dict) else ""
-        fold.answer(message.tool_call_id or "", ToolResult(text, bool(message.is_error), images, str(spill_path or "")))
+        fold.answer(
+            message.tool_call_id or "",
+            ToolResult(text, bool(message.is_error), len(images), str(spill_path or ""), images),
+        )
     elif message.role == "user":
         fold.say(*messages_of(message, at))
     elif message.role != "bashExecution":
-        fold.say(Message("harness", *text_and_images(message.content), at))
+        fold.say(_notice(message.content, at))
     elif not message.exclude_from_context:
         fold.say(Message("harness", f"Ran `{message.command}`\n{message.output or ''}", at=at))
 
@@ -72,3 +75,8 @@ def _step(message: AgentMessage, blocks: list[Block], at: float) -> Step:
         provider=provider_named(message.provider),
         usage=message.usage,
     )
+
+
+def _notice(content: str | list[Block] | None, at: float) -> Message:
+    text, images = text_and_images(content)
+    return Message("harness", text, len(images), at, images)

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from compact.assistants.pi.speech import SPEECH
+from compact.history.pictures import url_of
 from compact.history.sessions import UNIQUE_ID_CHARS
 from compact.history.steps import Message
 from compact.history.usage import TokenCount, Usage
@@ -25,6 +26,8 @@ class Block(Struct, gc=False):
     id: str | None = None
     name: str | None = None
     arguments: Any = None
+    data: Any = None
+    mime_type: Any = msgspec.field(default=None, name="mimeType")
 
 
 class AgentMessage(Struct, rename="camel", gc=False):
@@ -83,10 +86,11 @@ class Entry(Struct, rename="camel", gc=False):
 ENTRY = msgspec.json.Decoder(Entry)
 
 
-def text_and_images(content: str | list[Block] | None) -> tuple[str, int]:
+def text_and_images(content: str | list[Block] | None) -> tuple[str, tuple[str, ...]]:
     if not isinstance(content, list):
-        return content or "", 0
-    return "\n".join(block.text for block in content if block.text), sum(block.type == "image" for block in content)
+        return content or "", ()
+    images = (url_of({"mimeType": block.mime_type, "data": block.data}) for block in content if block.type == "image")
+    return "\n".join(block.text for block in content if block.text), tuple(images)
 
 
 def messages_of(message: AgentMessage, at: float) -> list[Message]:

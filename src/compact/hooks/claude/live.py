@@ -19,7 +19,7 @@ from compact.history.context import Context
 from compact.history.cuts import Cut, NoCut, SummaryRequest
 from compact.history.situation import Cache
 from compact.hooks.claude.questions import LEDGER_WAIT_SECONDS, Question, question_in
-from compact.hooks.claude.rows import opening_for_protocol_1, rows_of, tree_up_to
+from compact.hooks.claude.rows import objection_to, opening_for_protocol_1, rows_of, tree_up_to
 from compact.hooks.claude.summaries import order_for
 from compact.hooks.entry import Payload, protocol_of
 from compact.hooks.sessions import hand_off
@@ -66,6 +66,7 @@ def decide_now(payload: Payload) -> Payload:
         delivery = Delivery(
             "live",
             lambda cut: answer.update(cut=_for_plugin(cut, question, tree, context, protocol_of(payload))),
+            objection=lambda cut: objection_to(cut, tree, context.history),
             is_certain=False,
             summarise_later=lambda request: True,
         )

@@ -3,6 +3,7 @@
 import mmap
 import time
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
@@ -13,9 +14,13 @@ from compact.assistants.claude.tree import Node, Tree
 from compact.assistants.jsonl import unix_seconds
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
+from compact.history.pictures import kept_pictures
 from compact.history.providers import binds_thinking
 from compact.history.sessions import Session
 from compact.history.steps import CommandText, History, Message
+from compact.policies.blocks import image_stubs
+
+QUEUED_IMAGE = "the newest request has an image and was typed during a turn, so a cut could not keep it"
 
 _FLUSH_WAIT_SECONDS = 1.5
 _THINKING = ("thinking", "redacted_thinking")
@@ -54,8 +59,43 @@ def rows_of(cut: Cut, tree: Tree, history: History) -> Rows:
         thinking = []
     if any(block.type not in _THINKING for node in thinking for block in node.record.blocks):
         raise CannotCut("A step to keep has its thinking in one row with its answer, and the two cannot be parted.")
-    summary = summary_text(history.first_request.text if history.first_request else "", cut.blocks)
-    return Rows(summary, [], _uuid(loaded[start]), [_uuid(node) for node in thinking])
+    holder, first = _holder_of_images(cut, loaded[:start], history), history.first_request
+    if holder and holder.record.attachment:
+        raise CannotCut(QUEUED_IMAGE)
+    request = (
+        "\n".join(filter(None, [first.text, image_stubs("", first, are_kept=_is_only_request(history)).text]))
+        if first
+        else ""
+    )
+    summary = summary_text(request, cut.blocks)
+    ending = _end_of_plan_mode(loaded[loaded.index(holder) : start]) if holder else ""
+    return Rows(summary + ending, [_uuid(holder)] if holder else [], _uuid(loaded[start]), list(map(_uuid, thinking)))
+
+
+def objection_to(cut: Cut, tree: Tree, history: History) -> str:
+    holder = _holder_of_images(cut, tree.loaded(tree.leaf), history) if cut.pictures else None
+    return QUEUED_IMAGE if holder and holder.record.attachment else ""
+
+
+def _holder_of_images(cut: Cut, nodes: list[Node], history: History) -> Node | None:
+    """The record of the newest request, if it has images. A plugin cannot make a row with one, only keep it."""
+    first = history.first_request
+    urls = first.pictures if first and _is_only_request(history) else kept_pictures(cut, history.opening, history.steps)
+    held = (n for n in reversed(nodes) if urls and any(urls[0] in m.pictures for m in messages_of(n.record, 0)))
+    return next(held, None)
+
+
+def _is_only_request(history: History) -> bool:
+    later = chain(history.after_first_request, *(step.after for step in history.steps))
+    return all(message.origin == "harness" for message in later)
+
+
+def _end_of_plan_mode(dropped: list[Node]) -> str:
+    """A kept request brings the reminders that came with it. The client corrects all of them but this one."""
+    kinds = [node.record.attachment.type for node in dropped if node.record.attachment]
+    modes = [kind for kind in kinds if kind in ("plan_mode", "plan_mode_exit")]
+    has_ended = "plan_mode" in modes and modes[-1] == "plan_mode_exit"
+    return "\n\nPlan mode has ended since the request that follows was made." if has_ended else ""
 
 
 def opening_for_protocol_1(cut: Cut, tree: Tree, history: History) -> dict[str, object]:

@@ -35,6 +35,7 @@ def session_start(assistant: str, payload: Payload) -> Payload:
 
 def use_tool(assistant: str, payload: Payload) -> Payload:
     """For a client without MCP. A mistake is the agent's to hear of, so it is an answer and not a failure."""
+    from compact.cutting.pictures import image_in, saved_image
     from compact.hooks.tool_calls import Caller, call
     from compact.hooks.tools import every_tool
 
@@ -46,7 +47,9 @@ def use_tool(assistant: str, payload: Payload) -> Payload:
     try:
         if name not in tools:
             raise CompactError(f"There is no such tool. There are: {', '.join(tools)}.")
-        return {"text": call(tools[name], payload.get("arguments") or {}, caller)}
+        text = call(tools[name], payload.get("arguments") or {}, caller)
+        path = saved_image(text)
+        return {"text": f"The image is in {path}", "image": image_in(text)} if path else {"text": text}
     except (CompactError, OSError) as error:
         return {"error": str(error)}
 

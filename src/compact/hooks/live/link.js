@@ -69,7 +69,7 @@ function known(id) {
  *
  * `dialect` reads and makes the client's messages: stepIds(message), which is empty unless the model wrote it;
  * usedTokens(message); toolOutput(message); userText(message), which is undefined unless the user wrote it;
- * withoutThinking(message); and blocksMessage(texts, dropped).
+ * withoutThinking(message); and blocksMessage(texts, dropped, images).
  */
 export async function viewed(messages, dialect, payload) {
   const newest = messages.findLastIndex((message) => dialect.usedTokens(message) > 0)
@@ -124,5 +124,5 @@ function replaced(messages, dialect, view) {
   const opening = firstStep < 0 ? messages : messages.slice(0, firstStep)
   const head = opening.findIndex((message) => dialect.userText(message)?.includes(view.request)) + 1
   const texts = head || !view.request ? view.blocks : [view.request, ...view.blocks]
-  return [...messages.slice(0, head), dialect.blocksMessage(texts, messages.slice(head))]
+  return [...messages.slice(0, head), dialect.blocksMessage(texts, messages.slice(head), view.images ?? [])]
 }

@@ -17,6 +17,7 @@ from compact.cutting.situations import load_context
 from compact.files import replace_file
 from compact.history.context import Context
 from compact.history.cuts import Cut
+from compact.history.pictures import kept_pictures, kind_and_data
 from compact.history.providers import binds_thinking
 from compact.history.sessions import Session
 from compact.history.steps import History
@@ -39,6 +40,8 @@ class View(Struct, frozen=True):
     first_kept: str = ""
     thinking_dropped_through: str = ""
     """The newest step when the view last changed, for a model whose thinking is bound to all that came before it."""
+    images: tuple[tuple[str, str], ...] = ()
+    """They follow the blocks. Each is its media type and its bytes in base64."""
 
 
 def before_call(assistant: str, payload: Payload, path: str) -> Payload:
@@ -78,7 +81,8 @@ def _view_of(history: History, cut: Cut | None) -> View:
     if cut is None:
         return view
     request = history.first_request.text if history.first_request else ""
-    return replace(view, cut_id=cut.id, request=request, blocks=cut.blocks, first_kept=cut.first_kept_id)
+    images = tuple(filter(None, map(kind_and_data, kept_pictures(cut, history.opening, history.steps))))
+    return replace(view, cut_id=cut.id, request=request, blocks=cut.blocks, first_kept=cut.first_kept_id, images=images)
 
 
 def _is_forked_after_cut(workspace: Workspace, history: History) -> bool:

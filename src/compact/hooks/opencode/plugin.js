@@ -33,11 +33,12 @@ const dialect = {
     info,
     parts: parts.filter((part) => part.type !== "reasoning").map(withoutItemId),
   }),
-  blocksMessage(texts, dropped) {
+  blocksMessage(texts, dropped, images) {
     // Plan mode is stated in a reminder on the newest prompt, which may be among the dropped.
     const reminders = dropped.findLast(({ info }) => info.role === "user")?.parts.filter(isReminder) ?? []
     const info = { ...dropped[0]?.info, id: "msg_compact", role: "user" }
-    return { info, parts: [...texts.map((text) => ({ type: "text", text, synthetic: true })), ...reminders] }
+    const files = images.map(([mime, data]) => ({ type: "file", mime, url: `data:${mime};base64,${data}` }))
+    return { info, parts: [...texts.map((text) => ({ type: "text", text, synthetic: true })), ...files, ...reminders] }
   },
 }
 

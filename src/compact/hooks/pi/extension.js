@@ -7,6 +7,7 @@ const TOOL_SECONDS = 120
 
 const blocksOf = ({ content }) => (Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }])
 const textOf = (message) => blocksOf(message).flatMap((block) => block.text ?? []).join("\n")
+const imageBlock = ([mimeType, data]) => ({ type: "image", mimeType, data })
 const usedTokens = ({ usage }) => (usage ? usage.input + usage.output + usage.cacheRead + usage.cacheWrite : 0)
 
 // The Responses API refuses an item's id without the reasoning that came before it. pi stores "CALL|ITEM".
@@ -32,7 +33,10 @@ const dialect = {
     const kept = blocksOf(message).filter((block) => block.type !== "thinking")
     return { ...message, content: kept.map((block) => withoutItemId(block, message.api)) }
   },
-  blocksMessage: (texts) => ({ role: "user", content: texts.map((text) => ({ type: "text", text })), timestamp: 0 }),
+  blocksMessage(texts, _dropped, images) {
+    const content = [...texts.map((text) => ({ type: "text", text })), ...images.map(imageBlock)]
+    return { role: "user", content, timestamp: 0 }
+  },
 }
 
 function describe({ sessionManager, cwd, model }) {
@@ -49,7 +53,8 @@ export default async function (pi) {
       async execute(_id, input, _signal, _onUpdate, context) {
         const answer = await ask("tool", { ...describe(context), name: tool.name, arguments: input }, TOOL_SECONDS)
         if (answer?.text === undefined) throw new Error(answer?.error ?? "compact did not answer.")
-        return { content: [{ type: "text", text: answer.text }], details: {} }
+        const images = answer.image ? [imageBlock(answer.image)] : []
+        return { content: [{ type: "text", text: answer.text }, ...images], details: {} }
       },
     })
   }

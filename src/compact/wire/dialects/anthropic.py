@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from compact.history.pictures import anthropic_part
 from compact.history.speech import Speech
 from compact.history.steps import Message, Step, ToolCall, ToolResult
 from compact.wire.anthropic_usage import ApiUsage
 from compact.wire.bodies import Body, Item
 from compact.wire.dialects.base import (
+    MALFORMED,
     Answer,
     Dialect,
     Parsed,
@@ -21,6 +24,7 @@ from compact.wire.dialects.base import (
     text_and_attachments,
 )
 from compact.wire.dialects.breakpoints import with_cache_control
+from compact.wire.dialects.remnants import lasting_parts
 
 _THINKING = ("thinking", "redacted_thinking")
 
@@ -45,6 +49,17 @@ class Anthropic(Dialect):
 
     def block_items(self, blocks: Sequence[str]) -> list[Item]:
         return [{"role": "user", "content": [{"type": "text", "text": block} for block in blocks]}]
+
+    def pictures_item(self, urls: Sequence[str]) -> Item:
+        return {"role": "user", "content": list(map(anthropic_part, urls))}
+
+    def is_standing(self, item: Item, speech: Speech) -> bool:
+        with suppress(*MALFORMED):
+            return super().is_standing(item, speech) or bool(self.lasting_parts(item, speech))
+        return False
+
+    def lasting_parts(self, item: Item, speech: Speech) -> list[Item] | None:
+        return lasting_parts(item, speech) if item.get("role") == "user" else None
 
     def blocks_position(self, opening: Sequence[Item]) -> int:
         """A system message must follow a user's turn and precede the assistant's."""
@@ -102,8 +117,8 @@ def _result(result: Item) -> ToolResult:
     if result["type"] in ("tool_result", "mcp_tool_result"):
         text, attachments = text_and_attachments(result)
     else:
-        text, attachments = json.dumps(result.get("content"), ensure_ascii=False, sort_keys=True), 0
-    return ToolResult(text, bool(result.get("is_error")), attachments)
+        text, attachments = json.dumps(result.get("content"), ensure_ascii=False, sort_keys=True), ()
+    return ToolResult(text, bool(result.get("is_error")), len(attachments), pictures=attachments)
 
 
 def _messages(run: Sequence[Item], speech: Speech) -> Iterator[Message]:

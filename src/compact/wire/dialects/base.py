@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
+from compact.history.pictures import url_of
 from compact.history.speech import Speech
 from compact.history.steps import Message, Step
 from compact.history.usage import Usage
@@ -64,6 +65,9 @@ class Dialect(ABC):
         """What carries the blocks of a cut. More blocks must only add to it."""
 
     @abstractmethod
+    def pictures_item(self, urls: Sequence[str]) -> Item: ...
+
+    @abstractmethod
     def with_breakpoint(self, body: Body, index: int) -> Body:
         """Has the provider cache the prompt up to the end of that item."""
 
@@ -74,6 +78,10 @@ class Dialect(ABC):
     def is_standing(self, item: Item, speech: Speech) -> bool:
         """Whether it instructs or equips the model from here on, and so outlasts the step that it came with."""
         return item.get("role") in ("system", "developer")
+
+    def lasting_parts(self, item: Item, speech: Speech) -> list[Item] | None:
+        """What outlasts a cut of a standing item, unless all of it does."""
+        return None
 
     def blocks_position(self, opening: Sequence[Item]) -> int:
         return len(opening)
@@ -114,11 +122,11 @@ def assistant_starts(messages: Sequence[Item]) -> list[int]:
     return [index for index, role in enumerate(roles[1:]) if role == "assistant" != roles[index]]
 
 
-def text_and_attachments(item: Item) -> tuple[str, int]:
+def text_and_attachments(item: Item) -> tuple[str, tuple[str, ...]]:
     if isinstance(content := item.get("content"), str):
-        return content, 0
+        return content, ()
     parts = parts_of(item)
-    return "\n".join(_texts(parts)), sum(part["type"] in _ATTACHMENTS for part in parts)
+    return "\n".join(_texts(parts)), tuple(url_of(part) for part in parts if part["type"] in _ATTACHMENTS)
 
 
 def messages_in(item: Item, speech: Speech) -> list[Message]:

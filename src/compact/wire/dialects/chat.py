@@ -45,6 +45,9 @@ class Chat(Dialect):
     def block_items(self, blocks: Sequence[str]) -> list[Item]:
         return [{"role": "user", "content": block} for block in blocks]
 
+    def pictures_item(self, urls: Sequence[str]) -> Item:
+        return {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}} for url in urls]}
+
     def with_breakpoint(self, body: Body, index: int) -> Body:
         return with_prompt_cache_breakpoint(body, index)
 
@@ -89,7 +92,7 @@ def _step(run: Sequence[Item], speech: Speech) -> Step:
 def _call(call: Item, result: Item | None) -> ToolCall:
     function = call.get("function") or call["custom"]
     text, attachments = text_and_attachments(result or {})
-    outcome = ToolResult(text, images=attachments) if result else None
+    outcome = ToolResult(text, images=len(attachments), pictures=attachments) if result else None
     arguments = _arguments(function.get("arguments", function.get("input")))
     return ToolCall(call.get("id") or "", function["name"], arguments, outcome)
 

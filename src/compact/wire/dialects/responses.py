@@ -47,6 +47,9 @@ class Responses(Dialect):
     def block_items(self, blocks: Sequence[str]) -> list[Item]:
         return [responses.block_item(block) for block in blocks]
 
+    def pictures_item(self, urls: Sequence[str]) -> Item:
+        return responses.pictures_item(urls)
+
     def with_breakpoint(self, body: Body, index: int) -> Body:
         return with_prompt_cache_breakpoint(body, index)
 
