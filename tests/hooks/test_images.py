@@ -89,24 +89,30 @@ def attaching(client, image):
     path.write_bytes(image)
     flags = {Codex: [f"--image={path}"], OpenCode: [f"--file={path}", "--thinking"], Hermes: ["--image", str(path)]}
     if type(client) is Gemini:
-        return f"See @{path.name}", {}
+        return f"See @{path}", {}
     return "See this", {"flags": flags.get(type(client), [f"@{path}"])}
 
 
 @pytest.mark.parametrize("kind", [Codex, Gemini, OpenCode, Pi, Hermes])
 def test_the_other_assistants(kind, home):
-    configure('policy = "cliff"\nthreshold_tokens = 22000')
+    configure('policy = "cliff"\nthreshold_tokens = 16000')
     with (Google if kind is Gemini else OpenAI)() as provider:
         client = kind(provider, model=PLAIN_MODEL) if kind is Codex else kind(provider)
         is_live = kind not in (Codex, Gemini)
         session = (client.with_plugin() if is_live else client).ask("Hello", say("Hello.")).session_id
-        for image, replies in ((OLD, []), (NEW, map(output, range(1, 9)))):
+        for image, replies in ((OLD, []), (NEW, map(output, range(1, 7)))):
             prompt, options = attaching(client, image)
             turn = client.ask(prompt, *replies, say("Seen."), session=session, **options)
         if not is_live:
             compact("apply", session, "--force")
             turn = client.ask("Go on", say("Done."), session=session)
-        ref = checked_ref(next(request for request in turn.requests if "[compact cut " in request.text))
+        first = next(request for request in turn.requests if "[compact cut " in request.text)
+        if kind is Hermes:
+            # It stores no image, only the path that it was read from.
+            assert (images_in(first), images_in(turn.requests[-1]), "/0.png]" in first.text) == ([NEW], [NEW], True)
+            assert set(client.cut_states()) == {"consumed"}
+        else:
+            ref = checked_ref(first)
         if kind in (OpenCode, Pi):
             turn = client.ask("And the old one", call("compact_recall", {"ref": ref}), say("Seen."), session=session)
             assert images_in(turn.requests[-1])[-1] == OLD

@@ -4,6 +4,7 @@ A compaction archives every row and writes the new context after them: copies of
 copies of the last. Nothing marks a copy, so each is matched to the step that it repeats, and is seen once.
 """
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -201,4 +202,6 @@ class _Reader:
 def _summary_in(row: Row) -> str:
     """Hermes's own, or the blocks of a cut."""
     text = "" if row["role"] == "tool" else text_and_images(row)[0]
+    # Hermes stores this in place of each image that follows the blocks.
+    text = re.sub(r"(?<=\])(?:\n\[screenshot\])+\Z", "", text)
     return split_summary(text)[1] or (text if row["role"] == "user" and marked_cut_id(text) else "")

@@ -13,7 +13,6 @@ from compact.cutting.situations import load_context
 from compact.cutting.undo import without_undone_cuts
 from compact.history.context import Context
 from compact.history.cuts import Cut
-from compact.history.pictures import kept_pictures
 from compact.history.providers import binds_thinking
 from compact.history.steps import History, Step, ToolResult
 from compact.hooks.entry import Payload
@@ -60,9 +59,7 @@ def _with_overhead(context: Context, tokens: int) -> Context:
 def _cutting(reading: StoredSession, cut: Cut) -> Payload:
     requests = (index for index, row in enumerate(reading.opening) if _is_request(row))
     head = reading.opening[: next(requests, len(reading.opening)) + 1]
-    text, urls = "\n\n".join(cut.blocks), kept_pictures(cut, reading.history.opening, reading.history.steps)
-    parts = [{"type": "text", "text": text}, *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
-    front = [*head, {"role": "user", "content": parts if urls else text}]
+    front = [*head, {"role": "user", "content": "\n\n".join(cut.blocks)}]
     return _rewrite(reading, front, reading.history.positions[cut.first_kept_id])
 
 

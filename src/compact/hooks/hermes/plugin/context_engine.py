@@ -118,7 +118,8 @@ class CompactEngine(ContextCompressor):  # type: ignore[misc]
             self._ask(session, current_tokens or 0, forced=True)
         rewrite = session.answer.pop("rewrite", None)
         if rewrite and (tail := tail_of(messages, rewrite["first_kept"])):
-            return [*(message for message in messages[:1] if message["role"] == "system"), *rewrite["front"], *tail]
+            front = with_images(rewrite["front"], messages[: -len(tail)], tail)
+            return [*(message for message in messages[:1] if message["role"] == "system"), *front, *tail]
         if rewrite and not super().should_compress(current_tokens):
             session.answer = {}
             return messages
@@ -139,6 +140,17 @@ class CompactEngine(ContextCompressor):  # type: ignore[misc]
             window_tokens=self.context_length,
             forced=forced,
         )
+
+
+def with_images(front: list[Json], dropped: list[Json], tail: list[Json]) -> list[Json]:
+    """The newest request's images follow the blocks. Hermes holds them only in memory, so compact cannot send them."""
+    newest = next((message["content"] for message in reversed(dropped) if message["role"] == "user"), None)
+    blocks = front[-1]["content"] if front else None
+    is_cut = isinstance(blocks, str) and "[compact cut " in blocks
+    if not (is_cut and isinstance(newest, list)) or any(message["role"] == "user" for message in tail):
+        return front
+    images = [part for part in newest if "image" in str(part.get("type"))]
+    return [*front[:-1], front[-1] | {"content": [{"type": "text", "text": blocks}, *images]}] if images else front
 
 
 def tail_of(messages: list[Json], first_kept: Json) -> list[Json]:
