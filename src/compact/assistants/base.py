@@ -62,9 +62,6 @@ class Adapter(ABC):
     cuts_live = False
     """It has a plugin that cuts while the session runs."""
 
-    live_cuts_copy_requests = False
-    """See `Context.copies_requests`."""
-
     continues_for_summaries = False
     """Its plugin can have a summary written as one more turn of the conversation, which is read from the cache."""
 
