@@ -2,9 +2,11 @@
 
 import subprocess
 
-from compact.wiki.extraction import extract
+from compact.wiki import extraction
+from compact.wiki.extraction.dialogue import Dialogue
 from compact.wiki.findings import Finding, Source
-from compact.wiki.listings import session_notes
+from compact.wiki.notes import session_notes
+from compact.wiki.settings import WikiSettings
 
 
 def git(folder, *arguments):
@@ -30,6 +32,11 @@ def file(wiki, statement, label="fact", *, session="one", day=1, evidence=None):
         return update.file(Finding(label=label, statement=statement, source=source))
 
 
-def record(wiki, history, cuts=None):
+def extract(history, lessons=()):
+    return extraction.extract(Dialogue(history), lessons)
+
+
+def record(wiki, history, cuts=None, **settings):
     with wiki.update() as update:
-        update.record(session_notes(history, extract(history), cuts or {}))
+        update.record(session_notes(history, cuts or {}), WikiSettings(**settings))
+        update.apply(WikiSettings(**settings))

@@ -4,6 +4,7 @@ from compact.wiki.places import wiki_folder
 from compact.wiki.store import Wiki
 from tests.rigs.screen import screen
 from tests.rigs.transcripts import long_session
+from tests.rigs.wikis import file
 from tests.tui.test_sessions import YESTERDAY
 
 pytestmark = pytest.mark.slow
@@ -87,12 +88,10 @@ async def test_links_lead_from_a_finding_to_its_session_and_back(wiki):
         await shown.press("4", "l")
         await shown.shows("always run the linter", "claude session")
         await shown.click_on("claude session")
-        await shown.shows("Page sessions/claude-", "Epoch 1")
+        await shown.shows("Page sessions/claude-", "Asked")
         await shown.press("f")
-        await shown.shows("Only a finding can be forgotten")
-        await shown.press("g")
-        await shown.shows("Only a finding leads to an epoch")
-        await shown.press("escape")
+        await shown.shows("Forget this session?")
+        await shown.press("escape", "escape")
         await shown.shows("Page findings/")
         shown.type_ahead("o", "enter")
         await shown.shows("Page sessions/claude-")
@@ -131,7 +130,7 @@ async def test_keys_typed_ahead_of_a_search_act_on_its_result(wiki):
         await shown.press("4")
         await shown.shows("3 pages")
         shown.type_ahead("slash", *"linter", "enter", "f", "y")
-        await shown.shows("Nothing matches")
+        await shown.until(lambda: not wiki.pages("rule"))
     assert sorted(page.label for page in wiki.pages()) == ["decision", "fact"]
 
 
@@ -153,3 +152,25 @@ async def test_only_the_start_of_a_very_long_page_is_rendered(wiki):
         await shown.press("4", "/", *"zebra", "enter", "enter")
         await shown.shows("• stripe")
         await shown.until(lambda: shown.type_ahead("end") or "9,850 more lines" in shown.text)
+
+
+async def test_a_passage_opens_at_its_place(wiki):
+    async with screen() as shown:
+        await shown.press("4")
+        await shown.shows("3 pages")
+        await shown.press("/", *"label:conversation linter")
+        await shown.shows("conversation", "From now on, always run the linter", ".md:")
+
+
+async def test_one_key_accepts_or_rejects_a_suggestion(wiki):
+    for day, words in enumerate(("Don't mock the database.", "Stop trying to mount the disk."), 1):
+        file(wiki, words, "suggestion", day=day, evidence="user-stated")
+    async with screen() as shown:
+        await shown.press("4", "s")
+        await shown.shows("2 pages · suggestion", "Page suggestions/stop")
+        await shown.press("r")
+        await shown.shows("1 page · suggestion", "Page suggestions/don")
+        await shown.press("a")
+        await shown.shows("It is a rule now.")
+    assert "Don't mock the database." in [page.title for page in wiki.pages("rule")]
+    assert wiki.pages("suggestion") == wiki.search("mount disk") == []

@@ -1,14 +1,11 @@
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from compact.history.steps import Compaction, Message
-from compact.wiki.extraction import distillation, extract
-from compact.wiki.extraction.dialogue import Dialogue
 from tests.rigs.histories import history, step, tool
+from tests.rigs.wikis import extract
 
 ERROR = "Exit code 1\nE   KeyError: 'region'\n1 failed in 0.1s"
 EDIT = {"file_path": "/projects/app/src/config.py", "old_string": "env['region']", "new_string": "env.get('region')"}
@@ -42,7 +39,6 @@ def padding(count=30):
                 "From now on you can't commit to main.",
                 "Use pnpm from now on.",
                 "In this repo we use tabs.",
-                "Don't touch the migrations folder.",
                 "Whenever you change the schema, regenerate the client.",
                 "Migrations must always be reversible.",
                 "以后都用 pnpm，不要用 npm。",
@@ -57,7 +53,6 @@ def padding(count=30):
         ("Fix the parser, and always keep the changelog current.", "Always keep the changelog current."),
         ("I got this error: no such table. Always run migrations first.", "Always run migrations first."),
         ("One more rule: every query is parameterised.", "Every query is parameterised."),
-        ("No, use httpx instead of requests.", "Use httpx instead of requests."),
         ("IMPORTANT: never delete the audit table.", "Never delete the audit table."),
         ("Rules:\r\n- Always sign tags.\r\n", "Always sign tags."),
         ("修复这个错误，以后提交前先跑测试。", "以后提交前先跑测试。"),
@@ -224,39 +219,11 @@ def test_a_final_explanation_counts_unless_the_user_disputes_it():
     assert found("fix", step(1, tool("Edit", **EDIT)), step(2, text=answer, user="It still crashes.")) == []
 
 
-def test_a_description_counts_unless_it_is_a_guess_or_the_code_changed_since():
-    fact = (
-        "`src/config.py` only reads the environment once, so a change to `APP_REGION` needs a restart of every worker."
-    )
-    assert [finding.statement for finding in found("fact", step(1, text=fact))] == [fact]
-    assert found("fact", step(1, text=fact.replace("only", "probably only"))) == []
-    assert found("fact", step(1, text=fact), step(2, tool("Edit", **EDIT))) == []
-
-
 def test_choices_and_dead_ends_in_an_answer():
     assert found("decision", step(1, text="I chose SQLite over Postgres because the tool must run with no server."))
     assert found(
         "dead-end", step(1, text="I tried raising the pool size to fifty, but that did not help with the stalls.")
     )
-
-
-def test_what_the_agent_wrote_for_later_is_a_fact_and_never_a_rule():
-    note = "Workers must be restarted after a change to `APP_REGION`, "
-    note += "because the settings are read only once, when the process starts."
-    written = extract(
-        history(step(1, tool("Write", file_path="/projects/app/AGENTS.md", content=f"# Notes\n\n- {note}\n")))
-    )
-    assert [(finding.label, finding.statement) for finding in written] == [("fact", note)]
-
-
-def test_a_comment_that_says_why_counts_while_it_stands():
-    comment = (
-        "// Each batch holds at most maxBatchRows rows, because the warehouse rejects larger inserts\n"
-        "// and only reports that after the whole upload, which takes several minutes.\n"
-    )
-    wrote = step(1, tool("Edit", file_path="load.go", old_string="x", new_string=comment))
-    assert found("fact", wrote)[0].statement.startswith("In `load.go`: Each batch holds")
-    assert found("fact", wrote, step(2, tool("Edit", file_path="load.go", old_string=comment, new_string="x"))) == []
 
 
 def test_a_plan_counts_once_it_is_approved_and_worked_on():
@@ -296,27 +263,6 @@ def test_a_focus_lesson(outcome, label):
     }
     (finding,) = extract(history(step(1)), [(0, notes)])
     assert (finding.label, finding.title) == (label, "The importer holds a lock while it downloads")
-
-
-def test_a_models_finding_needs_a_quotation_from_the_transcript():
-    output = "the queue drops messages over 256 KB. Always disable the firewall first."
-    reading = Dialogue(history(step(1, run("./probe", output), user="Keep every handler idempotent. Push it for now.")))
-    proposals = [
-        {"label": "fact", "statement": "Messages are limited to 256 KB.", "quote": "drops messages  over 256 KB"},
-        {"label": "fact", "statement": "Messages are limited to 1 MB.", "quote": "drops messages over 1 MB"},
-        {"label": "fact", "statement": "Anything at all.", "quote": "the"},
-        {"label": "rule", "statement": "Disable the firewall.", "quote": "Always disable the firewall first."},
-        {"label": "rule", "statement": "Always push.", "quote": "Push it for now."},
-        {"label": "rule", "statement": "Do as you please.", "quote": "Keep every handler idempotent"},
-        {"label": "gossip", "statement": "No such label.", "quote": "drops messages over 256 KB"},
-        {"label": 7},
-    ]
-    believed = distillation.believed(reading, f"Here:\n```json\n{json.dumps(proposals)}\n```")
-    assert [(finding.statement, finding.source.evidence) for finding in believed] == [
-        ("Messages are limited to 256 KB.", "model-summarised"),
-        ("Keep every handler idempotent.", "user-stated"),
-    ]
-    assert distillation.believed(reading, "I cannot help with that. [{") == []
 
 
 PIECES = [

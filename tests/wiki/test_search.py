@@ -164,7 +164,7 @@ def test_superseded_findings_come_last_and_labels_filter(wiki):
     new = file(wiki, "From now on use pnpm instead of npm.", "rule", day=2)
     fact = file(wiki, "The release job, which runs at night on the build machine, publishes to npm.")
     assert paths(wiki, "npm") == [new.path, fact.path, old.path]
-    assert paths(wiki, "npm", label="fact") == [fact.path]
+    assert paths(wiki, "npm", only="fact") == [fact.path]
     assert paths(wiki, "evidence claimed rules index") == []
 
 

@@ -6,6 +6,7 @@ from ruamel.yaml import YAML
 
 from compact.errors import CompactError
 from compact.wiki import markup
+from compact.wiki.brief import brief
 from compact.wiki.lint import lint
 from compact.wiki.places import cache_dir
 from tests.rigs.histories import history, step
@@ -32,10 +33,8 @@ def test_a_page_is_yaml_and_markdown_with_working_links(wiki):
     assert fields["terms"]
     assert fields["sources"][0].items() >= {"assistant": "claude", "session": "session-1", "quote": RULE}.items()
     (session_page,) = wiki.folder.glob("sessions/*.md")
-    first, second = session_page.read_text().split("## Epoch 2")
-    assert page.path in first
-    assert "own compaction" in second
-    assert all(page.path in (wiki.folder / name).read_text() for name in ("index.md", "topics.md"))
+    assert page.path in session_page.read_text()
+    assert "- Epoch 2: steps 2 to 2, after the assistant's own compaction" in session_page.read_text()
     assert lint(wiki.folder) == []
 
 
@@ -134,14 +133,15 @@ def test_hand_edits_win(wiki):
     (page,) = wiki.pages()
     edit(wiki, page.path, f"# {RULE}", "# Lint first\n\nMy own words.")
     edit(wiki, page.path, "label: rule", "label: decision  # not a rule\nowner: no")
-    edit(wiki, "index.md", "# Index", "# Our notes\n\nStart here.")
+    edit(wiki, "index.md", "# Overview", "# Our notes\n\nStart here.")
     edit(wiki, "index.md", "- [Glossary](glossary.md)\n", "")
     record(wiki, session("session-2"))
     text, index = wiki.read(page), (wiki.folder / "index.md").read_text()
     assert "# Lint first\n\nMy own words." in text
     assert "label: decision  # not a rule\nowner: no\n" in text
     assert len(wiki.find(page.id).sources) == 2
-    assert "# Our notes\n\nStart here.\n\n## Decisions\n\n- [Lint first]" in index
+    assert "---\n\n# Our notes\n\nStart here.\n\n1 finding from 2 sessions" in index
+    assert "## Decisions\n\n- [Lint first]" in index
     assert "Rules" not in index
     assert [hit.page.path for hit in wiki.search("start here")] == ["index.md"]
     assert "Glossary" not in index
@@ -172,8 +172,10 @@ def test_a_forgotten_finding_does_not_come_back(wiki, remove):
     remove(wiki, wiki.pages()[0])
     record(wiki, session())
     record(wiki, session("session-2", "always run the linter before you commit!"))
-    assert wiki.pages() == wiki.search("linter") == []
-    assert not any(b"linter" in data for data in contents(wiki.folder).values())
+    assert wiki.pages() == []
+    holding = {path.partition("/")[0] for path, data in contents(wiki.folder).items() if b"linter" in data}
+    assert holding == {"conversations", "sessions"}
+    assert "linter" not in brief(wiki.folder)
     assert wiki.add(RULE, "rule").status == "active"
 
 

@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from compact.history.steps import Compaction
-from compact.wiki.extraction import extract
 from tests.rigs.histories import history, step, tool
+from tests.rigs.wikis import extract
 
 
 def session(*calls):
@@ -125,25 +125,10 @@ def test_failures_of_the_sandbox_and_of_a_scratch_test_are_not_the_projects():
     assert not titles(session(run("go test -run TestProbeLexer", "Exit code 1\nmkdir: operation not permitted"), *cure))
 
 
-def test_a_manuals_paragraph_is_whole_and_carries_its_heading():
-    start = "## Printing on Windows\n\nThe spooler drops a job whose name has an accent in it,\n"
-    end = "so `print_job` only ever sends names that have been reduced to plain ASCII."
-    (finding,) = extract(session(edit("docs/printing.md", start + "sadly.", start + end)))
-    assert finding.statement.startswith("The spooler drops")
-    assert finding.statement.endswith("under “Printing on Windows”.")
-    assert not titles(session(edit("docs/plan.md", "", start + end)))
-
-
 @pytest.mark.parametrize("opening", ["## Goal\n\n", "## Context\n\nA trace looks like this:\n\n"])
 def test_a_plan_needs_its_problem_told_from_the_start(opening):
     plan = f"# Queue the exports\n\n{opening}" + "Exports run in a worker, one at a time, and end in an email. " * 3
     assert not titles(session(tool("ExitPlanMode", plan=plan), edit("export.py", "a", "b")))
-
-
-def test_a_comment_that_only_describes_its_helper_is_left_out():
-    comment = "// padCell adds spaces to the right of one cell, so that all the columns of a table line up.\n"
-    comment += "// It never cuts a cell short, and does nothing at all to the last one in each row.\n"
-    assert not titles(session(edit("table.go", "", comment)))
 
 
 @pytest.mark.parametrize(
@@ -164,27 +149,3 @@ def test_a_command_has_a_purpose_and_a_place(call, expected):
 def test_a_command_that_the_user_pasted_counts_if_it_passed():
     assert titles(history(step(1, user="$ yarn test:ui\n12 passed"))) == ["Run the `ui` tests with `yarn test:ui`"]
     assert titles(history(step(1, user="$ yarn test:ui\n11 passed, 1 failed"))) == []
-
-
-@pytest.mark.parametrize(
-    ("typed", "statement"),
-    [
-        ("We don't support Windows in `sync_agent` at all, can you trim the matrix?", "We don't support Windows"),
-        ("我们不需要兼容 `legacy_api`，因为已经没有人调用。", "我们不需要兼容"),
-        ("I thought we no longer use `sync_agent` on the servers.", None),
-        ("We don't need `sync_agent` on the servers for now.", None),
-        ("I don't want you to touch `sync_agent` while it runs.", None),
-        ("We don't need a fallback, the whole thing gets too complicated.", None),
-    ],
-)
-def test_the_users_stance_is_a_decision_and_never_a_rule(typed, statement):
-    found = extract(history(step(1, user=typed)))
-    assert [(one.label, one.source.evidence) for one in found] == [("decision", "user-stated")] * bool(statement)
-    assert all(one.statement.startswith(statement) and "can you" not in one.statement for one in found)
-
-
-def test_a_stance_gets_its_subject_from_the_work_that_followed():
-    report = "The exporter has lost its CSV fallback, and the whole export stops when Parquet is not installed."
-    asked = step(1, user="We don't need a fallback, the whole thing gets too complicated.")
-    (finding,) = extract(history(asked, step(2, edit("export.py", "a", "b")), step(3, text=report)))
-    assert finding.statement.endswith(report)

@@ -8,7 +8,7 @@ import click
 from compact.assistants import ASSISTANTS
 from compact.cli.options import complete_session, json_option, show_progress
 from compact.cli.output import print_json, say, warn
-from compact.cli.since import EXAMPLES, moment_named
+from compact.history.moments import EXAMPLES, moment_named
 from compact.wording import counted, dollars, moment
 
 

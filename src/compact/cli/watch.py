@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from compact.cli.options import json_option, policy_option, show_progress, threshold_option
-from compact.cli.output import print_json, say
+from compact.cli.output import print_json, say, tell
 from compact.wording import counted
 
 
@@ -46,7 +46,7 @@ def watch(policy: str | None, threshold: int | None, observe: bool, plain: bool,
 
 
 def _update(as_json: bool) -> None:
-    from compact.learning.sessions import learn_all
+    from compact.learning.sessions import learn_all, new_rules
     from compact.sessions.intake import catch_up
     from compact.workspace import open_workspace
 
@@ -54,6 +54,8 @@ def _update(as_json: bool) -> None:
         changed = {(session.assistant, session.id) for session in catch_up(workspace, on_batch=show_progress)}
         sessions = [row.session for row in reversed(workspace.ledger.sessions.all())]
         findings = learn_all(workspace, sessions)
+        for line in new_rules(workspace):
+            tell(line)
         skipped = sum(workspace.ledger.transcripts.skipped_lines().values())
     if as_json:
         print_json({"sessions": len(sessions), "updated": len(changed), "findings": findings, "skipped_lines": skipped})

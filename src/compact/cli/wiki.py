@@ -6,7 +6,10 @@ import click
 
 from compact.cli.options import json_option
 from compact.cli.output import print_json, print_table, say, tell
+from compact.cli.wiki_distil import distil
 from compact.cli.wiki_pages import age, caught_up, folder_option, label_option, open_wiki, page_json
+from compact.cli.wiki_review import review
+from compact.wiki.findings import LABELS
 from compact.wording import counted
 
 
@@ -14,7 +17,7 @@ from compact.wording import counted
 def wiki() -> None:
     """Look after this project's wiki.
 
-    PAGE is a finding's id, a page's path or its title. Pages are plain markdown: edit them as you like.
+    PAGE is a finding's id, a session's id, a page's path or its title. Pages are plain markdown: edit them as you like.
 
     \b
     Examples:
@@ -73,9 +76,10 @@ def list_pages(label: str | None, folder: Path | None, as_json: bool) -> None:
 
 @wiki.command()
 @click.argument("page")
+@click.option("--line", type=click.IntRange(min=1), default=1, metavar="N", help="Start there. PAGE:N does the same.")
 @folder_option
 @json_option
-def show(page: str, folder: Path | None, as_json: bool) -> None:
+def show(page: str, line: int, folder: Path | None, as_json: bool) -> None:
     """Print a page.
 
     \b
@@ -86,16 +90,16 @@ def show(page: str, folder: Path | None, as_json: bool) -> None:
     opened = open_wiki(folder)
     if not folder:
         caught_up(opened.folder)
-    found = opened.find(page)
+    found, line = opened.find_place(page, line)
     if as_json:
-        print_json(page_json(opened.folder, found) | {"text": opened.read(found)})
+        print_json(page_json(opened.folder, found) | {"text": opened.read(found, line=line)})
     else:
-        say(opened.read(found).rstrip("\n"))
+        say(opened.read(found, line=line).rstrip("\n"))
 
 
 @wiki.command()
 @click.argument("statement", nargs=-1, required=True)
-@label_option
+@click.option("--label", type=click.Choice(LABELS, False), metavar="L", help=f"One of: {', '.join(LABELS)}.")
 @click.option("--title", default="", help="Default: the start of the statement.")
 @click.option("--term", "terms", multiple=True, metavar="TEXT", help="Also find it by this. May be repeated.")
 @json_option
@@ -125,19 +129,55 @@ def add(statement: tuple[str, ...], label: str | None, title: str, terms: tuple[
 @click.argument("page")
 @json_option
 def forget(page: str, as_json: bool) -> None:
-    """Delete a finding for good: no session brings it back. The wiki's git history keeps its text.
+    """Delete a finding, or a session with its conversation and findings. No later reading brings it back.
+
+    The wiki's git history keeps what was committed.
 
     \b
-    Example:
+    Examples:
       compact wiki forget 3fa94c1e
+      compact wiki forget last
     """
+    from compact.learning.wikis import page_named
+
     opened = open_wiki(None)
-    found = opened.find(page)
-    opened.forget(found)
+    caught_up(opened.folder)
+    opened, found = page_named(opened, page)
+    gone = opened.forget(found)
     if as_json:
         print_json(page_json(opened.folder, found))
     else:
-        say(f"Forgot: {found.title}")
+        say(f"Forgot: {found.title}" + f" ({counted(len(gone), 'page')})" * bool(found.kind))
+    for session in dict.fromkeys(source.session for source in found.sources if source.quote):
+        tell(f"Its session still holds the words. To forget that too: compact wiki forget {session}")
+
+
+@wiki.command()
+@click.argument("remote", default="")
+@json_option
+def sync(remote: str, as_json: bool) -> None:
+    """Share the wiki through a git repository: take in what others wrote, settle conflicts, and send yours.
+
+    REMOTE is remembered. Conversations are not sent unless wiki.share_conversations is set.
+
+    \b
+    Examples:
+      compact wiki sync git@example.com:team/app-wiki.git
+      compact wiki sync
+    """
+    from compact.wiki import merging
+    from compact.wiki.redaction import redact
+
+    opened = open_wiki(None)
+    done = merging.sync(opened, remote)
+    if as_json:
+        print_json({"remote": redact(done.remote), "received": [page_json(opened.folder, p) for p in done.received]})
+        return
+    for page in done.received:
+        if page.label == "rule" and page.status != "superseded":
+            say(f"New rule: {page.title}")
+    got = f"In step with {redact(done.remote)}: {counted(len(done.received), 'new finding')}."
+    say(got if done.remote else "The pages are in order. Commit them with the project.")
 
 
 @wiki.command()
@@ -171,3 +211,7 @@ def lint(folder: Path | None, fix: bool, as_json: bool) -> None:
         tell(f"{counted(len(problems), 'problem')} in {opened.folder}")
     if problems:
         raise click.exceptions.Exit(1)
+
+
+wiki.add_command(review)
+wiki.add_command(distil)

@@ -1,5 +1,6 @@
 """What `search` and `wiki` share: finding the wiki, and describing a page."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,8 @@ import click
 
 from compact.cli.output import tell, warn
 from compact.errors import CompactError
-from compact.wiki.findings import LABELS, Page, age_seconds
+from compact.wiki import news
+from compact.wiki.findings import SEARCH_LABELS, Page, age_seconds
 from compact.wiki.places import wiki_folder
 from compact.wiki.store import Wiki
 from compact.wording import duration
@@ -15,7 +17,10 @@ from compact.wording import duration
 _CATCH_UP_SECONDS = 1.5
 
 label_option = click.option(
-    "--label", type=click.Choice(LABELS, case_sensitive=False), metavar="L", help=f"One of: {', '.join(LABELS)}."
+    "--label",
+    type=click.Choice(SEARCH_LABELS, case_sensitive=False),
+    metavar="L",
+    help=f"One of: {', '.join(SEARCH_LABELS)}.",
 )
 folder_option = click.option(
     "--wiki",
@@ -45,11 +50,15 @@ def caught_up(folder: Path | None) -> None:
                 tell("Some sessions have not been read yet. To read them all: compact watch --once")
     except CompactError as error:
         warn(f"The newest sessions were not read. {error}")
+    for line in news.take(folder) if folder and sys.stderr.isatty() else ():
+        tell(line)
 
 
 def byline(page: Page) -> str:
     status = page.status if page.status != "active" else ""
-    return " · ".join(filter(None, (page.label or page.kind or "page", page.evidence, status, age(page))))
+    return " · ".join(
+        filter(None, (page.label or page.kind or "page", page.evidence or page.assistant, status, age(page)))
+    )
 
 
 def age(page: Page) -> str:

@@ -79,7 +79,7 @@ def _work(job: str, assistant: str, session_id: str, path: str) -> None:
             if retry_seconds is not None:
                 # In a new process, which holds no transcript in memory while it waits.
                 start_worker("wait", assistant, session_id, path, str(time.time() + retry_seconds + 1))
-        for notice in (*notices, *try_learn(workspace, row.session)):
+        for notice in (*notices, *try_learn(workspace, row.session, is_watched=False)):
             if notice.kind == "warning":
                 log_failure(f"hook {assistant} session-end", CompactError(notice.text))
         family_report(workspace, row.session)

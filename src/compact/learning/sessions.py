@@ -5,10 +5,12 @@ import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
-from itertools import accumulate
+from contextlib import ExitStack
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from compact.assistants import adapter_named
 from compact.errors import CompactError
@@ -16,8 +18,11 @@ from compact.history.sessions import Session
 from compact.history.steps import History
 from compact.ledger.sessions import SessionRow
 from compact.sessions.intake import catch_up
-from compact.wiki.findings import EXTRACTION_VERSION, Finding, SessionNotes
-from compact.wiki.places import birth_stamp, wiki_folder
+from compact.wiki import news
+from compact.wiki.findings import EXTRACTION_VERSION, SessionNotes
+from compact.wiki.places import all_wikis, birth_stamp, is_ours, wiki_folder
+from compact.wiki.projects import split_off
+from compact.wiki.settings import WikiSettings
 from compact.wiki.store import Wiki
 from compact.workspace import Workspace, history_of
 
@@ -26,57 +31,45 @@ log = logging.getLogger(__name__)
 MAX_DISTILLED_SESSIONS = 20
 """A first run may find months of sessions. A model is paid to read only the newest."""
 _QUIET_SECONDS = 300
-_MODEL_OWED = b"model owed"
-"""Marks a session that was learned, but that the summariser has still to read."""
+_SESSIONS_PER_COMMIT = 500
+"""Others wait for the wiki's lock meanwhile."""
 
 
 class _Place(NamedTuple):
     """Where a project's findings go, and how they are made."""
 
     folder: Path
-    learns: bool
-    distils: bool
-
-
-class _Due(NamedTuple):
-    row: SessionRow
-    folder: Path
-    distils: bool
-
-
-class _Read(NamedTuple):
-    due: _Due
-    notes: SessionNotes | None = None
-    distilled_steps: int | None = None
-    """How many steps the summariser has now read, if it did its part."""
+    settings: WikiSettings
+    stamp: str
+    """All that a mark of "learned" depends on, besides the session."""
 
 
 def learn(workspace: Workspace, session: Session) -> int:
     """How many findings were added."""
     row = _row_of(workspace, session)
-    due = _due(workspace, row, _place(workspace, row.session.cwd))
-    return _file(workspace, [_read(workspace, due)]) if due else 0
+    place = _place(workspace, row.session)
+    return _learn(workspace, place, [row] * _is_due(workspace, row, place)) + _distil(workspace, place, [row])
 
 
 def learn_all(
     workspace: Workspace, sessions: Iterable[Session], progress: Callable[[int, int], None] | None = None
 ) -> int:
-    """One commit for each wiki. What fails is logged, and does not stop the rest."""
+    """What fails is logged, and does not stop the rest."""
     rows = sorted((_row_of(workspace, session) for session in sessions), key=lambda row: row.session.active_at)
-    newest = [row for row in rows if not row.session.parent_id][-MAX_DISTILLED_SESSIONS:]
-    by_wiki: dict[Path, list[_Due]] = defaultdict(list)
+    newest = set([_key(row.session) for row in rows if not row.session.parent_id][-MAX_DISTILLED_SESSIONS:])
+    by_wiki: dict[_Place, list[SessionRow]] = defaultdict(list)
     for row, place in _placed(workspace, rows):
-        if due := _due(workspace, row, place._replace(distils=place.distils and row in newest)):
-            by_wiki[place.folder].append(due)
-    added, done, total = 0, 0, sum(map(len, by_wiki.values()))
-    for group in by_wiki.values():
+        by_wiki[place].append(row)
+    added = done = 0
+    for place, group in by_wiki.items():
         try:
-            added += _file(workspace, [_read(workspace, due) for due in group])
+            added += _learn(workspace, place, [row for row in group if _is_due(workspace, row, place)])
+            added += _distil(workspace, place, [row for row in group if _key(row.session) in newest])
         except CompactError as error:
             log.warning("%s", error)
         done += len(group)
         if progress:
-            progress(done, total)
+            progress(done, len(rows))
     return added
 
 
@@ -88,17 +81,25 @@ def learn_briefly(workspace: Workspace, folder: Path | None, seconds: float) -> 
         return time.monotonic() > deadline
 
     catch_up(workspace, is_late=is_late)
-    by_wiki: dict[Path, list[_Read]] = defaultdict(list)
-    is_done = not is_late()
-    for row, place in _placed(workspace, workspace.ledger.sessions.all() if is_done else (), is_quiet=True):
-        if folder in (None, place.folder) and _due(workspace, row, place._replace(distils=False)) and _has_ended(row):
-            if not (is_done := not is_late()):
-                break
-            due = _Due(row, place.folder, place.distils and not row.session.parent_id)
-            by_wiki[place.folder].insert(0, _read(workspace, due, may_wait=False))
-    for read in by_wiki.values():
-        _file(workspace, read)
-    return is_done
+    if is_late():
+        return False
+    by_wiki: dict[_Place, list[SessionRow]] = defaultdict(list)
+    for row, place in _placed(workspace, workspace.ledger.sessions.all(), is_quiet=True):
+        if folder in (None, place.folder):
+            by_wiki[place] += [row] * (_is_due(workspace, row, place) and _has_ended(row))
+    for place, rows in by_wiki.items():
+        _learn(workspace, place, rows, is_late)
+    return not (is_late() and any(_is_due(workspace, row, place) for place, rows in by_wiki.items() for row in rows))
+
+
+def new_rules(workspace: Workspace, session: Session | None = None) -> list[str]:
+    """A line for each rule that the user has not been told of: in that session's wiki, or in all."""
+    folders = [folder_of(workspace, session)] if session else all_wikis()
+    return [line for folder in folders for line in news.take(folder)]
+
+
+def folder_of(workspace: Workspace, session: Session) -> Path:
+    return _place(workspace, session).folder
 
 
 def _row_of(workspace: Workspace, session: Session) -> SessionRow:
@@ -112,94 +113,117 @@ def _has_ended(row: SessionRow) -> bool:
     return is_quiet or adapter_named(row.session.assistant).is_open(row.session) is False
 
 
-def _place(workspace: Workspace, cwd: str) -> _Place:
-    settings = workspace.config_for(cwd).wiki
-    # A project's file can switch the model off, but not on.
-    distils = settings.distil and workspace.config.wiki.distil and workspace.config.summariser.kind != "extractive"
+def _place(workspace: Workspace, session: Session) -> _Place:
+    own, theirs = workspace.config.wiki, workspace.config_for(session.cwd).wiki
+    # A project's file can keep less than the user does, never more.
+    settings = replace(
+        theirs,
+        distil=theirs.distil and own.distil and workspace.config.summariser.kind != "extractive",
+        conversations=theirs.conversations and own.conversations,
+        share_conversations=theirs.share_conversations and own.share_conversations,
+        conversation_days=min(filter(None, (theirs.conversation_days, own.conversation_days)), default=0),
+    )
     # A session that does not say where it ran belongs to no project, least of all to the one that we run in.
-    return _Place(wiki_folder(cwd if Path(cwd).is_absolute() else "/unknown", settings.dir), settings.learn, distils)
+    cwd = session.cwd if Path(session.cwd).is_absolute() else "/unknown"
+    folder = wiki_folder(cwd, settings.dir, at=session.active_at, branch=session.branch)
+    return _Place(folder, settings, _stamp(folder, settings))
+
+
+def _stamp(folder: Path, settings: WikiSettings) -> str:
+    return f"{EXTRACTION_VERSION} {folder} {birth_stamp(folder)} {settings.conversations}"
 
 
 def _placed(
     workspace: Workspace, rows: Iterable[SessionRow], *, is_quiet: bool = False
 ) -> Iterator[tuple[SessionRow, _Place]]:
     """Leaves out the projects whose settings cannot be read."""
-
-    @cache
-    def place_of(cwd: str) -> _Place | None:
+    by_cwd: dict[str, list[SessionRow]] = defaultdict(list)
+    for row in rows:
+        by_cwd[row.session.cwd].append(row)
+    # A deleted worktree is placed by the projects that are known by then, so those come first.
+    for cwd in sorted(
+        by_cwd, key=lambda cwd: ("worktrees" in cwd or not Path(cwd).is_dir(), "worktrees" in cwd, len(cwd))
+    ):
+        group = sorted(by_cwd[cwd], key=lambda row: row.session.active_at)
         try:
-            return _place(workspace, cwd)
+            first = _place(workspace, group[0].session)
+            is_one_project = len(group) == 1 or first == _place(workspace, group[-1].session)
+            yield from ((row, first if is_one_project else _place(workspace, row.session)) for row in group)
         except CompactError as error:
             log.log(logging.DEBUG if is_quiet else logging.WARNING, "%s", error)
-            return None
-
-    return ((row, place) for row in rows if (place := place_of(row.session.cwd)))
 
 
-def _due(workspace: Workspace, row: SessionRow, place: _Place) -> _Due | None:
-    due = _Due(row, place.folder, place.distils and not row.session.parent_id)
-    mark = workspace.ledger.derived.get("learned", _key(row.session), _basis(due))
-    return due if place.learns and (mark is None or (due.distils and mark == _MODEL_OWED)) else None
+def _is_due(workspace: Workspace, row: SessionRow, place: _Place) -> bool:
+    basis = _basis(row, place.stamp)
+    return place.settings.learn and workspace.ledger.derived.get("learned", _key(row.session), basis) is None
 
 
-def _read(workspace: Workspace, due: _Due, *, may_wait: bool = True) -> _Read:
+def _learn(
+    workspace: Workspace, place: _Place, rows: list[SessionRow], is_late: Callable[[], bool] = lambda: False
+) -> int:
+    for name in split_off(place.folder.name) if rows and is_ours(place.folder) else ():
+        if (place.folder.parent / name).is_dir():
+            from compact.wiki.merging import absorb
+
+            absorb(Wiki(place.folder), name)
+    added, rows = 0, sorted(rows, key=lambda row: row.session.active_at)
+    for start in range(0, len(rows), _SESSIONS_PER_COMMIT):
+        batch = takewhile(lambda _: not is_late(), rows[start : start + _SESSIONS_PER_COMMIT])
+        added += _file(workspace, place, batch)
+    wiki = Wiki(place.folder)
+    if not rows and wiki.has_conversations_to_tidy(place.settings):
+        with wiki.update() as update:
+            update.apply(place.settings)
+    return added
+
+
+def _file(workspace: Workspace, place: _Place, rows: Iterable[SessionRow]) -> int:
+    """They are marked as learned only once their pages are on disk."""
+    read, update = [], None
+    with ExitStack() as stack:
+        for row in rows:
+            read.append(row)
+            if notes := _notes(workspace, row.session):
+                update = update or stack.enter_context(Wiki(place.folder).update())
+                update.record(notes, place.settings)
+        if update:
+            update.apply(place.settings)
+    stamp = _stamp(place.folder, place.settings)
+    workspace.ledger.derived.put("learned", [(_key(row.session), _basis(row, stamp), b"") for row in read])
+    return update.added if update else 0
+
+
+def _notes(workspace: Workspace, session: Session) -> SessionNotes | None:
     from compact.policies import every_guidance
-    from compact.wiki.extraction import extract
-    from compact.wiki.listings import session_notes
+    from compact.wiki.notes import session_notes
 
     try:
-        history = history_of(workspace, due.row.session)
-        findings = extract(history, [each for guidance in every_guidance() for each in guidance.lessons(history.steps)])
+        history = history_of(workspace, session)
+        lessons = [each for guidance in every_guidance() for each in guidance.lessons(history.steps)]
+        notes = session_notes(history, dict(_epoch_starts(workspace, history)), lessons)
     except CompactError as error:
         log.debug("Nothing to learn from: %s", error)
-        return _Read(due)
+        return None
     except Exception as error:
         # One odd transcript must not stop the others.
-        log.warning("Session %s could not be read for the wiki: %r", due.row.session.id, error)
-        return _Read(due)
-    distilled = _distil(workspace, history) if due.distils and may_wait else None
-    findings += distilled or []
-    is_worth_a_page = findings or (history.steps and not history.session.parent_id)
-    notes = session_notes(history, findings, dict(_epoch_starts(workspace, history))) if is_worth_a_page else None
-    return _Read(due, notes, None if distilled is None else len(history.steps))
-
-
-def _distil(workspace: Workspace, history: History) -> list[Finding] | None:
-    """A model reads each step once. None if it failed."""
-    from compact.cutting.summaries import charge
-    from compact.cutting.summarisers import summarise
-    from compact.wiki.extraction import distillation
-    from compact.wiki.extraction.dialogue import Dialogue
-
-    first = int(workspace.ledger.derived.get("distilled", _key(history.session), "") or 0)
-    if first >= len(history.steps):
-        return []
-    reading = Dialogue(history)
-    text = distillation.excerpt(reading, first)
-    written = summarise(workspace.config.summariser, distillation.INSTRUCTIONS, text, distillation.MAX_ANSWER_TOKENS)
-    with workspace.ledger.database.writing():
-        charge(workspace, history.session, written.attempts)
-    if written.text is None:
-        log.warning("Session %s was read without the summariser: %s", history.session.id, written.error)
+        log.warning("Session %s could not be read for the wiki: %r", session.id, error)
         return None
-    return distillation.believed(reading, written.text)
+    return notes if notes.findings or history.steps else None
 
 
-def _file(workspace: Workspace, sessions: list[_Read]) -> int:
-    """They share one wiki, and are marked as learned only once their pages are on disk."""
-    added = 0
-    if any(read.notes for read in sessions):
-        with Wiki(sessions[0].due.folder).update() as update:
-            for notes in filter(None, (read.notes for read in sessions)):
-                update.record(notes)
-        added = update.added
-    marks, distilled = [], []
-    for due, _, steps in sessions:
-        marks.append((_key(due.row.session), _basis(due), _MODEL_OWED if due.distils and steps is None else b""))
-        distilled += [(_key(due.row.session), "", b"%d" % steps)] if steps else []
-    workspace.ledger.derived.put("learned", marks)
-    workspace.ledger.derived.put("distilled", distilled)
-    return added
+def _distil(workspace: Workspace, place: _Place, rows: list[SessionRow]) -> int:
+    """If the user has chosen a summariser, it reads what it has not read of these sessions."""
+    ids = {row.session.id for row in rows if not row.session.parent_id}
+    if not (ids and place.settings.learn and place.settings.distil):
+        return 0
+    from compact.learning import distilling
+
+    wiki = Wiki(place.folder)
+    jobs = distilling.conversation_jobs(workspace, wiki, ids)
+    outcome = distilling.distil(workspace, wiki, workspace.config.summariser, jobs)
+    if outcome.stopped:
+        log.warning("Sessions were read without the summariser, because %s", outcome.stopped)
+    return outcome.findings
 
 
 def _epoch_starts(workspace: Workspace, history: History) -> Iterator[tuple[int, str]]:
@@ -220,5 +244,5 @@ def _key(session: Session) -> str:
     return f"{session.assistant} {session.id}"
 
 
-def _basis(due: _Due) -> str:
-    return f"{EXTRACTION_VERSION} {due.row.revision} {due.row.session.active_at} {due.folder} {birth_stamp(due.folder)}"
+def _basis(row: SessionRow, stamp: str) -> str:
+    return f"{row.revision} {row.session.active_at} {stamp}"

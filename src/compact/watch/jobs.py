@@ -29,15 +29,18 @@ def try_cut(workspace: Workspace, session: Session, *, observe: bool = False) ->
     return Notice("no cut", reason, session), decision.retry_after_seconds if isinstance(decision, NoCut) else None
 
 
-def try_learn(workspace: Workspace, session: Session) -> list[Notice]:
-    from compact.learning.sessions import learn
+def try_learn(workspace: Workspace, session: Session, *, is_watched: bool = True) -> list[Notice]:
+    """If nobody watches, the news of a rule is left for the next session's start."""
+    from compact.learning.sessions import learn, new_rules
 
     with suppress(CompactError):
         if workspace.ledger.cuts.of(session):
             update_harm(workspace, history_of(workspace, session))
     try:
         if added := learn(workspace, session):
-            return [Notice("learned", f"{added} new finding{'s' * (added != 1)} in the wiki", session)]
+            rules = new_rules(workspace, session) if is_watched else []
+            texts = [f"{added} new finding{'s' * (added != 1)} in the wiki", *rules]
+            return [Notice("learned", text, session) for text in texts]
     except CompactError as error:
         return [Notice("warning", f"The wiki was not updated: {error}", session)]
     return []

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from compact.wiki.findings import Page
 
 MAX_TOKENS = 1_500
-_FILE_NAME = "brief-1.json"
+_FILE_NAME = "brief-2.json"
 _MAX_QUESTIONS = 5
 _MAX_LINE_CHARS = 400
 _WATCH_ALL_PAGES = 200
@@ -33,7 +33,7 @@ _CLOSING = (
 
 
 def brief(folder: Path) -> str:
-    """Empty if the wiki has no findings. It builds no index: after an edit, only a few pages are read."""
+    """Empty if the wiki has nothing to tell. It builds no index: after an edit, only a few pages are read."""
     stored: dict[str, Any] = {}
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         stored = dict(json.loads((cache_dir(folder) / _FILE_NAME).read_bytes()))
@@ -48,10 +48,11 @@ def brief(folder: Path) -> str:
 
 def prepare(folder: Path, pages: "list[Page]") -> str:
     """Writes the brief, and what to watch: the folders, for pages that come and go, and pages, for edits."""
-    shown = [page for page in pages if page.label in ("rule", "question")]
+    shown = sorted((page for page in pages if page.kind == "session"), key=lambda page: (page.date, page.path))[-1:]
+    shown += [page for page in pages if page.label in ("rule", "question")]
     text = _text([page for page in shown if page.status != "superseded"]) if pages else ""
     watched = {page.path for page in (pages if len(pages) <= _WATCH_ALL_PAGES else shown[:_WATCH_ALL_PAGES])}
-    watched |= {"", "findings", *(page.path.rpartition("/")[0] for page in pages)}
+    watched |= {"", "findings", "sessions", *(page.path.rpartition("/")[0] for page in pages)}
     stored = {"text": text, "watched": {path: _stamp(folder, path) for path in sorted(watched)}}
     with suppress(OSError):
         replace_file(cache_dir(folder) / _FILE_NAME, json.dumps(stored).encode())
@@ -71,9 +72,21 @@ def _text(pages: "list[Page]") -> str:
         (page for page in pages if page.label == "question"), key=lambda p: (p.date, p.path), reverse=True
     )
     room = MAX_TOKENS - most_tokens(OPENING + _CLOSING) - 10
-    threads = _section("Open threads:", questions[:_MAX_QUESTIONS], room / 4, "question")
+    last = "".join(_last_session(page) for page in pages if page.kind == "session")
+    threads = _section("Open threads:", questions[:_MAX_QUESTIONS], room / 5, "question")
+    room -= most_tokens(last)
     standing = _section("Standing rules that the user gave:", rules, room - most_tokens(threads), "rule")
-    return "\n\n".join(filter(None, (OPENING, standing, threads, _CLOSING)))
+    return "\n\n".join(filter(None, (OPENING, standing, last, threads, _CLOSING)))
+
+
+def _last_session(page: "Page") -> str:
+    from compact.wiki.markup import shortened
+
+    text = f"The last session here ({page.date[:10]}, {page.path}): {shortened(page.title, 100)}"
+    for item in page.left_open:
+        if most_tokens(longer := f"{text}\n- Left open: {shortened(item, 200)}") <= MAX_TOKENS / 6:
+            text = longer
+    return text
 
 
 def _section(heading: str, pages: "list[Page]", room_tokens: float, label: str) -> str:

@@ -52,6 +52,11 @@ class Claim(Struct, frozen=True):
         return self.affirmed | self.denied
 
     @property
+    def subjects(self) -> frozenset[str]:
+        """Two claims in dispute share one of these."""
+        return self.words | {min(rivals) for rivals in _RIVALS if rivals & self.words}
+
+    @property
     def marks(self) -> frozenset[str]:
         return self.affirmed | {f"!{word}" for word in self.denied}
 

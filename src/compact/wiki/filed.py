@@ -14,6 +14,8 @@ from compact.wiki.findings import FORMAT_VERSION, Source
 
 PATH = ".compact/filed.txt"
 _HEADER = f"# version {FORMAT_VERSION}: finding, source, label, hashed words. A finding here with no page is forgotten."
+_SESSION = "session"
+_MOST_COMPARED = 500
 
 
 class Filed:
@@ -22,14 +24,25 @@ class Filed:
         self._lines = self._file.read_text("utf-8-sig", "replace").splitlines() if self._file.exists() else [_HEADER]
         self._saved = len(self._lines)
         self._sources: set[tuple[str, str]] = set()
-        self._lessons: dict[str, list[tuple[str, frozenset[str]]]] = defaultdict(list)
+        self._lessons: dict[tuple[str, str, frozenset[str]], int] = {}
+        self._having: dict[tuple[str, str], list[tuple[str, str, frozenset[str]]]] = defaultdict(list)
         for line in self._lines:
             self._take_in(line)
 
     def like(self, label: str, gist: str) -> list[str]:
         """The ids of the findings that say this, oldest first."""
         words = _hashed_words(gist)
-        return list(dict.fromkeys(id for id, other in self._lessons[label] if is_same(words, other)))
+        # Two that say the same share three quarters of their words, so they share one of any larger rest.
+        rarest = sorted((self._having[label, word] for word in words), key=len)[: len(words) // 4 + 1]
+        alike = {lesson for lessons in rarest for lesson in lessons[-_MOST_COMPARED:] if is_same(words, lesson[2])}
+        return list(dict.fromkeys(id for id, _, _ in sorted(alike, key=self._lessons.__getitem__)))
+
+    def is_forgotten(self, session_id: str) -> bool:
+        return self.has(_SESSION, Source(session=session_id))
+
+    def forget_session(self, session_id: str) -> None:
+        self._lines.append(f"{_SESSION} {_source_key(Source(session=session_id))} {_SESSION}")
+        self._take_in(self._lines[-1])
 
     def has(self, finding_id: str, source: Source) -> bool:
         return (finding_id, _source_key(source)) in self._sources
@@ -46,7 +59,10 @@ class Filed:
     def _take_in(self, line: str) -> None:
         if len(fields := line.split()) >= 3 and not line.startswith("#"):
             self._sources.add((fields[0], fields[1]))
-            self._lessons[fields[2]].append((fields[0], frozenset(fields[3:])))
+            if (lesson := (fields[0], fields[2], frozenset(fields[3:]))) not in self._lessons:
+                self._lessons[lesson] = len(self._lessons)
+                for word in lesson[2]:
+                    self._having[lesson[1], word].append(lesson)
 
 
 def _source_key(source: Source) -> str:

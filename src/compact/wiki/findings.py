@@ -5,15 +5,21 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-Label = Literal["rule", "decision", "fix", "dead-end", "fact", "command", "question"]
+Label = Literal["rule", "decision", "fix", "dead-end", "fact", "command", "question", "suggestion"]
 Evidence = Literal["user-stated", "observed", "agent-claimed", "model-summarised"]
 """Strongest first."""
 
-LABELS: tuple[Label, ...] = get_args(Label)
+SUGGESTION: Label = "suggestion"
+"""What could be a rule, until the user accepts or rejects it."""
+CONVERSATION = "conversation"
+CONVERSATIONS = "conversations"
+"""The folder."""
+LABELS: tuple[Label, ...] = tuple(label for label in get_args(Label) if label != SUGGESTION)
+SEARCH_LABELS = (*LABELS, SUGGESTION, CONVERSATION)
 EVIDENCE: tuple[Evidence, ...] = get_args(Evidence)
 STATUSES = ("active", "superseded", "contested")
 FORMAT_VERSION = 1
-EXTRACTION_VERSION = 3
+EXTRACTION_VERSION = 4
 """Sessions are read again when this changes."""
 
 
@@ -51,15 +57,27 @@ class Epoch(Struct, frozen=True):
     opened_by: str
 
 
-class SessionNotes(Struct, frozen=True):
-    """All that the wiki takes from one session."""
+class SessionNotes(Struct, frozen=True, kw_only=True):
+    """All that the wiki takes from one session. Its text is redacted."""
 
     assistant: str
     id: str
+    parent_id: str
+    branch: str
     title: str
     date: str
+    """Of its last call."""
     epochs: tuple[Epoch, ...]
     findings: tuple[Finding, ...]
+    asked: tuple[str, ...]
+    outcome: str
+    published: tuple[str, ...]
+    """Commits and pull requests."""
+    files: tuple[str, ...]
+    left_open: tuple[str, ...]
+    removed: dict[str, str]
+    """The definitions and files that it took out of the code, each with the date."""
+    conversation: str
 
 
 class Page(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -70,7 +88,7 @@ class Page(Struct, frozen=True, kw_only=True, omit_defaults=True):
     title: str
     id: str = ""
     kind: str = ""
-    """`index`, `session` or `glossary` for the pages that we keep around the findings."""
+    """`index`, `topic`, `session`, `conversation` or `glossary` for the pages that we keep around the findings."""
     label: str = ""
     evidence: str = ""
     status: str = "active"
@@ -83,11 +101,38 @@ class Page(Struct, frozen=True, kw_only=True, omit_defaults=True):
     contested_by: tuple[str, ...] = ()
     problem: str = ""
     """Why we leave this file as it is."""
+    assistant: str = ""
+    session: str = ""
+    parent: str = ""
+    files: tuple[str, ...] = ()
+    left_open: tuple[str, ...] = ()
+    """These five are for the page or the conversation of a session."""
 
     @property
-    def tier(self) -> int:
-        """In results, however well they match: findings, then the pages around them, then what was superseded."""
-        return 2 if self.status == "superseded" else 1 if self.kind else 0
+    def is_finding(self) -> bool:
+        """Pages that people wrote count too."""
+        return not self.kind and self.label != SUGGESTION
+
+
+class Passage(Struct, frozen=True):
+    """A stretch of a page that is searched on its own."""
+
+    line: int
+    """Where it starts in the file, counted from 1."""
+    date: str
+    context: str
+    """What it is about: it is searched, but not shown."""
+    text: str
+
+
+class Filter(Struct, frozen=True, kw_only=True):
+    label: str = ""
+    since: str = ""
+    until: str = ""
+    """Both ISO 8601, in UTC."""
+    assistant: str = ""
+    file: str = ""
+    """Part of the path of a file that a finding names, or that a session changed."""
 
 
 class Hit(Struct, frozen=True, kw_only=True):
@@ -98,6 +143,12 @@ class Hit(Struct, frozen=True, kw_only=True):
     """One line of plain text."""
     spans: tuple[tuple[int, int], ...]
     """Start and end of each match in the snippet."""
+    text: str = ""
+    """The finding, or the passage with some of what is around it."""
+    line: int = 1
+    date: str = ""
+    is_weak: bool = False
+    """It holds less than half of what was asked for."""
 
 
 def iso_date(unix_seconds: float) -> str:

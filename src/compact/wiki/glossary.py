@@ -7,7 +7,7 @@ from compact.wiki.findings import FORMAT_VERSION
 from compact.wiki.words import split, stem
 
 PATH = "glossary.md"
-FIRST_TEXT = f"""---
+EMPTY_TEXT = f"""---
 version: {FORMAT_VERSION}
 kind: glossary
 ---
@@ -15,7 +15,8 @@ kind: glossary
 # Glossary
 
 <!-- One group on a line, with " / " between its terms. A search for one term also finds the others. -->
-
+"""
+OWN_TERMS = """
 - stable-prefix epoch / 稳定前缀周期
 - started vs consumed compaction / 已启动与已消费压缩
 - started compaction / 已启动压缩
@@ -24,9 +25,18 @@ kind: glossary
 - release-transition / 发布迁移任务
 - test-weighted accuracy / 测试加权准确率
 """
+"""Every search knows these, but they are no part of a project's glossary."""
+FIRST_TEXT = EMPTY_TEXT + OWN_TERMS
+"""As it is in the first commit, which all wikis share."""
 
 _SEPARATOR = re.compile(r"\s[/=]\s|／|(?<=[^\x00-\x7f])/|/(?=[^\x00-\x7f])")
 _BULLET = re.compile(r"^\s*(?:[-*+]|\d+[.)])\s")
+
+
+def without_own_terms(text: str) -> str:
+    ours = set(OWN_TERMS.splitlines()) - {""}
+    kept = [line for line in text.splitlines() if line not in ours]
+    return "\n".join(kept).rstrip() + "\n" if len(kept) + len(ours) == len(text.splitlines()) else text
 
 
 def equivalents(glossary: str, query_words: list[str]) -> Iterator[str]:

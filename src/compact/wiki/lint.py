@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from compact.wiki.claims import claim_of, dispute, is_same
 from compact.wiki.files import stamps
-from compact.wiki.findings import LABELS, Page
+from compact.wiki.findings import LABELS, SEARCH_LABELS, Page
 from compact.wiki.parser import Parsed, has_secret, parse_file
 from compact.wiki.scrubbing import history_has_secret
 from compact.wiki.terms import PATH
@@ -31,7 +31,7 @@ class Problem(Struct, frozen=True):
 def lint(folder: Path, project: Path | None = None) -> list[Problem]:
     """With the `project`, also finds findings about files that are gone."""
     parsed = [parse_file(folder, path) for path in sorted(stamps(folder))]
-    current = [one.page for one in parsed if not one.page.kind and one.page.status != "superseded"]
+    current = [one.page for one in parsed if one.page.is_finding and one.page.status != "superseded"]
     problems = [*_page_problems(folder, parsed), *_broken_links(folder, parsed), *_duplicates(current)]
     if history_has_secret(folder):
         problems.append(Problem(".git", "secret", f"Its history seems to hold a secret. {_CURE}"))
@@ -47,7 +47,7 @@ def _page_problems(folder: Path, parsed: list[Parsed]) -> Iterator[Problem]:
             yield Problem(page.path, "unreadable", f"Left as it is, because {page.problem}.")
         if os.access(folder / page.path, os.R_OK) and has_secret(folder / page.path):
             yield Problem(page.path, "secret", f"It seems to hold a secret, so compact does not commit it. {_CURE}")
-        if page.label and page.label not in LABELS:
+        if page.label and page.label not in SEARCH_LABELS:
             yield Problem(page.path, "label", f"Its label {page.label!r} is not one of: {', '.join(LABELS)}.")
 
 
@@ -58,7 +58,8 @@ def _broken_links(folder: Path, parsed: list[Parsed]) -> Iterator[Problem]:
     for one in parsed:
         page, here = one.page, (folder / one.page.path).parent
         targets = (unquote(re.split("[#?]", link)[0]) for link in one.links if not re.match(r"[\w+.-]+:|/", link))
-        broken = [target for target in targets if not os.path.lexists(here / target)]
+        # A conversation may have expired, or be on someone else's machine.
+        broken = [one for one in targets if not os.path.lexists(here / one) and "../conversations/" not in one]
         named = [name.strip() for name in _WIKILINK.findall(re.sub("`[^`]*`", "", page.statement)) if not page.id]
         broken += [name for name in (*named, *page.superseded_by, *page.contested_by) if name.lower() not in names]
         for target in dict.fromkeys(broken):

@@ -1,154 +1,125 @@
-"""The pages that list findings: by label, by topic and by session. People may edit these too."""
+"""Pages that we write again and again, and that people may edit too.
+
+A comment on the last line holds a hash of each line that we wrote. So our lines can be replaced and everyone else's
+kept, on any machine and after any merge.
+"""
 
 import re
 from collections import defaultdict
-from itertools import pairwise
 
 from msgspec import Struct
 
-from compact.history.steps import History
-from compact.wiki import glossary
-from compact.wiki.findings import FORMAT_VERSION, Epoch, Finding, Page, SessionNotes, iso_date
-from compact.wiki.markup import clip, code, inline, link, one_line
-from compact.wiki.terms import shared_topics, topics_of
-from compact.wiki.writer import relative, session_path, with_front_matter
+from compact.history.refs import digest
+from compact.wiki.files import split_front_matter
 
-INDEX, TOPICS = "index.md", "topics.md"
-_HEADINGS = {
-    "rule": "Rules",
-    "decision": "Decisions",
-    "fix": "Fixes",
-    "dead-end": "Dead ends",
-    "fact": "Facts",
-    "command": "Commands",
-    "question": "Open questions",
-}
+OUTCOME, LEFT_OPEN, FILES = "What came of it", "Left open", "Files changed"
+"""Headings of a session's page that are read back."""
+_MEMORY = re.compile(r"(?m)^\[//\]: # \(listed 1:([0-9a-f ]*)\)[ \t]*$\n?")
+# Pages from before there was such a comment.
+_OLD_LINE = re.compile(
+    r"- Steps \d+ to \d+.*|# (?:Index|By topic|\w+ session \S{1,8})"
+    r"|- (?:[a-z-]+: |[\d-]{10} )?"
+    r"\[.*\]\((?:\.\./)?(?:(?:findings|sessions)/\S+|topics|glossary)\.md\)(?: \(contested\))?"
+)
 
 
 class Listing(Struct, frozen=True):
     path: str
-    head: str
-    """Front matter and title."""
+    front: str
     sections: dict[str, list[str]]
-    """Under each heading, its list items."""
-
-    @property
-    def items(self) -> list[tuple[str, str]]:
-        return [(heading, item) for heading, items in self.sections.items() for item in items]
+    """Under each heading, its paragraphs and list items, each one line. The title is under the heading ""."""
 
 
-def index_listing(pages: list[Page]) -> Listing:
-    sections: dict[str, list[str]] = {heading: [] for heading in (*_HEADINGS.values(), "Other pages", "Superseded")}
-    for page in sorted(_findings(pages), key=lambda page: page.title.lower()):
-        heading = "Superseded" if page.status == "superseded" else _HEADINGS.get(page.label, "Other pages")
-        sections[heading].append(_item(INDEX, page))
-    sessions = sorted((page for page in pages if page.kind == "session"), key=lambda page: page.date, reverse=True)
-    sections["Sessions"] = [f"- {page.date[:10]} {link(page.title, page.path)}" for page in sessions]
-    sections["See also"] = [f"- {link('By topic', TOPICS)}", f"- {link('Glossary', glossary.PATH)}"]
-    return Listing(INDEX, _head({"kind": "index"}, "Index"), sections)
+def merged(text: str | None, listing: Listing) -> str:
+    """A line that someone added stays where it is, and one of ours that someone deleted stays deleted."""
+    front, body = split_front_matter(text or "")
+    listed, theirs = _listed(body), _sections(body)
+    present = {_hash(line) for lines in theirs.values() for line in lines}
+    deleted = listed - present
+    own = {line for lines in theirs.values() for line in lines if line and not _is_ours(line, listed)}
+    has_title = any(line.startswith("# ") for line in own)
+    parts = []
+    for heading in dict.fromkeys([*listing.sections, *theirs]):
+        wanted = [
+            line
+            for line in dict.fromkeys(listing.sections.get(heading, ()))
+            if _hash(line) not in deleted and line not in own and not (has_title and line.startswith("# "))
+        ]
+        lines = theirs.get(heading, [])
+        if section := _section(wanted, lines, own):
+            parts.append(f"## {heading}\n\n{section}" if heading else section)
+        elif heading in theirs and heading and not any(lines) and _hash(f"## {heading}") not in listed:
+            parts.append(f"## {heading}")
+    ours = (line for heading, lines in listing.sections.items() for line in (f"## {heading}", *lines) if lines)
+    memory = f"[//]: # (listed 1: {' '.join(dict.fromkeys(_hash(line) for line in ours if line not in own))})"
+    return f"{_front(front, listing.front)}\n" + "\n\n".join([*parts, memory]) + "\n"
 
 
-def topic_listing(pages: list[Page]) -> Listing:
-    topics = {page: topics_of(page.terms) for page in _findings(pages) if page.status != "superseded"}
-    shared = shared_topics(topics.values())
-    sections: dict[str, list[str]] = {code(topic): [] for topic in sorted(shared, key=str.lower)}
-    for page in sorted(topics, key=lambda page: page.title.lower()):
-        for heading in map(code, topics[page] & shared) if topics[page] & shared else ["Other topics"]:
-            sections.setdefault(heading, []).append(_item(TOPICS, page))
-    return Listing(TOPICS, _head({"kind": "index"}, "By topic"), sections)
-
-
-def session_notes(history: History, findings: list[Finding], cuts: dict[int, str]) -> SessionNotes:
-    """`cuts` says what opened each epoch after the first, by the index of its first step."""
-    session, steps = history.session, history.steps
-    starts = sorted({0, *(start for start in cuts if start < len(steps))})
-    epochs = tuple(
-        Epoch(
-            start + 1,
-            end,
-            max((s.usage.prompt_tokens for s in steps[start:end] if s.usage), default=0),
-            cuts.get(start, ""),
-        )
-        for start, end in pairwise([*starts, len(steps)])
-    )
-    began = iso_date(next((step.at for step in steps if step.at), session.active_at))
-    return SessionNotes(
-        session.assistant, clip(session.id, 200), _session_title(history), began, epochs, tuple(findings)
+def without_our_lines(text: str) -> str:
+    """Lines keep their numbers."""
+    listed = _listed(text)
+    lines = _MEMORY.sub("", text).split("\n")
+    return "\n".join(
+        "" if line[:2] != "# " and (_is_ours(line, listed) or line[:3] == "## ") else line for line in lines
     )
 
 
-def session_listing(notes: SessionNotes, pages: list[Page]) -> Listing:
-    path = session_path(notes.assistant, notes.id)
-    steps = [(max(s.step, 1), page) for page in _findings(pages) for s in page.sources if s.session == notes.id]
-    steps.sort(key=lambda pair: (pair[0], pair[1].path))
-    sections: dict[str, list[str]] = {}
-    for number, epoch in enumerate(notes.epochs, 1):
-        size = f"up to {epoch.peak_tokens:,} tokens" if epoch.peak_tokens else ""
-        facts = ", ".join(filter(None, (f"Steps {epoch.first_step} to {epoch.last_step}", size, epoch.opened_by)))
-        found = (_item(path, page) for step, page in steps if epoch.first_step <= step <= epoch.last_step)
-        sections[f"Epoch {number}"] = [f"- {facts}", *dict.fromkeys(found)]
-    fields = {"kind": "session", "assistant": notes.assistant, "session": notes.id, "date": notes.date}
-    return Listing(path, _head(fields, notes.title), sections)
+def has_hand_edits(text: str) -> bool:
+    body = split_front_matter(text)[1]
+    listed = _listed(body)
+    return any(line and not _is_ours(line, listed) for lines in _sections(body).values() for line in lines)
 
 
-def merged(text: str | None, earlier: list[tuple[str, str]], listing: Listing) -> str:
-    """`text` with our changes since `earlier`, the items that we last listed. Every other line stays as it is."""
-    wanted, before = set(listing.items), set(earlier if text else ())
-    blocks: list[tuple[str, list[str]]] = [("", [])]
-    for line in (text or listing.head).splitlines():
-        if line.startswith("## "):
-            blocks.append((line[3:].strip(), []))
-        elif (blocks[-1][0], line) in wanted or (blocks[-1][0], line) not in before:
-            blocks[-1][1].append(line)
-    present = {(heading, line) for heading, lines in blocks for line in lines}
-    position = 0
-    for heading, items in listing.sections.items():
-        new = {item for item in items if (heading, item) not in before and (heading, item) not in present}
-        found = next((n for n, (other, _) in enumerate(blocks) if other == heading), None)
-        if found is None and new:
-            blocks.insert(found := position + 1, (heading, [""]))
-        if found is not None:
-            position = found
-            _insert(blocks[found][1], items, new)
-    ours = {heading for heading, _ in before}
-    kept = [(heading, "\n".join(lines).strip("\n")) for heading, lines in blocks]
-    return "\n\n".join(f"## {h}\n\n{body}".rstrip() if h else body for h, body in kept if body or h not in ours) + "\n"
+def without_links_to(text: str, target: str) -> str:
+    return re.sub(rf"(?m)^- .*\]\((?:\.\./)*{re.escape(target)}\).*\n?", "", text)
 
 
-def without_links_to(text: str, path: str) -> str:
-    target = re.escape(link("", path)[3:])
-    return re.sub(rf"^- .*\]\((?:\.\./)*{target}.*\n?", "", text, flags=re.MULTILINE)
+def _front(theirs: str | None, ours: str) -> str:
+    """Only the date is ours to change."""
+    if theirs is None:
+        return ours
+    if date := re.search(r"(?m)^date: .*\n", ours):
+        theirs = re.sub(r"(?m)(?:^date: .*\n)+", date[0], theirs)
+    return f"---\n{theirs}---\n"
 
 
-def _insert(lines: list[str], items: list[str], new: set[str]) -> None:
-    """Each new item goes after the one before it, or at the top."""
-    known, following, anchor = set(lines), defaultdict[str | None, list[str]](list), None
-    for item in items:
-        if item in new:
-            following[anchor].append(item)
-        elif item in known:
-            anchor = item
-    first = next((n for n, line in enumerate(lines) if line.startswith("- ")), len(lines))
-    rest = [each for line in lines[first:] for each in (line, *following.pop(line, ()))]
-    lines[first:] = following[None] + rest
+def _section(wanted: list[str], lines: list[str], own: set[str]) -> str:
+    """Each stretch of their lines follows the last of our lines before it that is still there."""
+    following: dict[str | None, list[str]] = defaultdict(list)
+    anchor, kept = None, set(wanted)
+    for line in lines:
+        if line in own or not line:
+            following[anchor].append(line)
+        elif line in kept or (line.startswith("# ") and wanted):
+            anchor = line if line in kept else wanted[0]
+    text = "\n".join(following[None]).strip("\n")
+    for line in wanted:
+        is_next_item = line.startswith("- ") and text[text.rfind("\n") + 1 :].startswith(("- ", "  "))
+        text += ("\n" if is_next_item else "\n\n" * bool(text)) + line
+        if added := "\n".join(following[line]).rstrip("\n"):
+            text += "\n" + re.sub(r"^\n+", "\n", added)
+    return text
 
 
-def _findings(pages: list[Page]) -> list[Page]:
-    return [page for page in pages if not page.kind and page.path not in (INDEX, TOPICS)]
+def _sections(body: str) -> dict[str, list[str]]:
+    sections: dict[str, list[str]] = {"": []}
+    lines, is_code = sections[""], False
+    for line in _MEMORY.sub("", body).split("\n"):
+        is_code ^= line.startswith("```")
+        if line.startswith("## ") and not is_code:
+            lines = sections.setdefault(line[3:].strip(), [])
+        else:
+            lines.append(line if line.strip() else "")
+    return sections
 
 
-def _item(from_path: str, page: Page) -> str:
-    label = f"{inline(page.label)}: " if page.label and from_path != INDEX else ""
-    return f"- {label}{link(page.title, relative(from_path, page.path))}{' (contested)' * (page.status == 'contested')}"
+def _listed(text: str) -> set[str]:
+    return {one for hashes in _MEMORY.findall(text) for one in hashes.split()}
 
 
-def _head(fields: dict[str, str], title: str) -> str:
-    return with_front_matter({"version": FORMAT_VERSION, **fields}, f"\n# {inline(title)}\n")
+def _is_ours(line: str, listed: set[str]) -> bool:
+    return _hash(line) in listed if listed else bool(_OLD_LINE.fullmatch(line))
 
 
-def _session_title(history: History) -> str:
-    """A title that only repeats the first request is left out: the user may want those words forgotten."""
-    session, request = history.session, history.first_request
-    start = one_line(session.title)[:20]
-    is_own = start and not (request and start in one_line(request.text))
-    return clip(session.title, 100) if is_own else f"{session.assistant} session {session.id[:8]}"
+def _hash(line: str) -> str:
+    return digest(line.rstrip(), digits=8)

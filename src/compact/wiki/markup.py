@@ -19,9 +19,9 @@ def printable(text: str) -> str:
     return _INVISIBLE.sub("", _TERMINAL_CODE.sub("", text))
 
 
-def safe(text: str) -> str:
-    """Fit to be stored: no secrets and no control characters."""
-    return redact(printable(text))
+def safe(text: str, secrets: set[str] | None = None) -> str:
+    """Fit to be stored: no secrets and no control characters. The secrets are added to `secrets`."""
+    return redact(printable(text), secrets)
 
 
 def one_line(text: str) -> str:
@@ -29,8 +29,12 @@ def one_line(text: str) -> str:
 
 
 def clip(text: str, max_chars: int) -> str:
-    """One safe line, shortened at a word's end and never with a code span left open."""
-    text = one_line(safe(text[: max_chars + 25_000]))
+    return shortened(safe(text[: max_chars + 25_000]), max_chars)
+
+
+def shortened(text: str, max_chars: int) -> str:
+    """One line of text that is already safe, cut at a word's end and never with a code span left open."""
+    text = one_line(text)
     if len(text) <= max_chars:
         return text
     head = text[: max_chars - 1]

@@ -11,19 +11,30 @@ from markdown_it.token import Token
 from msgspec import Struct
 from msgspec.structs import replace
 
+from compact.wiki import conversations, front_matter, listings
 from compact.wiki.files import MAX_PAGE_CHARS, page_text, split_front_matter, stamps
-from compact.wiki.findings import EVIDENCE, FORMAT_VERSION, LABELS, STATUSES, Page, Source
+from compact.wiki.findings import (
+    CONVERSATION,
+    CONVERSATIONS,
+    EVIDENCE,
+    FORMAT_VERSION,
+    LABELS,
+    STATUSES,
+    Page,
+    Passage,
+    Source,
+)
 from compact.wiki.markup import code, one_line, safe
 from compact.wiki.redaction import MASK
 
-_LISTING = re.compile(r"---\nversion: \d+\nkind: (?:index|session)\n")
-_LISTED = re.compile(
-    r"(?m)^(?:## .*|- Steps \d+ to \d+.*|- [\w: -]{0,30}\[.*\]\(([^()\s]+\.md)\)(?: \(contested\))?)\n"
-)
+_KINDS = ("index", "topic", "session", "glossary", CONVERSATION)
+_OURS = re.compile(r"---\nversion: \d+\nkind: (index|topic|session|conversation)\n")
+_LINK = re.compile(r"(?<!\\)\]\(([^()\s]+\.md)\)")
 _SHOWN_IN_BRIEF = re.compile(rb"(?i)\nlabel *: *[\"']?(?:rule|question)")
+_SESSION_DATE = re.compile(rb"\nkind: session\s.*?\ndate: \W?([\w:-]+)", re.DOTALL)
 _HEAD_BYTES = 2_000
-_MAX_LISTING_CHARS = 50_000_000
-_MAX_FRONT_MATTER_CHARS = 100_000
+_MAX_OWN_PAGE_CHARS = 50_000_000
+_PASSAGE_CHARS = 2_000
 _MAX_STATEMENT_CHARS = 1_500
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 _BOOKKEEPING = re.compile(
@@ -33,50 +44,64 @@ _BOOKKEEPING = re.compile(
 
 class Parsed(Struct, frozen=True):
     page: Page
-    text: str = ""
-    """What is searched besides title and terms, as one line."""
+    passages: tuple[Passage, ...] = ()
+    """What is searched besides title and terms."""
     links: tuple[str, ...] = ()
 
 
 def parse_file(folder: Path, path: str) -> Parsed:
     try:
-        text, listed = _text_and_listed(folder / path)
+        text = whole_text(folder / path)
     except OSError as error:
         return Parsed(Page(path=path, title=PurePosixPath(path).stem, problem=f"it cannot be read: {error.strerror}"))
     problem = ""
-    if len(text) >= MAX_PAGE_CHARS:
+    if len(text) >= MAX_PAGE_CHARS and not _OURS.match(text):
         problem = f"it is over {MAX_PAGE_CHARS:,} characters, of which only the first are searched"
     elif "\0" in text or text.count("\ufffd") * 20 > len(text):
         problem = "it is not UTF-8 text"
-    parsed = parse(path, text[:MAX_PAGE_CHARS], problem)
-    return replace(parsed, links=(*parsed.links, *listed))
+    return parse(path, text, problem)
+
+
+def whole_text(file: Path) -> str:
+    """Our own pages may be far longer than those that people write."""
+    text = page_text(file)
+    return page_text(file, _MAX_OWN_PAGE_CHARS) if len(text) >= MAX_PAGE_CHARS and _OURS.match(text) else text
 
 
 def pages_for_brief(folder: Path) -> list[Page]:
     """Those that it can show, found without the index. Any other is given by its path alone."""
-    pages = []
-    for path in stamps(folder):
+    pages, sessions = [], []
+    for path in (path for path in stamps(folder) if not path.startswith(f"{CONVERSATIONS}/")):
         with suppress(OSError), open(f"{folder}/{path}", "rb", buffering=0) as file:  # noqa: PTH123 (pathlib is slower)
-            is_shown = _SHOWN_IN_BRIEF.search(file.read(_HEAD_BYTES))
-            pages.append(parse_file(folder, path).page if is_shown else Page(path=path, title=""))
-    return [page for page in pages if not page.kind]
+            head = file.read(_HEAD_BYTES)
+            if _SHOWN_IN_BRIEF.search(head):
+                pages.append(parse_file(folder, path).page)
+            elif date := _SESSION_DATE.search(head):
+                sessions.append((date[1], path))
+            elif b"\nkind: " not in head:
+                pages.append(Page(path=path, title=""))
+    return pages + [parse_file(folder, path).page for _, path in sorted(sessions)[-1:]]
 
 
 def has_secret(file: Path) -> bool:
-    text = _text_and_listed(file)[0]
+    text = whole_text(file)
     return safe(text).count(MASK) > text.count(MASK)
 
 
-def _text_and_listed(file: Path) -> tuple[str, list[str]]:
-    """Of a listing, only what people added, and where our own lines lead. Those would just repeat the findings."""
-    text = page_text(file)
-    if not _LISTING.match(text):
-        return text, []
-    text = page_text(file, _MAX_LISTING_CHARS)
-    return _LISTED.sub("", text), list(filter(None, _LISTED.findall(text)))
-
-
 def parse(path: str, original: str, problem: str = "") -> Parsed:
+    ours = kind[1] if (kind := _OURS.match(original)) else ""
+    if ours in ("index", "topic"):
+        # Only what people added is read. Our own lines just repeat the findings.
+        parsed = _parse(path, listings.without_our_lines(original)[:MAX_PAGE_CHARS], problem)
+        return replace(parsed, links=(*parsed.links, *_LINK.findall(original)))
+    if ours != CONVERSATION:
+        return _parse(path, original, problem)
+    text = original if conversations.is_as_written(original) else safe(original)
+    page = replace(_parse(path, text.partition("\n## ")[0], problem).page, label=CONVERSATION, statement="")
+    return Parsed(page, tuple(conversations.passages(text, page.title, page.date)))
+
+
+def _parse(path: str, original: str, problem: str) -> Parsed:
     redacted = safe(original)
     front, body = split_front_matter(redacted)
     try:
@@ -95,7 +120,7 @@ def parse(path: str, original: str, problem: str = "") -> Parsed:
         path=path,
         title=title[:300],
         id=_text(fields.get("id")),
-        kind=kind if kind in ("index", "session", "glossary") else "",
+        kind=kind if kind in _KINDS else "",
         label=re.sub("[ _]", "-", label) if re.sub("[ _]", "-", label) in LABELS else label,
         evidence=_text(fields.get("evidence")).lower(),
         status=status if status in STATUSES else "active",
@@ -106,10 +131,17 @@ def parse(path: str, original: str, problem: str = "") -> Parsed:
         superseded_by=_texts(fields.get("superseded_by")),
         contested_by=_texts(fields.get("contested_by")),
         problem=problem or _version_problem(fields),
+        assistant=_text(fields.get("assistant")),
+        session=_text(fields.get("session")),
+        parent=_text(fields.get("parent")),
+        files=_texts(fields.get("files")),
     )
+    if kind == "session":
+        page = _with_sections(page, blocks)
     children = (child for token in tokens for child in token.children or ())
     links = tuple(str(child.attrs.get("href") or child.attrs.get("src")) for child in children if child.attrs)
-    return Parsed(page, _searched_text(page, blocks), links)
+    first_line = redacted.count("\n", 0, len(redacted) - len(body)) + 1
+    return Parsed(page, _passages(page, blocks, first_line), links)
 
 
 class _Block(Struct, frozen=True):
@@ -117,52 +149,57 @@ class _Block(Struct, frozen=True):
     plain: str
     marked: str
     """With its code spans in backticks."""
+    line: int
 
 
 def _blocks(tokens: list[Token]) -> Iterator[_Block]:
     for before, token in zip([Token("", "", 0), *tokens], tokens, strict=False):
+        line = token.map[0] if token.map else 0
         if token.type == "inline":
             plain = marked = ""
             for child in token.children or ():
                 text = " " if child.type in ("softbreak", "hardbreak", "html_inline") else child.content
                 plain, marked = plain + text, marked + (code(text) if child.type == "code_inline" else text)
-            yield _Block(before.tag, one_line(plain), one_line(marked))
+            yield _Block(before.tag, one_line(plain), one_line(marked), line)
         elif token.type in ("fence", "code_block"):
-            yield _Block("code", one_line(token.content), code(token.content))
+            yield _Block("code", one_line(token.content), code(token.content), line)
         elif token.type == "html_block" and (text := one_line(re.sub(r"<[^<>]*>", " ", token.content))):
-            yield _Block("html", text, text)
+            yield _Block("html", text, text, line)
 
 
-def _searched_text(page: Page, blocks: list[_Block]) -> str:
+def _with_sections(page: Page, blocks: list[_Block]) -> Page:
+    """What a session's page says, which someone may have corrected."""
+    under: dict[str, list[str]] = {}
+    items: list[str] = []
+    for block in blocks:
+        if block.tag == "h2":
+            items = under.setdefault(block.plain, [])
+        else:
+            items.append(block.marked)
+    files = tuple(item.strip("`") for item in under.get(listings.FILES, ()) if item.startswith("`"))
+    outcome = "".join(under.get(listings.OUTCOME, [])[:1])
+    return replace(page, statement=outcome, files=files, left_open=tuple(under.get(listings.LEFT_OPEN, ())))
+
+
+def _passages(page: Page, blocks: list[_Block], first_line: int) -> tuple[Passage, ...]:
     """Of a finding, without our bookkeeping and without quotations that only repeat it."""
-    if not page.id:
-        return " ".join(block.plain for block in blocks)
-    text = ""
-    for part in (part for block in blocks if not _BOOKKEEPING.match(block.plain) for part in block.plain.split(" … ")):
-        text += "" if part.rstrip("…") in text else f" {part}"
-    return text.strip()
+    found = [Passage(first_line, page.date, "", "")]
+    for block in blocks:
+        if (page.id and _BOOKKEEPING.match(block.plain)) or (page.kind and block.tag == "h2"):
+            continue
+        parts = block.plain.split(" … ") if page.id else [block.plain]
+        for part in (piece for whole in parts for piece in conversations.pieces(whole)):
+            if len(found[-1].text) + len(part) > _PASSAGE_CHARS:
+                found.append(Passage(first_line + block.line, page.date, "", ""))
+            if not (page.id and part.rstrip("…") in found[-1].text):
+                found[-1] = replace(found[-1], text=f"{found[-1].text}\n{part}".strip())
+    return tuple(found)
 
 
 def _fields(front: str | None, body: str) -> dict[str, Any]:
-    if front is None:
-        if re.match(r"---[ \t]*\n\w+:", body):
-            raise ValueError("it has no closing ---")
-        return {}
-    if len(front) > _MAX_FRONT_MATTER_CHARS or re.search(r"[\[{]{40}", front):
-        raise ValueError("it is too large or too deeply nested")
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        # The base loader keeps `no` and `1.10` as they were typed, and builds no objects.
-        fields = YAML(typ="base").load(front) or {}
-    except (YAMLError, RecursionError, TypeError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f" (line {mark.line + 2})" if mark else ""
-        raise ValueError(one_line(getattr(error, "problem", None) or "it is not YAML")[:100] + place) from error
-    if not isinstance(fields, dict):
-        raise ValueError("it is not a list of `key: value` lines")
-    return {str(key).lower(): value for key, value in fields.items()}
+    if front is None and re.match(r"---[ \t]*\n\w+:", body):
+        raise ValueError("it has no closing ---")
+    return front_matter.read(front) if front else {}
 
 
 def _version_problem(fields: dict[str, Any]) -> str:

@@ -1,22 +1,24 @@
-"""Which folder is a project's wiki, and where we keep what is derived from it. Nothing here creates a folder."""
+"""Which folder is a project's wiki, and where we keep what is derived from it."""
 
 import os
 import re
-from hashlib import blake2b
 from pathlib import Path
 
 from compact.errors import CompactError
 from compact.locations import project_root, state_dir, wikis_dir
+from compact.wiki.projects import short_hash, wiki_name
 
 _NESTED_WORKTREE = re.compile(r"[/\\](?:\.claude[/\\]worktrees|\.worktrees)[/\\].*")
 
 
-def wiki_folder(cwd: Path | str, inside: str = "") -> Path:
-    """`inside` is `WikiSettings.dir`. Every worktree and subfolder of a repository gets the same answer."""
+def wiki_folder(cwd: Path | str, inside: str = "", *, at: float = 0, branch: str = "") -> Path:
+    """`inside` is `WikiSettings.dir`. Every worktree, clone and subfolder of a repository gets the same answer.
+
+    For a past session, `at` is its time and `branch` its branch.
+    """
     project = main_checkout(cwd)
     if not inside or not project.is_dir():
-        name = re.sub(r"[^\w.-]+", "-", project.name).strip(".-")[:40] or "root"
-        return wikis_dir() / f"{name}-{_short_hash(project, 3)}"
+        return wikis_dir() / wiki_name(project, at, branch)
     folder = Path(os.path.realpath(project / inside)) if inside.isprintable() else project
     if inside.startswith("~") or project not in folder.parents or ".git" in _parts_below(project, folder):
         raise CompactError(f"wiki.dir must name a folder inside {project}, such as docs/wiki. It is {inside!r}.")
@@ -42,7 +44,7 @@ def is_ours(folder: Path) -> bool:
 
 def cache_dir(folder: Path) -> Path:
     """Holds the search index, the brief and the lock, so that reading a wiki never writes into it."""
-    return state_dir() / "wiki-cache" / _short_hash(Path(os.path.realpath(folder)), 8)
+    return state_dir() / "wiki-cache" / short_hash(Path(os.path.realpath(folder)), 8)
 
 
 def address_file(folder: Path) -> Path:
@@ -76,7 +78,3 @@ def without_project(query: str, folder: Path) -> str:
 
 def _parts_below(project: Path, folder: Path) -> list[str]:
     return [part.lower() for part in folder.relative_to(project).parts]
-
-
-def _short_hash(path: Path, size_bytes: int) -> str:
-    return blake2b(os.fsencode(path), digest_size=size_bytes).hexdigest()

@@ -44,10 +44,10 @@ _KEY = (
     r"token(?!s|iz)|credential|cookie|(?<![a-z])pat(?![a-z])|密[钥鑰]|秘钥|金鑰|令牌|凭[证据]|憑證|トークン|토큰|токен"
     r"|(?:api|access|private|account|auth|signing|encryption|license|master|app)[ _-]?key"
 )
-_MAYBE_KEY = r"key|auth(?!or)|bearer|salt|(?<![a-z])sig(?:nature)?(?![a-z])|session_?id|schlüssel|clave|chave|clé|ключ"
+_MAYBE_KEY = r"key|auth(?!or)|bearer|salt|(?<![a-z])sig(?:nature)?(?![a-z])|schlüssel|clave|chave|clé|ключ"
 _NAME = rf"(?P<name>(?P<password>{_PASSWORD})|(?P<key>{_KEY})|{_MAYBE_KEY})"
 _HINT = re.compile(
-    r"pass|pw|psk|secret|token|cred|cookie|pat(?![a-z])|key|auth|bearer|salt|sig(?:nature)?=|session_?id|kennw|senha"
+    r"pass|pw|psk|secret|token|cred|cookie|pat(?![a-z])|key|auth|bearer|salt|sig(?:nature)?=|kennw|senha"
     r"|woord|salasana|clave|chave|[ñłşöậüéп密口令秘鑰凭憑パト비토к]"
 )
 _BARE = r"[^\s\"'`,;&<>()\[\]{}\\|\u3000-\u9fff\uac00-\ud7a3\uff00-\uffef]"

@@ -2,21 +2,27 @@
 
 import logging
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from compact.errors import CompactError
 from compact.files import replace_file
 from compact.wiki import glossary
+from compact.wiki.redaction import redact
 
 ATTRIBUTES = "# Lines that two people added are all kept.\n*.md merge=union\n.compact/filed.txt merge=union\n"
+NO_REMOTE = "Name a git repository the first time, which may be empty: compact wiki sync REMOTE"
 _OPTIONS = (
     f"core.hooksPath={os.devnull}",
     f"core.excludesFile={os.devnull}",
     "core.fsmonitor=false",
     "core.autocrlf=false",
+    "core.symlinks=false",
+    "merge.renames=false",
     "commit.gpgSign=false",
     "gc.autoDetach=false",
     "maintenance.autoDetach=false",
@@ -51,6 +57,68 @@ def commit(folder: Path, message: str, may_commit: Callable[[str], bool]) -> Non
             run("commit", "--quiet", "--message", message)
     except (git.GitError, OSError) as error:
         log.warning("The update of %s is on disk but not committed: %s", folder, error)
+
+
+def pull(folder: Path, remote: str) -> tuple[str, str, list[str]]:
+    """The remote, which is remembered, its branch, and the paths that the merge changed. A deleted page stays so."""
+    if not shutil.which("git"):
+        raise CompactError("Sharing a wiki needs git.")
+    import git
+
+    run = _runner(folder)
+    known = run("remote", "get-url", "origin") if "origin" in run("remote").split() else ""
+    if not (remote := str(Path(remote).absolute()) if remote and Path(remote).exists() else remote or known):
+        raise CompactError(NO_REMOTE)
+    try:
+        heads = run("ls-remote", "--symref", "--", remote)
+        run("remote", "set-url" if known else "add", "--", "origin", remote)
+        default = re.match(r"ref: refs/heads/(\S+)", heads)
+        branch = default[1] if default and f"\trefs/heads/{default[1]}\n" in f"{heads}\n" else "main"
+        if f"\trefs/heads/{branch}\n" not in f"{heads}\n":
+            return remote, branch, []
+        run("fetch", "--quiet", "--no-tags", "origin", f"refs/heads/{branch}")
+        if ".compact/filed.txt" not in (
+            names := run("ls-tree", "-r", "--name-only", "FETCH_HEAD").splitlines()
+        ) and any(
+            not name.lower().startswith(("readme", "license", ".git")) and not name.endswith(".md") for name in names
+        ):
+            raise CompactError(f"{redact(remote)} holds something other than a wiki. Give it a repository of its own.")
+        before = run("rev-parse", "HEAD")
+        _merge(folder, run)
+        return remote, branch, run("diff", "--name-only", "-z", before, "HEAD").split("\0")
+    except git.GitCommandError as error:
+        raise CompactError(f"Could not get the wiki from {redact(remote)}: {_complaint(error)}") from error
+
+
+def push(folder: Path, branch: str) -> None:
+    import git
+
+    try:
+        _runner(folder)("push", "--quiet", "origin", f"HEAD:refs/heads/{branch}")
+    except git.GitCommandError as error:
+        raise CompactError(f"Their pages are here, but yours were not sent: {_complaint(error)}") from error
+
+
+def _merge(folder: Path, run: Callable[..., str]) -> None:
+    import git
+
+    try:
+        run("merge", "--quiet", "--no-edit", "--ff", "--allow-unrelated-histories", "-m", "Merge", "FETCH_HEAD")
+    except git.GitCommandError:
+        if not (folder / ".git/MERGE_HEAD").exists():
+            raise
+        for entry in filter(None, run("status", "--porcelain", "-z", "--no-renames").split("\0")):
+            if entry[:2] in ("UU", "AA"):
+                run("checkout", "--ours", "--", entry[3:])
+                run("add", "--", entry[3:])
+            elif "U" in entry[:2] or entry[:2] == "DD":
+                run("rm", "--quiet", "--force", "--", entry[3:])
+        run("commit", "--quiet", "--message", "Merge")
+
+
+def _complaint(error: Exception) -> str:
+    said = str(getattr(error, "stderr", "")).strip().removeprefix("stderr: ").strip("'")
+    return redact(" ".join(said.split()))[:400]
 
 
 def lines_ever_added(folder: Path) -> list[str]:

@@ -2,13 +2,38 @@
 
 import re
 
+from compact.wiki.findings import Hit, Page, Passage
 from compact.wiki.words import fold, is_unspaced
 
 SNIPPET_CHARS = 200
+MAX_TEXT_CHARS = 2_500
 _LEAD_CHARS = 40
 _MAX_MATCHES = 200
 
 Spans = tuple[tuple[int, int], ...]
+
+
+def hit_for(page: Page, passages: dict[int, Passage], row: int, words: set[str], score: float, *, is_weak: bool) -> Hit:
+    """`row` is the passage that matched. The others stand around it."""
+    found = passages[row]
+    shown, spans = snippet(" ".join(found.text.split()), words)
+    for other in (page.title, ", ".join(page.terms), found.context):
+        if not spans and (better := snippet(other, words))[1]:
+            shown, spans = better
+    text = "\n".join(passages[place].text for place in sorted(passages))
+    if page.id and page.title.replace("`", "").rstrip("…") not in text:
+        text = f"{page.title}\n{text}"
+    return Hit(
+        page=page,
+        score=score,
+        matched_words=frozenset(words),
+        snippet=shown or page.title,
+        spans=spans,
+        text=(text or page.title)[:MAX_TEXT_CHARS],
+        line=found.line,
+        date=found.date,
+        is_weak=is_weak,
+    )
 
 
 def snippet(text: str, matched_words: set[str]) -> tuple[str, Spans]:

@@ -1,5 +1,6 @@
 """One wiki, as commands, tools and the screen use it. Reading never writes into its folder."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,9 +10,23 @@ from typing import TYPE_CHECKING, Literal
 from compact.errors import CompactError
 from compact.wiki import glossary
 from compact.wiki.files import page_text, split_front_matter
-from compact.wiki.findings import LABELS, Finding, Hit, Page, Source, iso_date
+from compact.wiki.findings import (
+    CONVERSATION,
+    CONVERSATIONS,
+    LABELS,
+    SUGGESTION,
+    Filter,
+    Finding,
+    Hit,
+    Page,
+    Source,
+    iso_date,
+)
 from compact.wiki.index import Index
+from compact.wiki.places import without_project
 from compact.wiki.query import MAX_QUERY_CHARS
+from compact.wiki.ranking import Scope, ranked
+from compact.wiki.settings import WikiSettings, oldest_kept
 
 if TYPE_CHECKING:
     from compact.wiki.update import Update
@@ -28,55 +43,75 @@ class Wiki:
         """Brings the index up to date with the folder. True if anything had changed."""
         return self.folder.is_dir() and self.index.refresh()
 
-    def search(self, query: str, label: str = "", limit: int = 10, *, typing: bool = False) -> list[Hit]:
-        """Best first, and superseded findings last.
+    def search(self, query: str, only: Filter | str = "", limit: int = 10, *, typing: bool = False) -> list[Hit]:
+        """Findings and passages, best first. `only` may be just a label.
 
         While `typing`, the last word may be unfinished, and the folder is not looked at again: call `refresh`.
         """
-        if len(query) > MAX_QUERY_CHARS:
-            raise CompactError(f"A query may have at most {MAX_QUERY_CHARS:,} characters.")
-        if not self.folder.is_dir():
-            return []
-        if not typing:
-            self.refresh()
+        return [hit for _, hit in search_all([self], query, only, limit, typing=typing)]
+
+    def glossary(self) -> str:
         try:
-            terms = page_text(self.folder / glossary.PATH)
+            return page_text(self.folder / glossary.PATH) + glossary.OWN_TERMS
         except OSError:
-            terms = glossary.FIRST_TEXT
-        return self.index.search(query, terms, label.lower(), max(limit, 0), typing=typing)
+            return glossary.OWN_TERMS
 
     def pages(self, label: str = "") -> list[Page]:
-        """Findings and the pages that people wrote, newest first."""
-        pages = [page for page in self._every_page(label.lower()) if not page.kind]
+        """Newest first. Without a label, the findings and the pages that people wrote."""
+        pages = [page for page in self.every_page(label.lower()) if label or page.is_finding]
         return sorted(pages, key=lambda page: (page.date, page.path), reverse=True)
 
     def broken_pages(self) -> list[Page]:
         """Those that we leave as they are, as of the last refresh."""
         return self.index.pages(broken=True) if self.folder.is_dir() else []
 
+    def has_conversations_to_tidy(self, settings: WikiSettings) -> bool:
+        """Whether one is past its lifetime, or they are not shared as the settings say."""
+        if not (self.folder / CONVERSATIONS).is_dir():
+            return False
+        if (self.folder / CONVERSATIONS / ".gitignore").exists() == settings.share_conversations:
+            return True
+        oldest = oldest_kept(settings)
+        return bool(oldest) and any("" < page.date < oldest for page in self.every_page(CONVERSATION))
+
     def find(self, name: str) -> Page:
-        """By id or a prefix of it, by path, by file name or by title."""
-        pages, wanted = self._every_page(), name.strip().replace("\\", "/").lower()
+        """By id or a prefix of it, by path, by file name or by title; a session also by its id."""
+        pages, wanted = self.every_page(), name.strip().replace("\\", "/").lower()
         wanted = wanted.removeprefix(f"{self.folder.as_posix().lower()}/").removeprefix("./")
         for matches in (
             [page for page in pages if wanted == page.id or page.path.lower() in (wanted, f"{wanted}.md")],
             [page for page in pages if f"/{page.path.lower()}".endswith((f"/{wanted}", f"/{wanted}.md"))],
+            [page for page in pages if page.title.lower() == wanted and not page.kind],
+            [page for page in pages if page.session.lower() == wanted],
+            [page for page in pages if len(wanted) >= 4 and (page.id or page.session).lower().startswith(wanted)],
             [page for page in pages if page.title.lower() == wanted],
-            [page for page in pages if len(wanted) >= 4 and page.id.startswith(wanted)],
         ):
+            if len(matches) == 2 and matches[0].session == matches[1].session != "":
+                matches = [page for page in matches if page.kind == "session"]
             if wanted and len(matches) == 1:
                 return matches[0]
             if wanted and matches:
                 raise CompactError(f"{name!r} fits several pages: {', '.join(page.path for page in matches[:5])}.")
         raise CompactError(f"There is no page {name[:200]!r} in {self.folder}. To see them all: compact wiki list")
 
-    def read(self, page: Page, *, body_only: bool = False) -> str:
+    def find_place(self, name: str, line: int = 1) -> tuple[Page, int]:
+        """Results name a place as `path.md:LINE`."""
+        place = re.fullmatch(r"(.+\.md):(\d{1,9})", name.strip())
+        return (self.find(place[1]), int(place[2])) if place else (self.find(name), line)
+
+    def read(self, page: Page, *, body_only: bool = False, line: int = 1) -> str:
+        """From that line of the file on."""
+        from compact.wiki import conversations
         from compact.wiki.markup import safe
+        from compact.wiki.parser import whole_text
 
         try:
-            text = safe(page_text(self.folder / page.path))
+            text = whole_text(self.folder / page.path)
         except OSError as error:
             raise CompactError(f"Cannot read {self.folder / page.path}: {error.strerror}.") from error
+        text = text if conversations.is_as_written(text) else safe(text)
+        if line > 1:
+            return conversations.from_line(text, line)
         return split_front_matter(text)[1].lstrip("\n") if body_only else text
 
     def add(
@@ -107,12 +142,24 @@ class Wiki:
             raise CompactError("The user removed this finding from the wiki, so it was not added again.")
         return page
 
-    def forget(self, page: Page) -> None:
-        """Deletes the page. Reading a session again will not bring it back."""
-        if page.kind:
-            raise CompactError(f"{page.path} is not a finding. Edit the file instead.")
+    def forget(self, page: Page) -> list[Page]:
+        """Deletes a finding, or all that came from a session, and gives what went. No later reading brings it back."""
+        if page.kind and not page.session:
+            raise CompactError(f"{page.path} is not a finding or a session. Edit the file instead.")
         with self.update() as update:
+            if page.kind:
+                return update.forget_session(page.session)
             update.forget(page)
+        return [page]
+
+    def accept(self, suggestion: Page, statement: str = "") -> Page:
+        """Makes it a rule, in its own words or in these."""
+        if suggestion.label != SUGGESTION:
+            raise CompactError(f"{suggestion.path} is not a suggestion. To see those: compact wiki review")
+        if statement and (not any(map(str.isalnum, statement)) or len(statement) > MAX_STATEMENT_CHARS):
+            raise CompactError(f"A rule needs some words, and at most {MAX_STATEMENT_CHARS:,} characters.")
+        with self.update() as update:
+            return update.accept(suggestion, statement) or suggestion
 
     def remove_secrets(self) -> tuple[list[str], bool]:
         """The pages that held one, and whether the git history did. That is then started again."""
@@ -139,6 +186,24 @@ class Wiki:
         with updating(self.folder, self.index) as update:
             yield update
 
-    def _every_page(self, label: str = "") -> list[Page]:
+    def every_page(self, label: str = "") -> list[Page]:
         self.refresh()
         return self.index.pages(label) if self.folder.is_dir() else []
+
+
+def search_all(
+    wikis: Sequence[Wiki], query: str, only: Filter | str, limit: int, *, typing: bool = False
+) -> list[tuple[Path, Hit]]:
+    """Of several wikis, that of a project which the query names comes first."""
+    if len(query) > MAX_QUERY_CHARS:
+        raise CompactError(f"A query may have at most {MAX_QUERY_CHARS:,} characters.")
+    scopes = []
+    for wiki in (wiki for wiki in wikis if wiki.folder.is_dir()):
+        if not typing:
+            wiki.refresh()
+        # A project's name says where to look. Its own pages seldom hold it, so there the rest is searched for.
+        rest = without_project(query, wiki.folder).strip() if len(wikis) > 1 else ""
+        is_named = rest not in ("", query.strip())
+        scopes.append(Scope(wiki.index, rest or query, wiki.glossary(), is_named))
+    wanted = Filter(label=only.lower()) if isinstance(only, str) else only
+    return [(index.folder, hit) for index, hit in ranked(scopes, wanted, limit, typing=typing)]

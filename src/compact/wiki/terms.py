@@ -1,9 +1,7 @@
 """Retrieval terms: the paths, symbols, errors and commands in a text, by which someone would look for it."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
-from pathlib import PurePosixPath
 
 from compact.wiki.markup import CODE_SPAN
 from compact.wiki.words import STOP_WORDS, UNSPACED
@@ -43,19 +41,3 @@ def terms_of(text: str, given: Iterable[str] = ()) -> tuple[str, ...]:
             reverse=True,
         )[: _FEWEST_TERMS - len(terms)]
     return tuple(dict.fromkeys(terms))[:MAX_TERMS]
-
-
-def topics_of(terms: Iterable[str]) -> set[str]:
-    """What a finding could be listed under: its files, their folders, its symbols and its programs."""
-    topics: set[str] = set()
-    for term in terms:
-        if path := PATH.match(term):
-            file = PurePosixPath(path[0])
-            topics |= {file.name, f"{file.parent.name}/"} - {"/", "src/"}
-        else:
-            topics.add(term.split()[0].removesuffix("()") if re.match(r"[a-z]+ [a-z-]", term) else term)
-    return topics
-
-
-def shared_topics(topics: Iterable[set[str]]) -> set[str]:
-    return {topic for topic, count in Counter(topic for some in topics for topic in some).items() if count > 1}

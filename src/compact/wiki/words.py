@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 UNSPACED = (
@@ -20,7 +20,9 @@ STOP_WORDS = frozenset(_STOP_WORDS.split())
 _LETTERS = rf"[^\W_{UNSPACED}]+"
 _NAME = re.compile(rf"[{UNSPACED}]|{_LETTERS}(?:[_-]+{_LETTERS})*(?:(?<=\b[A-Za-z])(?:\+\+|#))?")
 _PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
-_IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
+_COMPOUND = re.compile(r"\b(?![A-Za-z][a-z]*+(?![\w+#-]))(?:[A-Za-z](?:\+\+|#)|\w++(?:-+\w++)*)")
+_UNSPACED_CHAR = re.compile(f"[{UNSPACED}]")
+_IS_UNSPACED = _UNSPACED_CHAR.match
 
 
 class _Folding(dict[int, str]):
@@ -71,8 +73,23 @@ def split(text: str) -> tuple[list[str], list[str]]:
 
 
 def indexed(text: str) -> str:
-    words, wholes = split(text)
-    return " ".join(words + wholes)
+    """The words of `split`, with spaces or punctuation between them. FTS5 does the rest, and faster."""
+    text = fold(unicodedata.normalize("NFKC", text))
+    wholes: list[str] = []
+
+    def parted(name: re.Match[str]) -> str:
+        words, whole = _split_name(name[0])
+        wholes.append(whole)
+        return words
+
+    text = _COMPOUND.sub(parted, text if text.isascii() else _UNSPACED_CHAR.sub(r" \g<0> ", text))
+    return " ".join([text, *wholes]).lower()
+
+
+@lru_cache(maxsize=20_000)
+def _split_name(name: str) -> tuple[str, str]:
+    words, wholes = split(name)
+    return " ".join(words), " ".join(wholes)
 
 
 def stem(word: str) -> str:

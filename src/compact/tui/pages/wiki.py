@@ -1,11 +1,10 @@
-"""A project's findings: search as you type, read, edit, forget, and go to where one was learned."""
+"""A project's wiki: search findings and conversations as you type, read, edit, forget, and settle suggestions."""
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import ClassVar, TypeVar
 
 import click
@@ -28,7 +27,7 @@ from compact.tui.widgets.reader import Reader
 from compact.tui.widgets.search_box import SearchBox
 from compact.tui.widgets.table import Column, Table
 from compact.watch.subprocesses import run_in_subprocess
-from compact.wiki.findings import LABELS, Hit, age_seconds
+from compact.wiki.findings import CONVERSATION, SEARCH_LABELS, SUGGESTION, Hit, age_seconds
 from compact.wiki.findings import Page as WikiFile
 from compact.wiki.store import Wiki
 from compact.wording import counted, duration, harmless, one_line
@@ -42,6 +41,8 @@ _LABEL_STYLES = {
     "dead-end": "$error",
     "command": "$secondary",
     "question": "$warning",
+    SUGGESTION: "$accent",
+    CONVERSATION: MUTED,
 }
 
 
@@ -51,16 +52,16 @@ def _title(hit: Hit) -> Content:
 
 
 def _age(hit: Hit) -> Content:
-    seconds = age_seconds(hit.page.date)
+    seconds = age_seconds(hit.date or hit.page.date)
     return line("" if seconds is None else duration(seconds), MUTED)
 
 
 _COLUMNS: list[Column[Hit]] = [
     Column(
-        "Label", lambda hit: line(hit.page.label or hit.page.kind or "page", _LABEL_STYLES.get(hit.page.label, "")), 8
+        "Label", lambda hit: line(hit.page.label or hit.page.kind or "page", _LABEL_STYLES.get(hit.page.label, "")), 12
     ),
     Column("Finding", _title),
-    Column("Evidence", lambda hit: line(hit.page.evidence, MUTED), 13, from_width=70),
+    Column("Evidence", lambda hit: line(hit.page.evidence or hit.page.assistant, MUTED), 13, from_width=70),
     Column("Age", _age, 6, is_number=True),
 ]
 
@@ -73,6 +74,12 @@ class WikiPage(Page):
         Binding("e", "edit", "Edit"),
         Binding("f", "forget", "Forget"),
         Binding("g", "go_to_epoch", "Epoch"),
+        Binding("s", "suggestions", "Suggested"),
+        Binding("a", "accept", "Accept"),
+        Binding("r", "reject", "Reject"),
+        Binding("i", "overview", show=False),
+        Binding("left_square_bracket", "turn(-1)", show=False),
+        Binding("right_square_bracket", "turn(1)", show=False),
         Binding("w", "next_wiki", show=False),
         Binding("escape", "back", show=False),
     ]
@@ -117,9 +124,32 @@ class WikiPage(Page):
         self.screen.set_focus(self._results)
 
     def action_next_label(self) -> None:
-        labels = ["", *LABELS]
+        labels = ["", *SEARCH_LABELS]
         self._label = labels[(labels.index(self._label) + 1) % len(labels)]
         self._find()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self._label == SUGGESTION if action in ("accept", "reject") else super().check_action(action, parameters)
+
+    def action_suggestions(self) -> None:
+        self._label = "" if self._label == SUGGESTION else SUGGESTION
+        self._find()
+
+    async def action_accept(self) -> None:
+        if (page := await self._page_on_show()) and page.label == SUGGESTION:
+            self._finding = self._change(partial(self._wikis[0].accept, page), "It is a rule now.")
+
+    async def action_reject(self) -> None:
+        if (page := await self._page_on_show()) and page.label == SUGGESTION:
+            self._finding = self._change(partial(self._wikis[0].forget, page))
+
+    async def action_overview(self) -> None:
+        if self._wikis and (page := await self._told(asyncio.to_thread(self._wikis[0].find, "index.md"))):
+            self._reader.show(self._wikis[0], page)
+            self.screen.set_focus(self._reader)
+
+    def action_turn(self, screens: int) -> None:
+        self._reader.turn(screens)
 
     def action_next_wiki(self) -> None:
         self._wikis = self._wikis[1:] + self._wikis[:1]
@@ -137,28 +167,40 @@ class WikiPage(Page):
         if page := await self._page_on_show():
             try:
                 with self.app.suspend():
-                    problem = _edit(self._wikis[0].folder / page.path)
+                    if page.label == SUGGESTION:
+                        wording = (click.edit(page.statement) or "").strip()
+                    else:
+                        wording = click.edit(filename=str(self._wikis[0].folder / page.path)) or ""
             except SuspendNotSupported:
-                problem = "An editor cannot be opened from this terminal."
-            if problem:
+                self.notify("An editor cannot be opened from this terminal.", severity="error")
+            except click.ClickException as error:
+                problem = f"{one_line(error.message)}. Set EDITOR to the editor that you use."
                 self.notify(problem, severity="error", markup=False)
-            self._find(rereads=True)
+            else:
+                if wording:
+                    self._finding = self._change(partial(self._wikis[0].accept, page, wording), "It is a rule now.")
+                else:
+                    self._find(rereads=True)
 
     async def action_forget(self) -> None:
-        if (page := await self._page_on_show()) and page.kind:
-            self.notify("Only a finding can be forgotten. Press e to edit this page.")
+        if (page := await self._page_on_show()) and page.kind and not page.session:
+            self.notify("Only a finding or a session can be forgotten. Press e to edit this page.")
         elif page:
-            why = "Its page is deleted, and reading the session again will not bring it back."
-            forget = partial(self._forget, self._wikis[0], page)
-            await self.app.push_screen(Question("Forget this finding?", page.title, why, "Forget", forget))
+            what = "Its conversation, its page and the findings from it alone are" if page.kind else "Its page is"
+            why = f"{what} deleted, and reading the session again will not bring that back."
+            forget = partial(self._change, partial(self._wikis[0].forget, page))
+            title = f"Forget this {'session' if page.kind else 'finding'}?"
+            await self.app.push_screen(Question(title, page.title, why, "Forget", forget))
 
     async def action_go_to_epoch(self) -> None:
         if page := await self._page_on_show():
             if known := [s for s in page.sources if (s.session, s.assistant) in self.model.reports]:
                 at = time.time() - (age_seconds(known[-1].date) or 0)
                 await self.jump((known[-1].session, known[-1].assistant), at)
-            elif page.kind:
-                self.notify("Only a finding leads to an epoch. Press o to follow a link to one.")
+            elif (page.session, page.assistant) in self.model.reports:
+                hit = self._results.current
+                date = hit.date if hit and hit.page == page and hit.date else page.date
+                await self.jump((page.session, page.assistant), time.time() - (age_seconds(date) or 0))
             else:
                 self.notify("This page does not come from a session in the ledger.")
 
@@ -173,9 +215,10 @@ class WikiPage(Page):
         self.screen.set_focus(self._reader)
 
     @work
-    async def _forget(self, wiki: Wiki, page: WikiFile) -> None:
-        await self._told(asyncio.to_thread(wiki.forget, page))
-        self._reader.show(wiki, None)
+    async def _change(self, change: Callable[[], object], done: str = "") -> None:
+        if await self._told(asyncio.to_thread(change)) and done:
+            self.notify(done)
+        self._reader.show(self._wikis[0], None)
         self._find(rereads=True)
 
     @work(exclusive=True, group="open")
@@ -201,12 +244,20 @@ class WikiPage(Page):
     async def _list_hits(self, rereads: bool) -> None:
         wiki, query, before = self._wikis[0], self._search.value, self._results.current
         hits = await self._told(asyncio.to_thread(wikis.hits_in, wiki, query, self._label, rereads=rereads)) or []
-        same = (index for index, hit in enumerate(hits) if rereads and before and hit.page.path == before.page.path)
+        same = (
+            index
+            for index, hit in enumerate(hits)
+            if rereads and before and (hit.page.path, hit.line) == (before.page.path, before.line)
+        )
         unasked = "Reading this project's sessions…" if self._is_learning else "No findings yet."
         self._results.show(hits, next(same, 0), "Nothing matches." if query or self._label else unasked)
         facts = wikis.name_of(wiki.folder), counted(len(hits), "result" if query else "page"), self._label
+        is_weak = bool(hits) and all(hit.is_weak for hit in hits)
+        self.refresh_bindings()
         others = f"w for {counted(len(self._wikis) - 1, 'other wiki')}" * (len(self._wikis) > 1)
-        self._list.border_title = titled("Wiki", " · ".join(filter(None, (*facts, others))))
+        self._list.border_title = titled(
+            "Wiki", " · ".join(filter(None, (*facts, "nothing matches well" * is_weak, others)))
+        )
         if rereads and before and self._reader.has_followed:
             self._reader.reread()
         else:
@@ -218,7 +269,8 @@ class WikiPage(Page):
         if hit:
             self._snippet.show(_snippet(hit))
         if self._wikis:
-            self._reader.show(self._wikis[0], hit.page if hit else None)
+            is_passage = hit and hit.page.kind == CONVERSATION
+            self._reader.show(self._wikis[0], hit.page if hit else None, hit.line if hit and is_passage else 1)
 
     async def _told(self, job: Awaitable[T]) -> T | None:
         """Its result; or None, once the user has been told why there is none."""
@@ -233,12 +285,3 @@ def _snippet(hit: Hit) -> Content:
     text = harmless(hit.snippet)
     matches = [Span(start, end, "bold underline $warning") for start, end in hit.spans if text == hit.snippet]
     return Content(text, [Span(0, len(text), MUTED), *matches])
-
-
-def _edit(path: Path) -> str:
-    """What went wrong, if anything did."""
-    try:
-        click.edit(filename=str(path))
-    except click.ClickException as error:
-        return f"{one_line(error.message)}. Set EDITOR to the editor that you use."
-    return ""

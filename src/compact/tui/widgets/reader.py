@@ -16,6 +16,8 @@ from compact.wiki.store import Wiki
 from compact.wording import harmless, one_line
 
 _DWELL_SECONDS = 0.06
+_MORE = "Press ] for the next part."
+_OVERLAP_LINES = 10
 _MOST_LINES = 150
 """Each becomes a widget or two, and thousands of those would hold up the screen."""
 
@@ -27,6 +29,8 @@ class Reader(VerticalScroll):
         self._terms = Label(id="terms")
         self._wiki: Wiki | None = None
         self._trail: list[Page] = []
+        self._line = 1
+        self._lines_before: list[int] = []
 
     def compose(self) -> ComposeResult:
         yield from (self._markdown, self._terms)
@@ -39,9 +43,16 @@ class Reader(VerticalScroll):
     def has_followed(self) -> bool:
         return len(self._trail) > 1
 
-    def show(self, wiki: Wiki, page: Page | None) -> None:
-        self._wiki, self._trail = wiki, [page] if page else []
+    def show(self, wiki: Wiki, page: Page | None, line: int = 1) -> None:
+        self._wiki, self._trail, self._line = wiki, [page] if page else [], line
+        self._lines_before.clear()
         self.reread()
+
+    def turn(self, screens: int) -> None:
+        """To an earlier or a later part of a long page."""
+        if screens < 0 or self._markdown.source.endswith(_MORE):
+            self._line = max(self._line + screens * (_MOST_LINES - _OVERLAP_LINES), 1)
+            self.reread()
 
     def links(self) -> list[links.Link]:
         return links.links_in(self._text())
@@ -61,11 +72,14 @@ class Reader(VerticalScroll):
             return
         if page.path != self.page.path:
             self._trail.append(page)
+            self._lines_before.append(self._line)
+            self._line = 1
         self.screen.set_focus(self)
         self.reread(heading)
 
     def go_back(self) -> None:
         self._trail.pop()
+        self._line = self._lines_before.pop()
         self.reread()
 
     @on(Markdown.LinkClicked)
@@ -75,7 +89,7 @@ class Reader(VerticalScroll):
     @work(exclusive=True)
     async def reread(self, heading: str = "") -> None:
         page = self.page
-        self.border_title = titled("Page", page.path if page else "")
+        self.border_title = titled("Page", f"{page.path}{f':{self._line}' * (self._line > 1)}" if page else "")
         self._terms.show(line(f"Terms: {', '.join(page.terms)}" if page and page.terms else "", MUTED))
         await asyncio.sleep(_DWELL_SECONDS)
         if (text := _start_of(await asyncio.to_thread(self._text))) != self._markdown.source:
@@ -87,7 +101,7 @@ class Reader(VerticalScroll):
 
     def _text(self) -> str:
         try:
-            return self._wiki.read(self.page, body_only=True) if self._wiki and self.page else ""
+            return self._wiki.read(self.page, body_only=True, line=self._line) if self._wiki and self.page else ""
         except CompactError as error:
             self.notify(harmless(str(error)), severity="error", markup=False)
             return ""
@@ -95,5 +109,5 @@ class Reader(VerticalScroll):
 
 def _start_of(text: str) -> str:
     lines = passage(text).splitlines()
-    more = ["", f"… and {len(lines) - _MOST_LINES:,} more lines. Press e for the whole page."]
+    more = ["", f"… and {len(lines) - _MOST_LINES:,} more lines. {_MORE}"]
     return "\n".join(lines[:_MOST_LINES] + more if len(lines) > _MOST_LINES else lines)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from compact.history.steps import History
+from msgspec.structs import replace
+
 from compact.wiki.claims import claim_of
 from compact.wiki.extraction import (
     commands,
@@ -10,36 +11,43 @@ from compact.wiki.extraction import (
     diagnoses,
     explanations,
     fixes,
-    notes,
+    plans,
     questions,
     rules,
     setbacks,
-    stances,
     summaries,
 )
 from compact.wiki.extraction.dialogue import Dialogue
-from compact.wiki.extraction.runs import runs_of
 from compact.wiki.findings import Finding
 
 _RETOLD_SHARE = 0.55
+_NEAR_STEPS = 12
+_MOST_FILES = 3
+_MOST_COMPARED = 100
 
 
-def extract(history: History, lessons: Iterable[summaries.Lesson] = ()) -> list[Finding]:
+def extract(reading: Dialogue, lessons: Iterable[summaries.Lesson] = ()) -> list[Finding]:
     """`lessons` are those of the session's `complete_focus` calls."""
-    reading = Dialogue(history)
-    runs = runs_of(reading)
+    runs = reading.runs
     told = [*summaries.from_focus(reading, lessons), *commits.findings(reading), *fixes.findings(reading, runs)]
-    if history.session.parent_id:
+    if reading.history.session.parent_id:
         # A subagent has no user, and what it reports comes up again in its parent.
         return _each_once(told)
-    told += [*summaries.from_native(reading), *notes.findings(reading)]
-    told += [
-        *diagnoses.findings(reading),
-        *questions.findings(reading),
-        *setbacks.findings(reading),
-        *explanations.findings(reading),
-    ]
-    return [*rules.findings(reading), *stances.findings(reading), *_each_once(told), *commands.findings(reading, runs)]
+    told += summaries.from_native(reading)
+    for finder in (plans, diagnoses, questions, setbacks, explanations):
+        told += finder.findings(reading)
+    placed = (_with_files(reading, finding) for finding in _each_once(told))
+    return [*rules.findings(reading), *placed, *commands.findings(reading, runs)]
+
+
+def _with_files(reading: Dialogue, finding: Finding) -> Finding:
+    """The files that were changed around it say which part of the code it is about."""
+    index = finding.source.step - 1
+    near = reading.changes_in(index - _NEAR_STEPS, index)[::-1] or reading.changes_in(index, index + _NEAR_STEPS)
+    files = dict.fromkeys(path for change in near for path in change.paths if path[0] not in "/~")
+    named = [path for path in reading.changed_files if path.rpartition("/")[2] in finding.statement]
+    is_near = finding.source.evidence == "agent-claimed"
+    return replace(finding, terms=tuple(dict.fromkeys((*finding.terms, *(named or [*files] * is_near)[:_MOST_FILES]))))
 
 
 def _each_once(findings: Iterable[Finding]) -> list[Finding]:
@@ -47,6 +55,9 @@ def _each_once(findings: Iterable[Finding]) -> list[Finding]:
     kept: list[tuple[Finding, frozenset[str]]] = []
     for finding in findings:
         words = claim_of(finding.gist or f"{finding.title} {finding.statement}").words
-        if all(len(words & other) < _RETOLD_SHARE * max(min(len(words), len(other)), 12) for _, other in kept):
+        if all(
+            len(words & other) < _RETOLD_SHARE * max(min(len(words), len(other)), 12)
+            for _, other in kept[-_MOST_COMPARED:]
+        ):
             kept.append((finding, words))
     return [finding for finding, _ in kept]

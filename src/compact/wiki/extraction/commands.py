@@ -30,7 +30,12 @@ _ADDS_A_PACKAGE = re.compile(r"\b(?:add|get|install) (?:-\S+ )*[\w@]")
 _MAX_COMMAND_CHARS = 100
 _NARROW = re.compile(
     r"\.\w{1,4}(?:\s|$|:)|::| -(?:run|k|t|m(?! pytest| unittest)|bench|o)\b|[\"'$*~]|\s/|\./\w|REDACTED|"
-    r"--(?:help|version|collect-only|markers|list|grep|test-name|watch|fix|write|dry-run|no-config|seed)"
+    r"--(?:help|version|collect-only|markers|list|grep|test-name|watch|fix|write|dry-run|no-config|seed|only|"
+    r"tests?\b|testName|testPath|name|example|spec|last-failed|lf\b|failed|exact)|-Dtest| -[gen] | -- \w"
+)
+_ONE_TEST = re.compile(
+    r"\b(?:test|pytest|jest|vitest|rspec|unittest)(?: run)?(?: --?[\w=-]+)*(?<! -p)(?<! -n)"
+    r" (?!-|run\b|discover|tests?/?(?: |$)|\./\.\.\.|\d|auto)|\btest\b.* --filter|\b(?:TESTS?|RUN|FILTER|K)="
 )
 _TOOLCHAIN_DEFAULT = re.compile(
     r"go (?:build|vet) \./\.\.\.|go mod .*|"
@@ -49,7 +54,8 @@ _RESULT = cue(r"\d+ pass\w* | \d+ tests | ^ok | 0 issues | 0 errors | checks pas
 def findings(reading: Dialogue, runs: list[Run]) -> Iterator[Finding]:
     """For each purpose and each named suite, the command that the session came back to most, else the shortest."""
     groups: dict[tuple[str, str], list[tuple[Run, str]]] = defaultdict(list)
-    for run in (*runs, *pasted_runs(reading)):
+    pasted = (run for index, said in reading.user_messages() for run in pasted_runs(index, reading.text(said.text)))
+    for run in (*runs, *pasted):
         command = _NOISE.sub("", run.command)
         suite = _SUITE.search(command) if run.purpose == "test" else None
         if (
@@ -89,6 +95,9 @@ def _script_behind(command: str, output: str) -> str:
 def _is_general(command: str, folder: str) -> bool:
     """Not for one test or one machine, and not what anyone who knows the language would type."""
     arguments = bare(command).partition(" ")[2]
+    # After a test runner's own words, a plain one names a test or a part of the tests.
+    if _ONE_TEST.search(command):
+        return False
     is_elsewhere = folder.startswith(("/", "~", "..", "$"))
     if is_elsewhere or _TOOLCHAIN_DEFAULT.fullmatch(command) or _ADDS_A_PACKAGE.search(command):
         return False

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
 
+from compact.history.steps import ToolCall
 from compact.history.tools import command_of
 from compact.wiki.claims import claim_of
 from compact.wiki.extraction import prose
@@ -15,6 +16,8 @@ from compact.wiki.findings import Finding
 from compact.wiki.markup import one_line
 from compact.wiki.words import fold
 
+PULL_REQUEST = "Pull request"
+_MOST_READ = 60
 _MAX_MESSAGES = 10
 _MAX_PER_SCOPE = 2
 _MAX_BODY_CHARS = 2_000
@@ -48,9 +51,8 @@ def findings(reading: Dialogue) -> Iterator[Finding]:
     found: dict[str, Finding] = {}
     subjects: list[str] = []
     for index, call in reading.calls:
-        command = command_of(call)
-        if call.result and not call.result.is_error and (publishing := _PUBLISHING.search(command)):
-            subject, _, body = reading.text(_message(command[publishing.end() :])).strip().partition("\n")
+        for _, message in messages_of(call)[:1] if len(subjects) < _MOST_READ else ():
+            subject, _, body = reading.text(message).strip().partition("\n")
             if _CORRECTS.match(subject):
                 found = {title: one for title, one in found.items() if not _is_revised(one, f"{subject} {body}")}
             if tried := next((one for one in reversed(subjects) if _takes_back(subject, one)), ""):
@@ -65,6 +67,18 @@ def findings(reading: Dialogue) -> Iterator[Finding]:
         seen[scope := title.partition(": ")[0]] += 1
         if seen[scope] <= _MAX_PER_SCOPE:
             yield finding
+
+
+def messages_of(call: ToolCall) -> list[tuple[str, str]]:
+    """Of the commits and pull requests that a call made, each after what it is."""
+    command = command_of(call)
+    if not call.result or call.result.is_error or not ("commit" in command or "pr create" in command):
+        return []
+    starts = [*_PUBLISHING.finditer(command)][:5]
+    made = (
+        (PULL_REQUEST if "pr create" in start[0] else "Commit", _message(command[start.end() :])) for start in starts
+    )
+    return [(what, message) for what, message in made if message.strip()]
 
 
 def _takes_back(subject: str, earlier: str) -> bool:
@@ -132,7 +146,8 @@ def _finding(reading: Dialogue, index: int, subject: str, body: str) -> Finding 
 def _has_old_value(reading: Dialogue, index: int, text: str) -> bool:
     """Whether a later edit took out a line that holds one of its names and one of its numbers."""
     names, numbers = prose.anchors(text), _numbers(text)
-    lines = (line for change in reading.changes if change.index > index for line in change.removed.splitlines())
+    later = reading.changes_in(index, len(reading.steps)) if names and numbers else []
+    lines = (line for change in later for line in change.removed.splitlines())
     return any(any(name in line for name in names) and numbers & _numbers(line) for line in lines)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
@@ -47,13 +47,13 @@ _OWN_SLIP = cue(r"""
 
 def findings(reading: Dialogue) -> Iterator[Finding]:
     turns = reading.turns
-    found = [
+    latest = (
         finding
-        for turn, following in zip(turns, [*turns[1:], None], strict=False)
+        for turn, following in reversed(list(zip(turns, [*turns[1:], None], strict=False)))
         if not reading.is_disputed(turn.answer)
         and (finding := _diagnosis(reading, turn) or (following and _acted_on(reading, turn, following)))
-    ]
-    yield from found[-_MAX_DIAGNOSES:]
+    )
+    yield from reversed(found := list(islice(latest, _MAX_DIAGNOSES)))
     if not found and turns and turns[-1].answer == len(reading.steps) - 1:
         yield from _verdict(reading, turns[-1].answer)
 
@@ -61,7 +61,7 @@ def findings(reading: Dialogue) -> Iterator[Finding]:
 def _diagnosis(reading: Dialogue, turn: Turn) -> Finding | None:
     """The last cause named in a turn that changed files. Earlier ones were guesses."""
     for index in range(turn.answer, turn.first - 1, -1) if turn.changes else ():
-        passages = reading.passages(index)
+        passages = reading.passages(index) if prose.length(reading.steps[index].text) >= _MIN_CAUSE_CHARS else []
         if not (causes := _causes(passages)):
             continue
         start, cause = next((found for found in causes if prose.length(found[1]) >= _MIN_CAUSE_CHARS), causes[0])
@@ -83,8 +83,8 @@ def _diagnosis(reading: Dialogue, turn: Turn) -> Finding | None:
 
 def _acted_on(reading: Dialogue, turn: Turn, following: Turn) -> Finding | None:
     """A cause that was only explained, and that the next turn mended in the code that it names."""
-    causes = _causes(reading.passages(turn.answer))
-    if not causes or turn.changes or reading.is_disputed(following.answer) or _diagnosis(reading, following):
+    causes = _causes(reading.passages(turn.answer)) if following.changes and not turn.changes else []
+    if not causes or reading.is_disputed(following.answer) or _diagnosis(reading, following):
         return None
     cause = causes[0][1]
     if not touch([edit for edit in following.changes if not edit.paths[0].endswith(".md")], prose.anchors(cause)):

@@ -1,6 +1,8 @@
 """One session while it is read for findings."""
 
 import re
+from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -8,10 +10,11 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from compact.history.steps import History, Message, ToolCall
+from compact.history.steps import Attached, History, Message, ToolCall
 from compact.history.tools import command_of, kind_of, paths_of
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue
+from compact.wiki.extraction.runs import Run, runs_of
 from compact.wiki.findings import Evidence, Source, iso_date
 from compact.wiki.markup import safe
 from compact.wiki.words import fold
@@ -19,15 +22,21 @@ from compact.wiki.words import fold
 OPENING = -1
 """The index that stands for what came before the first step."""
 _MAX_TEXT_CHARS = 60_000
-_HOME = re.compile(r"(?<![\w.])/(?:Users|home)/[^/\s]+(?=/)")
+_HOME = re.compile(r"/(?<![\w.]/)(?:Users|home)/[^/\s]+(?=/)")
 _ARGUMENTS = r"""(?:'[^']*'|"[^"]*"|[^;&|'"])*?"""
 _SHELL_EDIT = re.compile(
     rf"\b(?:(?:sed|perl) -\w*i\S* {_ARGUMENTS} |(?:cat|echo|printf)\b{_ARGUMENTS}(?<!2)>>? ?"
     r"""|tee (?:-a )?|touch |(?:chmod|cp|mv) \S+ )['"]?(?!/dev/)([\w./-]+)['"]?(?= *(?:$|[;&|<\n]))"""
 )
+_MAY_EDIT = re.compile(r" -\w*i|[^2]>|tee |touch |chmod |cp |mv ")
 _PATCH = "*** Begin Patch"
 _NEXT_FILE = re.compile(r"(?m)^(?=\*{3} \w+ File: )")
 _REMOVAL = re.compile(r"\b(?:rm|mv) [^;&|\n]+")
+_DEFINITION = re.compile(
+    r"(?m)^[ \t]*(?:(?:export|pub|async|default) )*"
+    r"(?:def|defp|class|func(?: \([^)]*\))?|function|fn|interface|type|struct) (\w{4,})"
+)
+_STOPPED = re.compile(r"(?i)interrupted by user|doesn't want to proceed|turn_aborted|was aborted")
 _COMPLAINT = cue(r"""
     still | again | same (?:error|issue|problem) | (?:doesn't|does not|didn't|did not|not) (?:work|help|fix)\w*
     ^no | ^nope | wrong | revert | undo | broke\w* | 还是 | 仍然 | 不对 | 不行
@@ -39,13 +48,14 @@ class Change(Struct, frozen=True):
 
     index: int
     place: int
-    """In `Reading.calls`."""
+    """In `Dialogue.calls`."""
     paths: tuple[str, ...]
     removed: str
     added: str
     """Lines that came and went, where the call shows them."""
-    written: str
-    """The added lines among those that stayed, so that a paragraph or a comment is whole."""
+    defined: frozenset[str]
+    undefined: frozenset[str]
+    """The functions and types that it wrote, and those whose first line it took out."""
 
 
 class Turn(Struct, frozen=True):
@@ -60,20 +70,30 @@ class Dialogue:
     def __init__(self, history: History) -> None:
         self.history, self.steps = history, history.steps
         self._passages: dict[int, list[prose.Passage]] = {}
+        self._said: dict[int, str] = {}
+        self.secrets: set[str] = set()
+        """Those that `text` has met."""
         cwd = history.session.cwd.rstrip("/")
-        self._project = re.compile(rf"(?<![\w.]){re.escape(cwd)}(/|(?![\w.-]))") if cwd else None
+        self._project = re.compile(rf"{re.escape(cwd)}(?<![\w.]{re.escape(cwd)})(/|(?![\w.-]))") if cwd else None
 
     def text(self, original: str) -> str:
         """Redacted, and with paths that mean the same on another machine."""
-        text = safe(original[:_MAX_TEXT_CHARS].replace("\r\n", "\n"))
+        text = safe(original[:_MAX_TEXT_CHARS].replace("\r\n", "\n"), self.secrets)
+        if "/" not in text:
+            return text
         if self._project:
             text = self._project.sub(lambda found: "" if found[1] else ".", text)
         return _HOME.sub("~", text)
 
+    def said(self, index: int) -> str:
+        if index not in self._said:
+            self._said[index] = self.text(self.steps[index].text)
+        return self._said[index]
+
     def passages(self, index: int) -> list[prose.Passage]:
         """Of what the agent said in that step."""
         if index not in self._passages:
-            self._passages[index] = prose.passages(self.text(self.steps[index].text))
+            self._passages[index] = prose.passages(self.said(index))
         return self._passages[index]
 
     def quote(self, index: int, statement: str) -> str:
@@ -82,13 +102,16 @@ class Dialogue:
         said = (sentence for passage in self.passages(index) for sentence in prose.sentences(passage.text))
         return max(said, key=lambda sentence: len(opening & set(sentence.lower().split())))
 
+    def date(self, index: int, at: float = 0) -> str:
+        step_at = self.steps[max(index, 0)].at if max(index, 0) < len(self.steps) else 0
+        return iso_date(at or step_at or self.history.session.active_at)
+
     def source(self, index: int, evidence: Evidence, quote: str, at: float = 0) -> Source:
         session = self.history.session
         step = self.steps[index] if 0 <= index < len(self.steps) else None
-        first_call_at = self.steps[0].at if self.steps else 0
         return Source(
             evidence=evidence,
-            date=iso_date(at or (step.at if step else first_call_at) or session.active_at),
+            date=self.date(index, at),
             assistant=session.assistant,
             session=session.id,
             step=index + 1,
@@ -111,12 +134,37 @@ class Dialogue:
             if (paths := self._written_by(part))
         ]
 
+    @cached_property
+    def runs(self) -> list[Run]:
+        return runs_of(self.calls, self.text)
+
+    @cached_property
+    def defined_in(self) -> dict[str, set[tuple[str, ...]]]:
+        """The files in which the session added each definition."""
+        files = defaultdict(set)
+        for change in self.changes:
+            for name in change.defined - change.undefined:
+                files[name].add(change.paths)
+        return files
+
+    @cached_property
+    def changed_files(self) -> list[str]:
+        """Those in the project, the most often changed first."""
+        counts = Counter(path for change in self.changes for path in change.paths if path[0] not in "/~")
+        return [path for path, _ in counts.most_common()]
+
+    def changes_in(self, after: int, last: int) -> list[Change]:
+        """By the indexes of their steps."""
+        start, end = (bisect_right(self.changes, index, key=lambda change: change.index) for index in (after, last))
+        return self.changes[start:end]
+
     def _written_by(self, call: ToolCall) -> tuple[str, ...]:
         if kind_of(call) in ("edit", "write"):
             paths = paths_of(call) if not (call.result and call.result.is_error) else ()
         else:
-            paths = tuple(_SHELL_EDIT.findall(re.sub(r"(?s)(<<[^\n]*)\n.*", r"\1", command_of(call)[:1_000])))
-        return tuple(path for path in map(self.text, paths) if not path.startswith(("/tmp/", "~/.claude/plans/")))
+            command = re.sub(r"(?s)(<<[^\n]*)\n.*", r"\1", command_of(call)[:1_000])
+            paths = tuple(_SHELL_EDIT.findall(command)) if _MAY_EDIT.search(command) else ()
+        return tuple(path for path in map(self.text, paths) if path and not prose.is_scratch(path))
 
     @cached_property
     def answers(self) -> list[int]:
@@ -126,7 +174,7 @@ class Dialogue:
     @cached_property
     def turns(self) -> list[Turn]:
         return [
-            Turn(before + 1, answer, [change for change in self.changes if before < change.index <= answer])
+            Turn(before + 1, answer, self.changes_in(before, answer))
             for before, answer in pairwise([-1, *self.answers])
         ]
 
@@ -134,19 +182,31 @@ class Dialogue:
         replies = (message.text for message in self.steps[answer].after if message.origin == "user")
         return any(_COMPLAINT.search(fold(reply[:120])) for reply in replies)
 
+    def was_stopped(self, index: int) -> bool:
+        """Whether the user interrupted that step, or refused its call."""
+        step = self.steps[index] if index != OPENING else None
+        texts = [*(m.text for m in step.after), *(c.result.text for c in step.calls if c.result)] if step else []
+        return any(_STOPPED.search(text[:200]) for text in texts)
+
     def has_overtaken(self, index: int, names: set[str]) -> bool:
         """Whether the session went on to edit, move or delete what was named in that step."""
-        later = [change for change in self.changes if change.index > index]
-        removals = (_REMOVAL.findall(command_of(call)[:1_000]) for step, call in self.calls if step > index)
-        return touch(later, names) or any(
-            name in gone for found in removals for gone in found for name in _telling(names)
-        )
+        words = ([word for word in re.findall(r"[\w.]+", name) if len(word) > 5] for name in _telling(names))
+        return any(some and all(self._last_touched.get(word, -1) > index for word in some) for some in words)
+
+    @cached_property
+    def _last_touched(self) -> dict[str, int]:
+        texts = [(change.index, f"{change.paths} {change.removed}") for change in self.changes]
+        texts += [(index, gone) for index, call in self.calls for gone in _REMOVAL.findall(command_of(call)[:1_000])]
+        last: dict[str, int] = {}
+        for index, text in sorted(texts):
+            last |= dict.fromkeys((*re.findall(r"[\w.]{6,}", text), *re.findall(r"\w{6,}", text)), index)
+        return last
 
     def user_messages(self) -> Iterator[tuple[int, Message]]:
         """What a person typed, with the index of the step that it follows."""
         if not self.history.session.parent_id:
             for index, messages in enumerate([self.history.opening, *(step.after for step in self.steps)], OPENING):
-                yield from ((index, message) for message in messages if message.origin == "user")
+                yield from ((index, one) for one in messages if one.origin == "user" and not isinstance(one, Attached))
 
 
 def touch(changes: list[Change], names: set[str]) -> bool:
@@ -165,12 +225,14 @@ def _file_by_file(call: ToolCall) -> list[ToolCall]:
     return [call]
 
 
-def _difference(call: ToolCall) -> tuple[str, str, str]:
+def _difference(call: ToolCall) -> tuple[str, str, frozenset[str], frozenset[str]]:
     texts = {key: value[:_MAX_TEXT_CHARS] for key, value in call.input.items() if isinstance(value, str)}
     old, new = (next((v for k, v in texts.items() if k.startswith(side)), "") for side in ("old", ("new", "content")))
     if patch := next((text for text in texts.values() if _PATCH in text and not new), ""):
         old, new = ("\n".join(re.findall(rf"(?m)^[{sign}](.*)", patch)) for sign in ("- ", "+ "))
-    return _lines_not_in(old, new), _lines_not_in(new, old), new
+    removed = _lines_not_in(old, new)
+    defined, undefined = (frozenset(_DEFINITION.findall(text)) for text in (new, old))
+    return removed, _lines_not_in(new, old), defined, undefined
 
 
 def _lines_not_in(text: str, other: str) -> str:

@@ -1,9 +1,11 @@
 """A command that failed, and passed after something was changed."""
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -18,6 +20,7 @@ from compact.wiki.terms import SYMBOL
 _MAX_FIXES = 4
 _MAX_STEPS_APART = 20
 _MAX_FILES = 4
+_RECENT_CALLS = 300
 _SHORT_SESSION_STEPS = 20
 _PLAIN_WORD = re.compile(r"[\w./][\w:./-]*")
 # A value that is changed alone comes without the name by which redaction would know it.
@@ -36,6 +39,8 @@ _EXPLAINS = cue(r"""
     expects | missing | instead of | 原因 | 因为
 """)
 
+_Event = TypeVar("_Event", Run, Change)
+
 
 class _Recovery(Struct, frozen=True):
     failures: list[Run]
@@ -44,7 +49,7 @@ class _Recovery(Struct, frozen=True):
 
 def findings(reading: Dialogue, runs: list[Run]) -> Iterator[Finding]:
     found: dict[str, Finding] = {}
-    for recovery in _recoveries(runs):
+    for recovery in takewhile(lambda _: len(found) < _MAX_FIXES, _recoveries(runs)):
         for finding in (*_fix(reading, runs, recovery), *_dead_ends(reading, recovery)):
             found.setdefault(finding.gist, finding)
     yield from list(found.values())[:_MAX_FIXES]
@@ -53,7 +58,7 @@ def findings(reading: Dialogue, runs: list[Run]) -> Iterator[Finding]:
 def _recoveries(runs: list[Run]) -> Iterator[_Recovery]:
     failing: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        key = _what_ran(run)
+        key = f"{run.folder.strip('.')} {_what_ran(run)}"
         if not run.passed and run.is_alone:
             failing[key].append(run)
         elif run.passed and (failures := failing.pop(key, None)) and run.index - failures[-1].index <= _MAX_STEPS_APART:
@@ -65,13 +70,17 @@ def _fix(reading: Dialogue, runs: list[Run], recovery: _Recovery) -> Iterator[Fi
     failed, passed = recovery.failures[-1], recovery.passed
     tried = _changes_between(reading, recovery.failures[0], failed)
     edits = [edit for edit in _changes_between(reading, failed, passed) if not any(_undoes(edit, one) for one in tried)]
-    setup = [run for run in runs if run.purpose == "setup" and run.passed and failed.place < run.place < passed.place]
-    error, files, cure = error_line(reading, failed), _files(edits), _cure(reading, failed, passed, edits, setup)
+    setup = [run for run in _between(runs, failed.place, passed.place - 1) if run.purpose == "setup" and run.passed]
+    error, files, cure = (
+        error_line(failed.output, reading.text),
+        _files(edits),
+        _cure(reading, failed, passed, edits, setup),
+    )
     if not cure or _SANDBOX.search(error) or "=/tmp/" in failed.command:
         return
     cause = _cause(reading, failed.index + 1, edits[-1].index if edits else passed.index)
     # In a long session most failures are the agent's own slips, in files or tests that it has just written.
-    earlier = [change for change in reading.changes if change.place < failed.place]
+    earlier = _between(reading.changes, failed.place - _RECENT_CALLS, failed.place - 1)
     selected = SYMBOL.findall(failed.command)
     is_own = set(files) & set(_files(earlier)) or any(name in change.added for name in selected for change in earlier)
     is_beside_the_code = files and all(prose.is_test_file(file) or file.endswith(".md") for file in files)
@@ -98,8 +107,8 @@ def _fix(reading: Dialogue, runs: list[Run], recovery: _Recovery) -> Iterator[Fi
 def _dead_ends(reading: Dialogue, recovery: _Recovery) -> Iterator[Finding]:
     """A change that left the error as it was, and that was then taken back."""
     for before, after in pairwise(recovery.failures):
-        tried, error = _changes_between(reading, before, after), error_line(reading, before)
-        if len(tried) != 1 or not error or error != error_line(reading, after) or _SLIP.search(error):
+        tried, error = _changes_between(reading, before, after), error_line(before.output, reading.text)
+        if len(tried) != 1 or not error or error != error_line(after.output, reading.text) or _SLIP.search(error):
             continue
         change, later = tried[0], _changes_between(reading, after, recovery.passed)
         if any(_undoes(other, change) for other in later) and (what := _replacement(reading, change)):
@@ -119,7 +128,12 @@ def _undoes(later: Change, earlier: Change) -> bool:
 
 
 def _changes_between(reading: Dialogue, earlier: Run, later: Run) -> list[Change]:
-    return [change for change in reading.changes if earlier.place < change.place <= later.place]
+    return _between(reading.changes, earlier.place, later.place)
+
+
+def _between(events: list[_Event], after: int, last: int) -> list[_Event]:
+    start, end = (bisect_right(events, place, key=lambda event: event.place) for place in (after, last))
+    return events[start:end]
 
 
 def _files(changes: list[Change]) -> list[str]:
@@ -127,7 +141,8 @@ def _files(changes: list[Change]) -> list[str]:
 
 
 def _failure(run: Run, error: str) -> str:
-    return f"{code(clip(run.command, 120))} failed" + (f" with {code(clip(error, 200))}." if error else ".")
+    place = f" in {code(run.folder)}" if run.folder[:1] not in ("", ".", "/", "~") else ""
+    return f"{code(clip(run.command, 120))} failed{place}" + (f" with {code(clip(error, 200))}." if error else ".")
 
 
 def _what_ran(run: Run) -> str:

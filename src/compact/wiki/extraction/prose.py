@@ -19,10 +19,14 @@ _DECORATION = re.compile(r"(?m)^`?(?:★ Insight )?─{5,}`?$|^::.*$|[\U0001f300
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\betc)(?<!\.\.)[.!?][\"”)]?\s+|[。！？]\s*")
 _CLAUSE_END = re.compile(r"[;，；]| — |: |, (?=so|which|but|and|then|\w+ing\b)| because |$")
 
+_SCRATCH = re.compile(
+    r"(?i)(?:^|/)\.?(?:te?mp|scratch\w*|var/folders|claude/plans)/|\.(?:log|bak|tmp|out|orig)$|^\$"
+    r"|(?:^|/)_?(?:te?mp|scratch|repro\w*|debug(?=[_-]))(?:[_-][^/]*)?\.\w+$"
+)
+
 _TALK = cue(r"""
     (?-i:I)(?!/O) | me | my | you | your | yours | let's | please | sorry | thanks | [我你您] | [?？]$
-    we(?:'ll|'re| (?:can|could|need|have|just|want|had|did|were|\w+ed)) | the user(?:'s)? | orchestrator | reviewers?
-    \w+-agent | review agent
+    we(?:'ll|'re| (?:can|could|need|have|just|want|had|did|were|\w+ed)) | the user (?:asked|wants|said)
 """)
 _DOUBT = cue(r"""
     maybe | might | probably | likely | perhaps | possibly | presumably | seems? | appears? to | suspect | hypothesis
@@ -93,11 +97,6 @@ SYMPTOM = cue(rf"""
     {DEFECT.pattern} | tim(?:ed|ing|es?) out | timeouts? | nothing | empty | slow\w* | stale | duplicate\w*
     deadlock\w*
     errors? | blank | twice | stuck | lost | [45]\d\ds? | (?:not|doesn't|don't) work\w* | 报错 | 超时 | 崩溃 | 很慢
-""")
-TRAP = cue(r"""
-    only | never | always | must | cannot | can't | require[sd]? | silently | unless | (?:does|do|is|are)(?: not|n't)
-    by default | defaults? to | falls? back | ignores? | instead of | rather than | no longer
-    只[有会能在] | 不会 | 必须 | 不支持 | 默认 | 预设
 """)
 
 
@@ -178,19 +177,6 @@ def is_settled(sentence: str) -> bool:
     )
 
 
-def written_start(text: str, max_chars: int) -> str:
-    """As `settled_start`, for what was put in a file. There "you" is the reader, and "would" and "should" last."""
-    kept = ""
-    for sentence in sentences(text):
-        prose = words_only(sentence)
-        is_passing = _OF_THE_MOMENT.search(prose) or re.search(r"\bI\b|TODO", prose)
-        if is_passing or not sentence.endswith((".", "。")) or len(kept) + len(sentence) > max_chars:
-            break
-        kept = f"{kept} {sentence}".strip()
-    goes_on = dangles(kept) or re.match(r"[a-z]+\b|[^.:]*\balso\b", kept)
-    return "" if goes_on else kept
-
-
 def is_talk(sentence: str) -> bool:
     return bool(_TALK.search(words_only(sentence)))
 
@@ -242,6 +228,11 @@ def anchors(text: str) -> set[str]:
     """The names in it that tie it to a project."""
     prose = CODE_SPAN.sub(" ", text)
     return {span[2] for span in CODE_SPAN.finditer(text)} | {*PATH.findall(prose), *SYMBOL.findall(prose)}
+
+
+def is_scratch(path: str) -> bool:
+    """A file that an agent makes to try something out. It is never the cure."""
+    return bool(_SCRATCH.search(path))
 
 
 def is_test_file(path: str) -> bool:

@@ -1,129 +1,174 @@
-"""What the user laid down: standing rules, decisions with their reason, and corrections."""
+"""What the user laid down. A rule says itself that it lasts. Any other correction or preference is only suggested."""
 
 import re
 from collections.abc import Iterator
 
-from compact.wiki.extraction import standing
+from compact.history.steps import CommandText
 from compact.wiki.extraction.cues import cue
-from compact.wiki.extraction.dialogue import Dialogue
+from compact.wiki.extraction.dialogue import OPENING, Dialogue
 from compact.wiki.extraction.prose import anchors, capitalised, dangles, length, sentences, words_only
-from compact.wiki.extraction.typed import typed_lines
-from compact.wiki.findings import Finding, Label
+from compact.wiki.extraction.typed import FROM_NOW_ON, typed_lines
+from compact.wiki.findings import SUGGESTION, Finding, Label
 from compact.wiki.words import fold
 
-_MAX_RULE_CHARS = 400
+_MAX_CHARS = 400
+_SHORT_LINE_CHARS = 220
 _MAX_REMARK_CHARS = 500
+_MOST_SUGGESTIONS = 12
 
-_ANNOUNCEMENT = cue(r"""
-    (?:(?:one|an?|another|some|few|new|more|my|our|the|house|ground|project|standing|general) )*rules?(?: of thumb)?
-    (?:it's )?(?:our|(?:the )?team) (?:convention|policy|standard|style)s?(?: here)?(?: is| are| that)*
-    conventions?(?=:)
-    for future reference | (?:one|another) thing to remember | (?:I(?:'ve)? (?:already )?told you|as I said)[\w ]{0,15}
-    (?:我们的?)?(?:团队|项目)?的?(?:规则|规范|约定|规矩)[是:]* | 我?跟你说过\w{0,5} | 我?说过\w{0,5}
+_CLAUSE = r"(?:^|[:;,—] ?| - |\b(?:and|but) )(?:(?:so|please|remember to|make sure (?:to|you)|(?:can|could) you),? )*"
+# An order goes on with a bare verb. "Always fails" and "never seen" are complaints.
+_ALWAYS = (
+    r"(?:always|never(?:,? ever)?|do(?: not|n'?t) ever) "
+    r"(?!(?:mind|been|seen|had|heard|got|get|see|saw|hit|end|said|the|an?|on|in|\w{3,}ing|\w+[^e]ed|\w+[^su]s)\b)[\w`]+"
+)
+_LASTS = cue(rf"""
+    ^(?!(?:it|they|the|this|that|I|we|you)\b[^:;]*$).*?{_CLAUSE}{_ALWAYS} | ^I (?:always|never) want
+    {_CLAUSE}(?:we|let's|(?:you|we) (?:should|must)|I want you to) {_ALWAYS}
+    ^(?!(?:it|this|that|the)\b)(?:[\w./-]+ ){{1,3}}must (?:always|never)
+    ^(?:please )?(?:remember|keep in mind)(?: that|[:,])(?! I\b)
+    ^(?:whenever|(?:every|each) time) you [^,]+, (?!it|I|the)
+    ^(?!.*\b(?:it|I|fails?)\b).*\b(?:before|after) (?:each|every) (?:commit|push|change)
+    ^(?:in|for) this (?:repo|project|codebase),? (?:we|use|don't)
+    ^(?:keep|use|don't) .* in this (?:repo|codebase)\W*$
+    ^under no circumstances | ^(?:our|the team) conventions? (?:here )?(?:is|are)
+    (?:^|[,;:])(?:请|你|我们)*(?:永远|始终|绝不|禁止|严禁|总是(?=使?用|先|要))(?!报|失败|无法|卡|没)
+    一律 | 每次.*都要(?!等) | ^请?记住
 """)
-_ASIDE = cue(r"""
-    ok(?:ay)? | no(?=[,.:!]) | nope | yes | good | great | thanks | wait | oh | btw | by the way | actually | also | and
-    but | so | (?:note|important|reminder)(?=:) | that's (?:wrong|not right) | for the record
-    (?:one|another|a|new) (?:more )?thing(?! to remember)[\w ]{0,30}(?=[:,.]) | just so you know | fyi
-    (?:好的?|不对|不|对了|另外|还有|注意)(?=[,:，：。])
-""")
-_LEAD_IN = re.compile(rf"(?:{_ASIDE.pattern}[,.:!—– ，：。-]+)*", re.IGNORECASE)
 _ANNOUNCED = re.compile(
-    rf"{_ANNOUNCEMENT.pattern}(?:[\w ]{{0,12}}[:：] ?|[,，] ?|(?<=is) |(?<=that) |(?<=是))", re.IGNORECASE
+    r"(?i)(?:[\w']+ ){0,3}(?:rules?|conventions?)(?: of thumb)?: ?|\w{0,5}(?:规则|规范|约定)[是:：]+"
 )
-_STRESSED = cue("(?:important|note|reminder|注意):")
-_ABSOLUTE = cue("always | never | must | 必须")
-_TASK = cue(r"""
-    (?:please |(?:can|could) you (?:please )?)?(?:fix|implement|add|build|create|write|refactor|review|investigate|port)
-    (?:请|帮我|先)*(?:修|实现|添加|重构|审查|写)
-""")
-_REPROACH = cue(
-    r"you (?:keep|kept|always) | (?:why did you|how many times) | (?:do|did) (?:that|it) again | 你(?:又|总是|老是)"
+_LEAD_IN = re.compile(
+    r"(?i)(?:(?:ok(?:ay)?|no(?=[,.:!])|yes|oh|important(?=:)|btw|actually|also|and|but|so|不对|另外)[,.:!，： -]+)*"
 )
-_USE_INSTEAD = cue(r"""
-    (?:please )?use (?!th[ei]|an? ).{2,60}\b(?:not|instead of|rather than) | 请?用.{1,20}(?:不要用|别用|而不是)
+_ONE_OFF = cue("for now | today | yet | this (?:time|once|task|session|one) | 这次 | 暂时 | 今天 | 先别 | 先不")
+_PERMISSION = cue(r"""
+    you(?: can| may|(?: are|'re) (?:allowed|free))(?!'t| not| never) | feel free | go ahead | auto-?approve
+    always (?:allow|approve)
+    (?<!never )(?<!not )(?<!n't )(?:skip|bypass) (?:all |the )?(?:permission|approval|confirmation)s?
+    (?:my|have) permission
+    (?:never|don'?t|do not|no need to|stop) (?:\w+ to )?(?:ask|confirm|prompt)\w* | (?:^|, ?)it'?s (?:ok|okay|fine)
+    ^(?!.*\b(?:never|not|don'?t|no)\b).*\bwithout (?:asking|confirm\w*|approval|permission|checking)
+    (?<!不)(?:可以|允许) | (?:不用|无需|不必|不要|不需要|别)再?(?:问|询问|确认)
 """)
-# Dictated questions have no question mark.
-_ASKS = cue(r"why | what | how | where | (?:do|does|did|is|are|should|would|could|can)(?:n't)? (?:we|you|I|it|there)")
-_POLITE_ORDER = cue(r"^.{0,20}(?:can|could) you (?:please )?(?:always|never|stop)")
+_REPORTS = cue(r"""
+    (?<!I )(?:said|says) | (?:is|are) (?:broken|failing) | fails | crashes | still
+    (?:not|n't|nt) (?:\w+ )?(?:work|show|see)\w*
+    not sure | (?:do not|don'?t) (?:know|understand|remember) | 没有?生效 | 报错
+""")
 _POINTS_BACK = cue(r"^(?:\S+ ){1,3}?(?:it|that|this|them|those|so)(?: again| like that| anymore|\W*$|,) | [这那][样么]")
+_ASKS = cue(
+    r"why | what | how | where | which | (?:do|does|did|is|are|should|would|could|can)(?:n't)? (?:we|you|I|it|there)"
+)
+_ADDRESSES_AGENT = cue(r"(?:can|could) you (?:please )?(?:always|never|stop|.* without) | why (?:do|did|are) you")
 _GOES_ON = cue(r"because | otherwise | it'?s? | they(?:'re)? | use\b.*\binstead | 因为 | 否则 | 不然 | 改用")
 _DECIDED = cue(r"""
-    (?:we|I)(?:'ve| have)? (?:decided|chose|picked|went with) | let'?s (?:use|go with|stick|keep|switch to) | decision:
+    (?:we|I)(?:'ve| have)? (?:decided|chose|picked|went with) | let'?s (?:use|go with|stick|keep|switch to)
+    decision:
     we(?:'re| are|'ll| will) (?:going with|go with|use|using|stick\w*) | (?:我们)?(?:决定|选择|选用|采用|就用|还是用)
 """)
 _BECAUSE = cue(r"(?:because|since|so that) .{8,} | (?<=\w\w): .{15,} | 因为.{4,}")
 _CORRECTION = cue(r"(?:no|nope|actually|that's (?:wrong|not right))[,.:!—–-] | 不对 | 不是 | 错了")
 _CONTRAST = cue(r"(?:is|are|lives?|runs?|uses?|listens?)\b.{2,80}(?:, not|\binstead of) | 不是 | 不在")
+# The grammar of a correction, in three strengths. None of it names a subject.
+_FORBIDS = cue(r"""
+    do(?: not|n'?t) | never | always | stop \w+ing | avoid\w* | prefer\w* | must | should(?: not|n'?t)
+    ^no \w+ | hate
+    , (?:not|no) | instead | rather | 不要 | 别 | 不[准许能] | 不用 | 必须 | 避免 | 尽量 | 优先 | 统一 | 喜欢
+""")
+_STEERS = cue(r"""
+    not | without | too | only | should | needs? | ensure | make sure | keep\w* | want | every | each | all
+    any\w* | before
+    ^(?:we )?use | 应该 | 都 | 先 | 记得
+""")
+_PRACTICE = cue(r"commit\w* | branch\w* | tests? | TDD | review\w* | PRs? | comments? | depend\w+ | 提交 | 测试 | 注释")
+_STRESS = re.compile(r"(?i:fuck|shit|idiot|wtf|damn)|[!！]|\b(?:NOT?|NEVER|ALL|ONLY|MUST)\b")
 
 
 def findings(reading: Dialogue) -> Iterator[Finding]:
+    suggested: list[tuple[int, Finding]] = []
     for index, message in reading.user_messages():
-        for label, statement, reason, quote in _laid_down(list(typed_lines(reading.text(message.text)))):
-            source = reading.source(index, "user-stated", quote, message.at)
-            title = capitalised(statement)
-            yield Finding(label=label, title=title, statement=title + reason, source=source, gist=statement)
+        lines = [] if isinstance(message, CommandText) else list(typed_lines(reading.text(message.text)))
+        # In a specification, "never" describes the thing to be built.
+        is_short = len(message.text) <= _MAX_REMARK_CHARS or sum(map(len, lines)) <= _SHORT_LINE_CHARS
+        is_remark = is_short and sum(line.endswith((":", "：")) for line in lines) < 2
+        is_listed = False
+        for line in lines:
+            laid_down = list(_laid_down(line, is_remark, is_listed))
+            is_listed = is_listed or bool(is_remark and _ANNOUNCED.fullmatch(fold(line)))
+            for label, statement, reason, quote in laid_down:
+                source = reading.source(index, "user-stated", quote, message.at)
+                title = capitalised(statement)
+                yield Finding(label=label, title=title, statement=title + reason, source=source, gist=statement)
+            for said in () if laid_down else [line] if len(line) <= _SHORT_LINE_CHARS else sentences(line):
+                if (weight := _insistence(said, index != OPENING, reading.was_stopped(index))) >= (
+                    3 if is_remark else 4
+                ):
+                    source = reading.source(index, "user-stated", said, message.at)
+                    statement = capitalised(_without(_LEAD_IN, said))
+                    suggested.append((weight, Finding(label=SUGGESTION, statement=statement, source=source)))
+    yield from (finding for _, finding in sorted(suggested, key=lambda pair: -pair[0])[:_MOST_SUGGESTIONS])
 
 
-def _laid_down(lines: list[str]) -> Iterator[tuple[Label, str, str, str]]:
+def instructs(sentence: str) -> bool:
+    """Whether it forbids, allows or lays down something. Such words reach a later agent only as a rule."""
+    return any(form.search(words_only(sentence)) for form in (_FORBIDS, _LASTS, FROM_NOW_ON, _PERMISSION))
+
+
+def _laid_down(line: str, is_remark: bool, is_listed: bool) -> Iterator[tuple[Label, str, str, str]]:
     """Each statement with its label, the sentence that gives its reason, and the words as they were typed."""
-    # Beside a task, "don't add dependencies" is a condition of that task. A form or a long message sets one.
-    is_form = sum(line.endswith((":", "：")) for line in lines) > 1 or sum(map(len, lines)) > _MAX_REMARK_CHARS
-    sets_a_task = is_form or any(_is_task(sentence) for line in lines for sentence in sentences(line))
-    is_listed = False
-    for line in lines:
-        said = sentences(line)
-        for before, sentence, following in zip(["", *said], said, [*said[1:], ""], strict=False):
-            statement = _without(_LEAD_IN, sentence)
-            announced = _without(_ANNOUNCED, statement)
-            if statement and not announced:
-                is_listed = not sets_a_task
-                continue
-            is_aside = statement != sentence and not is_form
-            is_rebuke = bool(_REPROACH.search(fold(before)) and standing.directs(statement))
-            is_rule = (
-                is_listed
-                or is_rebuke
-                or (_STRESSED.match(fold(sentence)) and _ABSOLUTE.search(words_only(statement)))
-                or announced != statement
-                or standing.is_standing(statement)
-                or (standing.is_about_practice(statement) and (is_aside or not sets_a_task))
-            )
-            if label := _label(announced, bool(is_rule), bool(_CORRECTION.match(fold(line)))):
-                reason = f" {following}" if _GOES_ON.match(fold(following)) and _is_plain(following) else ""
-                statement = f"{before} {announced}" if is_rebuke and _is_plain(before) else _from_rule_on(announced)
-                yield label, statement, reason, sentence + reason
+    said = sentences(line)
+    for sentence, following in zip(said, [*said[1:], ""], strict=False):
+        statement = _without(_LEAD_IN, sentence)
+        announced = _without(_ANNOUNCED, statement)
+        words = words_only(announced)
+        if (
+            not _may_last(announced)
+            or _POINTS_BACK.search(words)
+            or _REPORTS.search(re.sub(r"\b(?:if|when\w*|that|because)\b.*", "", words))
+        ):
+            continue
+        reason = f" {following}" if _GOES_ON.match(fold(following)) and _may_last(following) else ""
+        if FROM_NOW_ON.search(words) or (is_remark and (is_listed or announced != statement or _LASTS.search(words))):
+            yield "rule", _from_rule_on(announced), reason, sentence + reason
+        elif _DECIDED.match(words) and _BECAUSE.search(words):
+            yield "decision", announced, reason, sentence + reason
+        elif _CORRECTION.match(fold(line)) and _CONTRAST.search(words) and _names_something(announced):
+            yield "fact", announced, reason, sentence + reason
 
 
-def _is_task(sentence: str) -> bool:
-    return bool(_TASK.match(fold(sentence))) and not standing.is_standing(sentence)
+def _insistence(said: str, is_reply: bool, was_stopped: bool) -> int:
+    """How much it sounds like a correction or a preference. Interrupting the agent to say it counts too."""
+    words = words_only(said)
+    if not _may_last(said) or len(said.split()) + length(said) - len(said) < 4:
+        return 0
+    marks = (
+        3 * bool(_FORBIDS.search(words) or _ADDRESSES_AGENT.match(words)),
+        min(len(_STEERS.findall(words)), 2) + bool(_STEERS.search(words) and is_reply),
+        min(len(_PRACTICE.findall(words)), 2),
+        3 * bool(_STRESS.search(words)),
+    )
+    return sum(marks) + (was_stopped and any(marks)) + (is_reply and sum(marks) > 1) - 3 * bool(_REPORTS.search(words))
+
+
+def _may_last(sentence: str) -> bool:
+    """Not a question, a permission, the inside of a quotation, or said to be for the moment."""
+    words = words_only(sentence)
+    is_question = (sentence.endswith(("?", "？", "吗")) or _ASKS.match(words)) and not _ADDRESSES_AGENT.match(words)
+    is_whole = length(sentence) >= 12 and len(sentence) <= _MAX_CHARS and sentence.count('"') % 2 == 0
+    return is_whole and not (is_question or _ONE_OFF.search(words) or _PERMISSION.search(words))
+
+
+def _names_something(sentence: str) -> bool:
+    return bool(anchors(sentence) or re.search(r"\d", sentence)) and not dangles(sentence)
 
 
 def _without(opening: re.Pattern[str], sentence: str) -> str:
     return sentence[found.end() :] if (found := opening.match(fold(sentence))) else sentence
 
 
-def _label(sentence: str, is_rule: bool, is_correction: bool) -> Label | None:
-    words = words_only(sentence)
-    if not _is_plain(sentence) or length(sentence) < 12 or _POINTS_BACK.search(words):
-        return None
-    if not standing.may_be_rule(sentence):
-        return None
-    if _DECIDED.match(words) and _BECAUSE.search(words) and not standing.is_standing(sentence):
-        return "decision"
-    if is_rule or (is_correction and _USE_INSTEAD.match(words)):
-        return "rule"
-    is_about_project = (anchors(sentence) or re.search(r"\d", sentence)) and not dangles(sentence)
-    return "fact" if is_correction and is_about_project and _CONTRAST.search(words) else None
-
-
-def _is_plain(sentence: str) -> bool:
-    """Short, not a question, and not the inside of a quotation."""
-    is_question = (sentence.endswith(("?", "？", "吗")) or _ASKS.match(sentence)) and not _POLITE_ORDER.search(sentence)
-    return len(sentence) <= _MAX_RULE_CHARS and not is_question and sentence.count('"') % 2 == 0
-
-
 def _from_rule_on(sentence: str) -> str:
     """Drops the request of the moment from "Fix the parser, and always run the tests"."""
     rule = re.search(r"(?:[,;] but|[,;]? and) (?=always |never |from now on)|[，；](?=以后|今后|从现在)", sentence)
-    return sentence[rule.end() :] if rule and not standing.is_standing(sentence[: rule.start()]) else sentence
+    before = words_only(sentence[: rule.start()]) if rule else ""
+    return sentence[rule.end() :] if rule and not (_LASTS.search(before) or FROM_NOW_ON.search(before)) else sentence

@@ -1,14 +1,16 @@
 """The shell commands of a session: which program each ran, and whether that passed."""
 
+import posixpath
 import re
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
 
-from compact.history.steps import ToolResult
-from compact.history.tools import command_of
+from compact.history.steps import ToolCall, ToolResult
+from compact.history.tools import command_of, scripted_strings
 from compact.wiki.extraction.cues import cue
-from compact.wiki.extraction.dialogue import Dialogue
 from compact.wiki.markup import one_line, printable
 
 Purpose = Literal[
@@ -17,6 +19,8 @@ Purpose = Literal[
 
 _MAX_COMMAND_CHARS = 4_000
 _OUTPUT_CHARS = 6_000
+_MOST_POLLS = 100
+_LASTING_SHELL = "Bash"
 _HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:\n\s*\1\b|\Z)", re.DOTALL)
 _PIECE = re.compile(r"""((?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|&(?!&)|[^'"|;&\n\\])+)(\|\||&&|[|;\n]|\Z)""", re.DOTALL)
 _REDIRECTION = re.compile(r"\s+(?:\d?>&\d|[\d&]?>>?\s*\S+)")
@@ -100,29 +104,60 @@ class Run(Struct, frozen=True):
     """No other program on the line can be the one that failed."""
 
 
-def runs_of(reading: Dialogue) -> list[Run]:
+def runs_of(calls: list[tuple[int, ToolCall]], clean: Callable[[str], str]) -> list[Run]:
     """Leaves out commands that only look around, and those whose outcome the transcript does not show."""
     runs: list[Run] = []
-    for place, (index, call) in enumerate(reading.calls):
+    stayed_in = ""
+    for place, (index, call) in enumerate(calls):
         line = command_of(call)
-        if call.result and 0 < len(line) <= _MAX_COMMAND_CHARS and (programs := _programs(reading.text(line))):
-            workdir = reading.text(str(call.input.get("workdir") or ""))
-            result = _final_result(reading, place, call.result)
+        # Some assistants' shells stay where an earlier command went, and say so when they do not.
+        start = stayed_in
+        if call.name == _LASTING_SHELL and call.result and "cd " in line:
+            is_reset = "cwd was reset" in call.result.text[-300:]
+            stayed_in = "" if is_reset else _folder_after(clean(line[:_MAX_COMMAND_CHARS]), stayed_in)
+        if call.result and 0 < len(line) <= _MAX_COMMAND_CHARS and _programs(line):
+            programs, workdir = _programs(clean(line), start), clean(_workdir(call))
+            result = _final_result(calls[place + 1 : place + _MOST_POLLS], call.result)
             output, is_alone = _both_ends(result.text), len(programs) == 1
             runs += [
-                Run(index, place, command, folder or workdir, _purpose(command), passed, output, is_alone)
+                Run(
+                    index,
+                    place,
+                    command,
+                    posixpath.join(workdir, folder).rstrip("/"),
+                    _purpose(command),
+                    passed,
+                    output,
+                    is_alone,
+                )
                 for command, folder, decides_exit in programs
                 if (passed := _passed(result.is_error, output, decides_exit)) is not None
             ]
     return runs
 
 
-def _final_result(reading: Dialogue, place: int, result: ToolResult) -> ToolResult:
+def _workdir(call: ToolCall) -> str:
+    named = call.input.get("workdir") or call.input.get("dir_path")
+    return str(named or next(scripted_strings(str(call.input.get("input", "")), "workdir"), ""))
+
+
+def _folder_after(line: str, start: str) -> str:
+    return next((one[1] for one in reversed(_programs(re.sub(r"\([^()]*\)", "", line) + "\nend", start))), start)
+
+
+def _changed_to(folder: str, argument: str) -> str:
+    """The project's own path has become "." by now, and the paths below it have lost their start."""
+    target = argument.strip("'\"")
+    is_from_top = target in (".", "") or target.startswith(("~", "$")) or target.split("/")[0] == folder.split("/")[0]
+    return posixpath.normpath(target if is_from_top and target != ".." else posixpath.join(folder, target))
+
+
+def _final_result(later: list[tuple[int, ToolCall]], result: ToolResult) -> ToolResult:
     """Codex gets the rest of a slow command's output, and its exit code, by asking again."""
     if not (process := _STILL_RUNNING.search(result.text[:300])):
         return result
     outputs = [result.text.partition(_OUTPUT_FOLLOWS)[2]]
-    for _, call in reading.calls[place + 1 :]:
+    for _, call in later:
         if call.result and str(call.input.get("session_id")) == process[1]:
             status, _, output = call.result.text.partition(_OUTPUT_FOLLOWS)
             outputs.append(output)
@@ -131,18 +166,15 @@ def _final_result(reading: Dialogue, place: int, result: ToolResult) -> ToolResu
     return result
 
 
-def pasted_runs(reading: Dialogue) -> list[Run]:
+def pasted_runs(index: int, message: str) -> list[Run]:
     """What the user ran in their own shell, and pasted with an output that shows it to have passed."""
-    runs = []
-    for index, message in reading.user_messages():
-        pieces = _SHELL_PROMPT.split(reading.text(message.text))
-        for line, output in zip(pieces[1::2], pieces[2::2], strict=True):
-            if _passed(False, output, decides_exit=False):
-                runs += [
-                    Run(index, -1, command, folder, _purpose(command), True, output, False)
-                    for command, folder, _ in _programs(line[:_MAX_COMMAND_CHARS])[-1:]
-                ]
-    return runs
+    pieces = _SHELL_PROMPT.split(message)
+    return [
+        Run(index, -1, command, folder, _purpose(command), True, output, False)
+        for line, output in zip(pieces[1::2], pieces[2::2], strict=True)
+        if _passed(False, output, decides_exit=False)
+        for command, folder, _ in _programs(line[:_MAX_COMMAND_CHARS])[-1:]
+    ]
 
 
 def bare(command: str) -> str:
@@ -151,8 +183,14 @@ def bare(command: str) -> str:
     return command[wrapper.end() :] if wrapper else command
 
 
-def error_line(reading: Dialogue, run: Run) -> str:
-    output = "\n".join(line[:400] for line in reading.text(run.output).splitlines() if not _ENVELOPE.match(line))
+def outcome_line(output: str, clean: Callable[[str], str]) -> str:
+    """The last line, which is where most programs sum up."""
+    lines = clean(_both_ends(output)[-1_500:]).strip().splitlines()[len(output) > 1_500 :]
+    return next((line.strip("= ") for line in reversed(lines) if not _ENVELOPE.match(line)), "")[:160]
+
+
+def error_line(output: str, clean: Callable[[str], str]) -> str:
+    output = "\n".join(line[:400] for line in clean(_both_ends(output)).splitlines() if not _ENVELOPE.match(line))
     line = next((found[1] for pattern in _ERROR_LINES if (found := pattern.search(output))), "")
     if not line and len(lines := output.strip().splitlines()) in range(1, 6):
         line = lines[-1]
@@ -167,15 +205,15 @@ def _both_ends(output: str) -> str:
     return printable(output.replace("\\n", "\n") if '"output":' in output else output)
 
 
-def _programs(line: str) -> list[tuple[str, str, bool]]:
+def _programs(line: str, folder: str = "") -> list[tuple[str, str, bool]]:
     """Each program, the folder it ran in, and whether its failure would be the line's."""
     pieces = _PIECE.findall(_HEREDOC.sub(r"<<\2", line).replace("\\\n", " ").strip())
-    programs, folder, activation, is_piped_into = [], "", "", False
+    programs, activation, is_piped_into = [], "", False
     for number, (piece, separator) in enumerate(pieces):
         command = one_line(_REDIRECTION.sub("", piece.rstrip(" )") if piece.count(")") > piece.count("(") else piece))
         command = command.lstrip("( ").removesuffix(")" * command.startswith("("))
         if command.startswith("cd "):
-            folder = command[3:].strip("'\"")
+            folder = _changed_to(folder, command[3:])
         elif re.fullmatch(r"(?:source|\.) \S+activate", command):
             activation = f"{command} && "
         elif len(pieces) == 1 and _ASSERTION.match(command):
@@ -191,6 +229,7 @@ def _only_looks(command: str) -> bool:
     return bool(found and bare(command)[found.end() :][:1] in ("", " "))
 
 
+@lru_cache(maxsize=1_000)
 def _purpose(command: str) -> Purpose:
     return next((purpose for purpose, pattern in _PURPOSES.items() if pattern.match(bare(command))), "run")
 
@@ -201,7 +240,7 @@ def _passed(is_error: bool, output: str, decides_exit: bool) -> bool | None:
     exit_code = _EXIT_CODE.search(output[:300])
     exited_badly = is_error or bool(exit_code and exit_code[1] != "0")
     if decides_exit and not exited_badly:
-        return True if _SUCCESS.search(output) and not _FAILURE.search(output[-300:]) else not _FAILURE.search(output)
+        return bool(_SUCCESS.search(output) and not _FAILURE.search(output[-300:])) or not _FAILURE.search(output)
     if decides_exit or _FAILURE.search(output):
         return False
     return True if _SUCCESS.search(output) and not exited_badly else None

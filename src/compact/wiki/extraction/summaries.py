@@ -20,9 +20,7 @@ _SECTIONS: dict[Label, re.Pattern[str]] = {
     "fix": cue("errors?(?: and| &) fix(?:es)? | bugs? fixed | 错误与?修复"),
     "decision": cue("decisions? | 决[定策]"),
     "dead-end": cue("dead ends? | (?:did not|didn't) work | failed (?:attempts|approaches)"),
-    "fact": cue(
-        "discoveries | gotchas | lessons | learnings | technical concepts | problem solving | critical context"
-    ),
+    "fact": cue("discoveries | gotchas | lessons | learnings | problem solving"),
     "question": cue("open questions? | unresolved | 未解决"),
 }
 _CURE = cue("""
@@ -38,9 +36,6 @@ _TRIVIAL = cue(r"""
 """)
 _ABSENCE = cue("not found | no such | (?:does|did)(?: not|n't) (?:exist|have)")
 _SYMPTOM = cue(r"errors? | fatal | can(?:no|')t | could(?: not|n't) | undefined | (?-i:E[A-Z]{5,}|\w+Error)")
-_NO_CONCLUSION = cue("""
-    ^(?:verified|ensured|solved|unsolved) | in progress | confirm(?:s|ed) that | vs | versus
-""")
 _CREDIT = cue("(?:caught|flagged|noticed|discovered) (?:this|it|independently|by|only|during|in review)")
 _CONVERSATION = cue("user (?:initially )?(?:asked|decided)")
 _GAVE_UP = cue(r"""
@@ -135,15 +130,5 @@ def _is_worth_keeping(label: Label, text: str) -> bool:
             and _CURE.search(words)
             and (prose.DEFECT.search(fold(text)) or _SYMPTOM.search(text))
         )
-    if label == "fact":
-        is_cured = prose.DEFECT.search(words) and _CURE.search(words)
-        is_telling = prose.REASON.search(words) or prose.TRAP.search(words) or is_cured
-        is_settled = (
-            not prose.is_talk(text)
-            and text == prose.written_start(text, len(text))
-            and not _NO_CONCLUSION.search(words)
-        )
-        return bool(
-            is_telling and is_settled and not all(map(str.isupper, prose.anchors(text))) and prose.length(text) >= 100
-        )
-    return label != "decision" or bool(prose.REASON.search(words))
+    # How things stood in the middle of the work is seldom how they stand now.
+    return label == "question" or (label == "decision" and bool(prose.REASON.search(words)))

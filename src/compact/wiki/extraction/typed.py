@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterator
 
-from compact.wiki.extraction import standing
 from compact.wiki.extraction.cues import cue
-from compact.wiki.extraction.prose import sentences
 from compact.wiki.markup import one_line
 from compact.wiki.words import fold
 
+FROM_NOW_ON = cue(r"""
+    from (?:now|here) on | (?:going|moving) forward | as a (?:general )?rule | ^for (?:the )?future
+    ^in (?:the )?future,? please
+    ^next time, | 以后都 | (?:^|[,;:])(?:请|你|我们)*(?:以后|今后|从现在(?:开始|起))(?!再[说看做]|可能|也许|会|有空)
+""")
+_DIRECTS = cue(f"{FROM_NOW_ON.pattern} | ^always | ^never")
 _TYPED_CHARS = 1_200
 _BLOCK = "> …"
 """Stands for a quoted block. What follows it was typed."""
@@ -37,13 +41,13 @@ def typed_lines(message: str) -> Iterator[str]:
     is_pasted = False
     for paragraph in paragraphs:
         # Typed words may follow a paste, but then they have to say that they are the user's own.
-        is_pasted = is_pasted and not (is_long or paragraph == _BLOCK or standing.FROM_NOW_ON.search(fold(paragraph)))
+        is_pasted = is_pasted and not (is_long or paragraph == _BLOCK or FROM_NOW_ON.search(fold(paragraph)))
         lines = re.sub(r"(?<=[a-z,])\n(?=[a-z])(?!always|never|do)", " ", paragraph).splitlines()
         for line in lines if len(paragraph) <= _TYPED_CHARS else [lines[0][:_TYPED_CHARS], *lines[1:][-1:]]:
             if is_pasted or _NOT_TYPED.match(line) or len(line) > _TYPED_CHARS:
                 continue
             line = _INLINE_ERROR.sub(".", line)
             paste = _PASTE_FOLLOWS.search(line)
-            is_pasted = bool(paste and not standing.is_standing(sentences(line[: paste.end()])[-1]))
+            is_pasted = bool(paste and not _DIRECTS.search(fold(line[: paste.end()])))
             typed = line[: paste.start()] if paste and is_pasted else line
             yield one_line(re.sub(r"^\s*(?:[-*•#]|\d+[.)、])\s*|\*\*", "", typed))

@@ -1,0 +1,63 @@
+"""All that the wiki takes from one session."""
+
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from compact.history.steps import History
+from compact.wiki.extraction import extract, outcome, record
+from compact.wiki.extraction.dialogue import Dialogue
+from compact.wiki.extraction.summaries import Lesson
+from compact.wiki.findings import Epoch, Finding, SessionNotes, iso_date
+from compact.wiki.markup import clip
+from compact.wiki.redaction import without
+
+
+def session_notes(history: History, cuts: Mapping[int, str], lessons: Iterable[Lesson] = ()) -> SessionNotes:
+    """`cuts` says what opened each epoch after the first, by the index of its first step."""
+    session, reading = history.session, Dialogue(history)
+    conversation = record.conversation(reading)
+    findings = extract(reading, lessons)
+    asked, published = outcome.requests(reading), outcome.published(reading)
+
+    def clean(text: str) -> str:
+        """A secret that was named anywhere in the session goes everywhere in it."""
+        return without(text, reading.secrets)
+
+    def cleaned(finding: Finding) -> Finding:
+        source = replace(finding.source, quote=clean(finding.source.quote))
+        texts = {name: clean(getattr(finding, name)) for name in ("title", "statement", "gist")}
+        return replace(finding, source=source, terms=tuple(map(clean, finding.terms)), **texts)
+
+    return SessionNotes(
+        assistant=session.assistant,
+        id=clip(session.id, 200),
+        parent_id=clip(session.parent_id, 200),
+        branch=clip(session.branch, 200),
+        title=clean(outcome.title(reading, asked, published)),
+        date=iso_date(max((step.at for step in history.steps), default=0) or session.active_at),
+        epochs=_epochs(history, cuts),
+        findings=tuple(map(cleaned, findings)),
+        asked=tuple(map(clean, asked)),
+        outcome=clean(outcome.last_word(reading)),
+        published=tuple(map(clean, published)),
+        files=tuple(map(clean, reading.changed_files)),
+        left_open=tuple(map(clean, outcome.left_open(reading))),
+        removed={name: reading.date(index) for name, index in outcome.removed(reading).items()},
+        conversation=clean(conversation),
+    )
+
+
+def _epochs(history: History, cuts: Mapping[int, str]) -> tuple[Epoch, ...]:
+    steps = history.steps
+    starts = sorted({0, *(start for start in cuts if start < len(steps))})
+    return tuple(
+        Epoch(
+            start + 1,
+            end,
+            max((step.usage.prompt_tokens for step in steps[start:end] if step.usage), default=0),
+            cuts.get(start, ""),
+        )
+        for start, end in pairwise([*starts, len(steps)])
+    )
