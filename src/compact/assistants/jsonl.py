@@ -63,9 +63,9 @@ class Records(Generic[T]):
                 return
             self.offset += len(line)
 
-    def in_bulk(self) -> Iterator[T]:
-        """The same records about twice as fast, with `offset` and `line` not kept up for each."""
-        with self._path.open("rb", buffering=2**14) as file:
+    def in_bulk(self) -> Iterator[Iterable[T]]:
+        """The same records in runs, about twice as fast, with `offset` and `line` not kept up for each."""
+        with self._path.open("rb", buffering=2**12) as file:
             while chunk := _read_at(file, self.offset):
                 end = chunk.rfind(b"\n") + 1
                 try:
@@ -73,12 +73,10 @@ class Records(Generic[T]):
                 except (ValueError, RecursionError):
                     records = []
                 self.offset += end if records else 0
-                yield from records
-                if not records:
-                    start = self.offset
-                    yield from self._one_by_one(file, start + len(chunk))
-                    if self.offset == start:
-                        return
+                start = self.offset
+                yield records or self._one_by_one(file, start + len(chunk))
+                if not records and self.offset == start:
+                    return
 
     def cursor(self, state: bytes = b"") -> Cursor:
         return Cursor(self.offset, _seal(self._path, self.offset), state)

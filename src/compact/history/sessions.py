@@ -1,5 +1,7 @@
 """What a quick pass over a transcript learns: sessions, their calls and the assistant's own compactions."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from compact.history.usage import Usage
@@ -10,6 +12,19 @@ _LAST_SECOND = 2**32
 
 PROXIED = "proxied"
 """The assistant of a session that only the proxy knows."""
+
+PrefixChange = Literal[
+    "",
+    "none",
+    "model changed",
+    "tools changed",
+    "system prompt changed",
+    "messages changed",
+    "settings changed",
+    "client updated",
+    "reasoning dropped",
+]
+"""Empty if nothing is known; "none" if the request is on record as only adding to the one before."""
 
 
 class Session(Struct, frozen=True):
@@ -59,7 +74,7 @@ class Call(Struct, frozen=True, array_like=True, gc=False):
     aside: bool = False
     """Made beside the conversation, such as for a title. It is billed, but tells nothing about the context."""
     terms: Terms | None = None
-    change: str = ""
+    change: PrefixChange = ""
     """What is known to differ in its prefix from that of the call before, as a cause of a cache rebuild."""
 
 
@@ -72,7 +87,7 @@ class NativeCompaction(Struct, frozen=True):
 
 def known_time(seconds: object) -> float:
     """Unix seconds that a transcript gives, or 0 if they cannot be a time at which it was written."""
-    return seconds if isinstance(seconds, int | float) and 0 < seconds < _LAST_SECOND else 0
+    return seconds if isinstance(seconds, (int, float)) and 0 < seconds < _LAST_SECOND else 0
 
 
 def title_from(request: str) -> str:

@@ -10,10 +10,11 @@ from compact.history.sessions import Call, NativeCompaction
 from compact.history.usage import Prices
 from compact.ledger.accounts import Account, Rebuild
 from compact.ledger.baseline import Baseline, Change, budget_of
-from compact.ledger.cache import Cause, lifetime_seconds, rebuilt_tokens
+from compact.ledger.cache import lifetime_seconds, rebuilt_tokens
 from compact.ledger.cuts import CutRecord
 from compact.ledger.model_names import is_local
 from compact.ledger.prices import PriceList
+from compact.ledger.rebuild_causes import cause_of
 from compact.ledger.sessions import SessionRow
 from compact.ledger.tally import NO_USAGE, PrefixEvent, Tally, in_epochs
 from compact.ledger.totals import Totals
@@ -123,20 +124,9 @@ def _rebuilds(tally: Tally, ttl_seconds: float, price_list: PriceList) -> Iterat
         if price := _price_of(call, price_list):
             written = price.cache_write_1h if call.usage.cache_write_1h_tokens else price.cache_write
             usd = tokens * ((written if call.usage.cache_write_tokens else price.input) - price.cache_read) / 1e6
-        cause = _cause(previous, call, change, ttl_seconds)
+        cause = cause_of(previous, call, change, ttl_seconds)
         yield Rebuild(call.at, index, cause, tokens, max(call.at - previous.at, 0), usd)
 
 
 def _price_of(call: Call, price_list: PriceList) -> Prices | None:
     return price_list.listing_for(call).prices(call.usage.prompt_tokens)
-
-
-def _cause(previous: Call, call: Call, change: Change | None, ttl_seconds: float) -> Cause:
-    """A cache that had expired anyway was not broken by anything else."""
-    if call.at - previous.at > ttl_seconds:
-        return "idle"
-    if change:
-        return "native compaction" if change.native else "cut"
-    if call.model != previous.model:
-        return "model changed"
-    return "tools changed" if previous.changes_tools else "unknown"

@@ -4,13 +4,26 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, Protocol
 
+from compact.history.sessions import PrefixChange
 from compact.history.usage import Usage
 
 FIVE_MINUTES, HALF_AN_HOUR, AN_HOUR = 300, 1_800, 3_600
 SMALLEST_CACHED_TOKENS = 1_024
 RECENT_CALLS = 200
 
-Cause = Literal["cut", "native compaction", "model changed", "idle", "tools changed", "unknown"]
+Cause = (
+    PrefixChange
+    | Literal[
+        "idle",
+        "cut",
+        "native compaction",
+        "history shortened",
+        "not cached before",
+        "prompt's start changed",
+        "provider miss",
+        "unknown",
+    ]
+)
 
 
 class Timed(Protocol):

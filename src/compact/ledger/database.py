@@ -70,9 +70,9 @@ class Database:
             self.path.touch(mode=0o600)
         self._inode = self.path.stat().st_ino
         self.connection = sqlite3.connect(self.path, timeout=wait_seconds, isolation_level=None)
+        self.connection.execute("PRAGMA synchronous = NORMAL")
         if self._version() < len(MIGRATIONS):
             self._migrate()
-        self.connection.execute("PRAGMA synchronous = NORMAL")
 
     def _version(self) -> int:
         version: int = self.connection.execute("PRAGMA user_version").fetchone()[0]

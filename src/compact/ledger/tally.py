@@ -16,7 +16,7 @@ from compact.ledger.accounts import Epoch, Line, Opener, day_of
 from compact.ledger.baseline import Change
 from compact.ledger.cache import RECENT_CALLS, SMALLEST_CACHED_TOKENS, rebuilt_tokens
 from compact.ledger.prices import DAY_SECONDS, Listing, PriceList
-from compact.ledger.totals import Totals, total_of
+from compact.ledger.totals import Totals
 
 NO_USAGE = Usage()
 _PRICED_BY = attrgetter("model", "provider", "terms")
@@ -61,7 +61,7 @@ class Tally:
         if call.at < self._since:
             return
         key = day_of(call.at), call.model
-        self._totals[key] = total_of((self._totals[key], totals)) if key in self._totals else totals
+        self._totals[key] = self._totals[key] + totals if key in self._totals else totals
 
     def add(self, batch: Sequence[Call]) -> None:
         calls = in_epochs(batch)
@@ -81,7 +81,7 @@ class Tally:
                 self._open(opener, self._count)
 
     def _add_to_epochs(self, calls: list[Call]) -> None:
-        prompts = [call.usage.prompt_tokens for call in calls]
+        prompts = [(u := call.usage).input_tokens + u.cache_read_tokens + u.cache_write_tokens for call in calls]
         openers = {} if self._count else {0: PrefixEvent(calls[0].at, "start")}
         openers |= self._place(calls, until=calls[-1].at)
         for start, end in pairwise([*sorted({0, *openers}), len(calls)]):
@@ -116,7 +116,7 @@ class Tally:
     def _extend_epoch(self, calls: Sequence[Call], prompts: Sequence[int]) -> None:
         for call, totals in self._priced_runs(calls):
             self.charge(call, totals)
-            self._epoch_totals = total_of((self._epoch_totals, totals))
+            self._epoch_totals += totals
         epoch = self.epochs[-1]
         self.epochs[-1] = replace(
             epoch,
@@ -139,10 +139,8 @@ class Tally:
                 self.rebuilding.append((index, run[place - 1], run[place]))
 
     def _priced_runs(self, calls: Sequence[Call]) -> Iterator[tuple[Call, Totals]]:
-        """The totals of each run of calls on one day, model and price, with its first call."""
-        runs = (run for day in self._days(calls) for _, run in groupby(day, _PRICED_BY))
-        for same_listing in runs:
-            run = list(same_listing)
+        """The totals of the calls of each day, model and price, with the first of them."""
+        for run in (run for day in self._days(calls) for run in _priced_alike(day)):
             listing = self._price_list.listing_for(run[0])
             usages = [call.usage for call in run]
             if len(listing.tiers) <= 1:
@@ -163,6 +161,13 @@ class Tally:
             end = bisect_right(calls, day(calls[0]), lo=1, key=day)
             yield calls[:end]
             calls = calls[end:]
+
+
+def _priced_alike(calls: Iterable[Call]) -> Iterable[list[Call]]:
+    groups: dict[object, list[Call]] = {}
+    for key, run in groupby(calls, _PRICED_BY):
+        groups.setdefault(key, []).extend(run)
+    return groups.values()
 
 
 def _priced(usages: Sequence[Usage], listing: Listing, terms: Terms | None) -> Totals:

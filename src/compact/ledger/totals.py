@@ -1,6 +1,7 @@
 """Sums of usage and money. What has no price is counted apart, and never as 0."""
 
 from collections.abc import Iterable
+from operator import add
 from typing import Any
 
 from msgspec import Struct
@@ -32,6 +33,9 @@ class Totals(Struct, array_like=True, gc=False):
     """The part of `cut_saving_tokens` that has no price."""
     unknown_cut_costs: int = 0
     """Summariser calls that were probably paid for, at an unknown price. Leaving them out would flatter the saving."""
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(*map(add, astuple(self), astuple(other)))
 
     @property
     def cost_usd(self) -> float | None:

@@ -26,6 +26,11 @@ class _Counts(Struct, gc=False):
     cache_creation_input_tokens: TokenCount | None = 0
     cache_creation: _Writes | None = None
 
+    @property
+    def total_tokens(self) -> int:
+        cached = (self.cache_read_input_tokens or 0) + (self.cache_creation_input_tokens or 0)
+        return cached + (self.input_tokens or 0) + (self.output_tokens or 0)
+
     def counted(self) -> Usage:
         written = self.cache_creation_input_tokens or 0
         for_an_hour = (self.cache_creation and self.cache_creation.ephemeral_1h_input_tokens) or 0
