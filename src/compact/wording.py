@@ -45,6 +45,12 @@ def duration(seconds: float) -> str:
     return f"{max(seconds, 0):.0f} s"
 
 
+def time_left(seconds: float) -> str:
+    """Closer than `duration`, for a time that someone plans by."""
+    hours = seconds / 3_600
+    return duration(seconds) if hours < 1 else f"{hours:.1f} h" if hours < 48 else f"{hours / 24:.1f} d"
+
+
 def moment(at: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(at)) if at > 0 else "unknown"
 

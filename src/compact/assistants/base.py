@@ -10,6 +10,7 @@ from msgspec import Struct
 from compact.assistants.launches import Launch
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
+from compact.history.limits import Limit
 from compact.history.sessions import Call, NativeCompaction, Session
 from compact.history.speech import Speech
 from compact.history.steps import History, Step
@@ -36,6 +37,7 @@ class Scan(Struct):
     skipped_lines: int = 0
     from_start: bool = False
     """The whole file was read, so `skipped_lines` replaces the earlier count."""
+    limits: list[Limit] = []
 
 
 class Caller(Struct, frozen=True):

@@ -26,7 +26,8 @@ def status_line(payload: dict[str, Any]) -> str:
         _cache(payload, stored),
         _stoppage(payload),
         f"epoch {stored.get('epoch', 1)}",
-        stored.get("has_cuts") and _saving(stored["cut_saving_usd"]),
+        stored.get("has_cuts") and _saving(stored["cut_saving_usd"], stored.get("cut_saving_tokens", 0)),
+        *_limits(payload),
     ]
     return " · ".join(str(part) for part in parts if part)
 
@@ -74,9 +75,23 @@ def _cache(payload: dict[str, Any], stored: dict[str, Any]) -> str:
     )
 
 
-def _saving(usd: float | None) -> str:
+def _limits(payload: dict[str, Any]) -> list[str]:
+    if not payload.get("rate_limits"):
+        return []
+    from compact.hooks.claude_limits import keep, limits_in
+
+    now = at = time.time()
+    # An idle session repeats what it heard with its last answer.
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        at = min(Path(payload["transcript_path"]).stat().st_mtime, now)
+    limits = limits_in(payload["rate_limits"], at)
+    keep(limits, _LEDGER_WAIT_SECONDS)
+    return [limit.in_words(now) for limit in limits if now < limit.resets_at]
+
+
+def _saving(usd: float | None, saved_tokens: int) -> str:
     if usd is None:
-        return "cut saving unknown"
+        return f"cuts saved ~{tokens(saved_tokens)} tokens" if saved_tokens > 0 else "cut saving unknown"
     return f"cuts saved ~{dollars(usd)}" if usd >= 0 else f"cuts cost ~{dollars(-usd)} so far"
 
 

@@ -7,6 +7,7 @@ from compact.ledger.database import Database
 from compact.ledger.derived import Derived
 from compact.ledger.duplicates import KeepsIds
 from compact.ledger.harm import Harms
+from compact.ledger.limits import Limits
 from compact.ledger.sessions import Sessions
 from compact.ledger.transcripts import Transcripts
 
@@ -20,6 +21,7 @@ class Ledger:
         self.sessions = Sessions(self.database, keeps_ids)
         self.cuts = Cuts(self.database)
         self.harms = Harms(self.database)
+        self.limits = Limits(self.database)
         self.derived = Derived(self.database)
 
     def close(self) -> None:

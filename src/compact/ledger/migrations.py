@@ -120,4 +120,20 @@ MIGRATIONS = [
         harm TEXT NOT NULL
     );
     """,
+    """
+    CREATE TABLE limits (
+        assistant TEXT NOT NULL,
+        scope TEXT NOT NULL,
+        period_seconds REAL NOT NULL,
+        used_percent REAL NOT NULL,
+        resets_at REAL NOT NULL,
+        at REAL NOT NULL,
+        plan TEXT NOT NULL,
+        first_at REAL NOT NULL,
+        period INTEGER NOT NULL,
+        PRIMARY KEY (assistant, scope, period_seconds, period, used_percent)
+    ) WITHOUT ROWID;
+    UPDATE transcripts SET stamp = '', cursor = x'' WHERE assistant IN ('claude', 'codex');
+    DELETE FROM derived WHERE kind = 'account';
+    """,
 ]

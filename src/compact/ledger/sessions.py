@@ -121,6 +121,12 @@ class Sessions:
                 return
             after = rows[-1][:2]
 
+    def calls_between(self, assistant: str, start: float, end: float) -> list[Call]:
+        """Of all the assistant's sessions, in the order made. Only calls with usage."""
+        rows = self._select("assistant = ? AND active_at >= ?", assistant, int(start))
+        calls = (call for row in rows for batch in self.call_batches(row.session) for call in batch)
+        return sorted((c for c in calls if start <= c.at <= end and c.usage.total_tokens), key=lambda call: call.at)
+
     def prompt_sizes(self, session: Session) -> tuple[Sequence[float], Sequence[int], Sequence[int]]:
         """Of the calls that epochs count: each one's time, its prompt, and how much of that was read from the cache."""
         times, prompts, cached = array("d"), array("q"), array("q")

@@ -188,6 +188,7 @@ def _store(workspace: Workspace, batch: list[_Job], scans: list[Scan | str]) -> 
                 continue
             # Saving twice does no harm, so this needs no care for another process that read the same lines.
             ledger.sessions.save(assistant, scan.sessions, scan.calls, scan.compactions)
+            ledger.limits.save(scan.limits)
             skipped = scan.skipped_lines + (0 if scan.from_start else job.before.skipped_lines)
             ledger.transcripts.save(path, assistant, Progress(job.stamp, msgspec.msgpack.encode(scan.cursor), skipped))
             sessions += scan.sessions

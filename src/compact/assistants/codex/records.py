@@ -57,6 +57,11 @@ class Head(Struct, gc=False):
     service_tier: Any = None
     thread_settings: Settings | None = None
     action: Any = None
+    rate_limits: Any = None
+    effort: Any = None
+    personality: Any = None
+    approval_policy: Any = None
+    sandbox_policy: Any = None
 
 
 class Handling(Struct, gc=False):

@@ -4,8 +4,12 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from compact.assistants.base import Cursor, Scan
+from compact.assistants.codex.changes import Changes
+from compact.assistants.codex.limits import limits_in
+from compact.history.limits import Limit
 from compact.assistants.codex.records import CHECKPOINT, ITEM, LINE, META, Line, Meta, Meter, note_of, payload_of
 from compact.assistants.codex.rollouts import thread_id_of, uncompressed
 from compact.assistants.codex.speech import SPEECH
@@ -25,6 +29,7 @@ class _Memory(Struct, array_like=True):
     prompt_tokens: int = 0
     has_answered: bool = False
     """The model has, since the last turn ended."""
+    changes: Changes = msgspec.field(default_factory=Changes)
 
 
 def scan_file(path: Path, cursor: Cursor) -> Scan:
@@ -39,6 +44,7 @@ class _Scanner:
         self.memory = msgspec.msgpack.decode(lines.state, type=_Memory) if lines.state else fresh
         self.meta, self.title, self.window_tokens = Meta(), "", 0
         self.calls: list[Call] = []
+        self.limits: list[Limit] = []
         self.compactions: list[NativeCompaction] = []
 
     def run(self) -> Scan:
@@ -48,8 +54,13 @@ class _Scanner:
             kind, head = line.type, line.payload
             if head.info:
                 self.window_tokens = head.info.model_context_window or 0
-            if call := meter.call_in(line):
-                self.calls.append(call)
+            call = meter.call_in(line)
+            memory.changes.take(line)
+            # A copied history has its origin's readings under the time of the fork.
+            if head.rate_limits and not meter.forked_at:
+                self.limits += limits_in(head.rate_limits, unix_seconds(line.timestamp))
+            if call:
+                self.calls.append(replace(call, change=memory.changes.before(call.usage)))
                 memory.prompt_tokens, newest = call.usage.prompt_tokens, line
             elif kind == "response_item":
                 newest = line
@@ -76,6 +87,7 @@ class _Scanner:
             self.compactions,
             self.lines.skipped_lines,
             self.lines.from_start,
+            self.limits,
         )
 
     def _end_turn(self, line: Line) -> None:
