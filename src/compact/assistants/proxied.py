@@ -81,9 +81,9 @@ def answered(step: Step, exchange: Exchange) -> Step:
     return replace(step, at=call.at, model=call.model, provider=call.provider, usage=usage)
 
 
-def _with_ledger_key(call: Call) -> Call:
+def ledger_key(key: str) -> str:
     """The proxy joins even a long message id to its request id."""
-    return replace(call, key=message_key(*call.key.split(":", 1))) if ":" in call.key else call
+    return message_key(*key.split(":", 1)) if ":" in key else key
 
 
 class Proxied(Adapter):
@@ -115,7 +115,7 @@ class Proxied(Adapter):
             if isinstance(record, Head):
                 session = record.session if record.version == FORMAT_VERSION else None
             elif session and isinstance(record, Exchange):
-                calls.append(_with_ledger_key(record.call))
+                calls.append(replace(record.call, key=ledger_key(record.call.key)))
         scan = Scan(records.cursor(msgspec.json.encode(session) if session else b""), calls=calls)
         if session:
             active_at = max((call.at for call in calls), default=session.active_at)

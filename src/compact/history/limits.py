@@ -48,7 +48,13 @@ class Limit(NamedTuple):
 
 
 def reading(
-    assistant: str, scope: str, period_seconds: object, used_percent: object, resets_at: object, at: float, plan: str = ""
+    assistant: str,
+    scope: str,
+    period_seconds: object,
+    used_percent: object,
+    resets_at: object,
+    at: float,
+    plan: str = "",
 ) -> Limit | None:
     """None unless a client's figures can be those of a limit."""
     period, used, reset = (

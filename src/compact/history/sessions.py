@@ -7,6 +7,7 @@ from msgspec import Struct
 from compact.history.usage import Usage
 
 UNIQUE_ID_CHARS = 20
+_USUAL_TIERS = ("auto", "default", "standard", "on_demand")
 _LAST_SECOND = 2**32
 """In the year 2106."""
 
@@ -109,3 +110,12 @@ def is_unnamed(key: str) -> bool:
 def message_key(message_id: str, request_id: str | None) -> str:
     """Of an answer of the Messages API. Its copy in a side question's transcript has another request id."""
     return message_id if len(message_id) >= UNIQUE_ID_CHARS else f"{message_id}:{request_id or ''}"
+
+
+def tier_named(service_tier: object) -> str:
+    """OpenAI's `service_tier`, or nothing for the usual one."""
+    return service_tier if isinstance(service_tier, str) and service_tier not in _USUAL_TIERS else ""
+
+
+def terms_of(service_tier: object) -> Terms | None:
+    return Terms(tier) if (tier := tier_named(service_tier)) else None

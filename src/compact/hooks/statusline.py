@@ -1,4 +1,4 @@
-"""Claude Code's status line. It is redrawn often, so it reads no transcript and works nothing out."""
+"""Claude Code's status line. It is redrawn often, so it reads no transcript and works no account out."""
 
 import json
 import sqlite3
@@ -19,6 +19,7 @@ _LARGEST_NUMBER = 1e15
 def status_line(payload: dict[str, Any]) -> str:
     """A part that is not known is left out."""
     stored = _stored(str(payload.get("session_id")))
+    _note_miss(payload)
     size = _number(payload, "context_window", "total_input_tokens") or _number(stored, "context_tokens")
     window = _number(payload, "context_window", "context_window_size")
     parts = [
@@ -75,17 +76,25 @@ def _cache(payload: dict[str, Any], stored: dict[str, Any]) -> str:
     )
 
 
+def _note_miss(payload: dict[str, Any]) -> None:
+    if (at := _number(payload, "prompt_cache", "last_miss_at")) and isinstance(payload.get("session_id"), str):
+        from compact.hooks.claude_usage import keep_miss
+
+        cause = payload["prompt_cache"].get("last_miss_cause")
+        keep_miss(payload["session_id"], at, isinstance(cause, dict) and cause.get("causes"), _LEDGER_WAIT_SECONDS)
+
+
 def _limits(payload: dict[str, Any]) -> list[str]:
     if not payload.get("rate_limits"):
         return []
-    from compact.hooks.claude_limits import keep, limits_in
+    from compact.hooks.claude_usage import keep_limits, limits_in
 
     now = at = time.time()
     # An idle session repeats what it heard with its last answer.
     with suppress(OSError, ValueError, KeyError, TypeError):
         at = min(Path(payload["transcript_path"]).stat().st_mtime, now)
     limits = limits_in(payload["rate_limits"], at)
-    keep(limits, _LEDGER_WAIT_SECONDS)
+    keep_limits(limits, _LEDGER_WAIT_SECONDS)
     return [limit.in_words(now) for limit in limits if now < limit.resets_at]
 
 

@@ -8,6 +8,7 @@ from compact.ledger.derived import Derived
 from compact.ledger.duplicates import KeepsIds
 from compact.ledger.harm import Harms
 from compact.ledger.limits import Limits
+from compact.ledger.misses import Misses
 from compact.ledger.sessions import Sessions
 from compact.ledger.transcripts import Transcripts
 
@@ -22,6 +23,7 @@ class Ledger:
         self.cuts = Cuts(self.database)
         self.harms = Harms(self.database)
         self.limits = Limits(self.database)
+        self.misses = Misses(self.database)
         self.derived = Derived(self.database)
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from compact.history.harm import Charge, Harm
-from compact.history.sessions import Call, NativeCompaction
+from compact.history.sessions import Call, NativeCompaction, PrefixChange
 from compact.history.usage import Prices
 from compact.ledger.accounts import Account, Rebuild
 from compact.ledger.baseline import Baseline, Change, budget_of
@@ -14,7 +14,7 @@ from compact.ledger.cache import lifetime_seconds, rebuilt_tokens
 from compact.ledger.cuts import CutRecord
 from compact.ledger.model_names import is_local
 from compact.ledger.prices import PriceList
-from compact.ledger.rebuild_causes import cause_of
+from compact.ledger.rebuild_causes import cause_of, told_of
 from compact.ledger.sessions import SessionRow
 from compact.ledger.tally import NO_USAGE, PrefixEvent, Tally, in_epochs
 from compact.ledger.totals import Totals
@@ -31,6 +31,7 @@ class Facts(Struct, frozen=True):
     overhead_steps: dict[float, int]
     idle_compaction_tokens: Callable[[], int | None]
     """Asked only of a session that has a baseline, since it reads the assistant's settings."""
+    misses: dict[float, PrefixChange]
     harm: Harm | None = None
 
 
@@ -65,10 +66,11 @@ def account_of(
         for call, totals in _cut_effects(facts, tally.changes, Baseline(*sizes), price_list, {}) if charges else ():
             reread_usd += totals.baseline_gap_usd if call.at >= since else 0
 
+    rebuilds = _rebuilds(tally, facts.misses, ttl_seconds, price_list) if tally.uses_cache else ()
     return Account(
         tally.lines,
         tally.epochs,
-        [each for each in _rebuilds(tally, ttl_seconds, price_list) if each.at >= since] if tally.uses_cache else [],
+        [each for each in rebuilds if each.at >= since],
         facts.cuts,
         budget,
         ttl_seconds,
@@ -117,14 +119,17 @@ def _cut_effects(
         yield call, totals
 
 
-def _rebuilds(tally: Tally, ttl_seconds: float, price_list: PriceList) -> Iterator[Rebuild]:
+def _rebuilds(
+    tally: Tally, misses: dict[float, PrefixChange], ttl_seconds: float, price_list: PriceList
+) -> Iterator[Rebuild]:
+    told = told_of([call for *_, call in tally.rebuilding], misses)
     for index, previous, call in tally.rebuilding:
         change = tally.changes.get(index)
         tokens, usd = rebuilt_tokens(previous.usage, call.usage, change is not None), None
         if price := _price_of(call, price_list):
             written = price.cache_write_1h if call.usage.cache_write_1h_tokens else price.cache_write
             usd = tokens * ((written if call.usage.cache_write_tokens else price.input) - price.cache_read) / 1e6
-        cause = cause_of(previous, call, change, ttl_seconds)
+        cause = cause_of(previous, told.get(call.key, call), change, ttl_seconds)
         yield Rebuild(call.at, index, cause, tokens, max(call.at - previous.at, 0), usd)
 
 

@@ -133,6 +133,12 @@ MIGRATIONS = [
         period INTEGER NOT NULL,
         PRIMARY KEY (assistant, scope, period_seconds, period, used_percent)
     ) WITHOUT ROWID;
+    CREATE TABLE misses (
+        session INTEGER NOT NULL REFERENCES sessions,
+        at REAL NOT NULL,
+        change TEXT NOT NULL,
+        PRIMARY KEY (session, at)
+    ) WITHOUT ROWID;
     UPDATE transcripts SET stamp = '', cursor = x'' WHERE assistant IN ('claude', 'codex');
     DELETE FROM derived WHERE kind = 'account';
     """,

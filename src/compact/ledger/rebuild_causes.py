@@ -1,9 +1,15 @@
 """Why a call rebuilt the cache. Each cause rests on a record or on the usage; without either it is unknown."""
 
-from compact.history.sessions import Call
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from compact.history.sessions import Call, PrefixChange
 from compact.ledger.baseline import Change
 from compact.ledger.cache import Cause
 
+_SAME_CALL_SECONDS = 180
+_VAGUE = ("", "client updated", "reasoning dropped")
 _ANSWER_SECONDS = 60
 """A transcript may date a call by its end, while the cache's lifetime runs from its start."""
 
@@ -21,6 +27,16 @@ def cause_of(previous: Call, call: Call, change: Change | None, ttl_seconds: flo
     if call.change not in ("", "none"):
         return call.change
     return "tools changed" if previous.changes_tools else _shown_by_usage(previous, call, ttl_seconds)
+
+
+def told_of(rebuilding: Sequence[Call], misses: Mapping[float, PrefixChange]) -> dict[str, Call]:
+    """By key, the calls that the client explained, with its explanation where the provider gave none."""
+    told = {}
+    for at, change in misses.items() if rebuilding else ():
+        call = min(rebuilding, key=lambda call: abs(call.at - at))
+        if abs(call.at - at) < _SAME_CALL_SECONDS and call.change in _VAGUE:
+            told[call.key] = replace(call, change=change)
+    return told
 
 
 def _shown_by_usage(previous: Call, call: Call, ttl_seconds: float) -> Cause:

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from compact.assistants.proxied import Exchange, answered
+from compact.assistants.proxied import Exchange, answered, ledger_key
 from compact.cutting import lifecycle
 from compact.cutting.evidence import confirm
 from compact.history.context import Context
@@ -21,6 +21,7 @@ from compact.history.refs import digest
 from compact.history.sessions import PROXIED, UNIQUE_ID_CHARS, Call, Session, title_from
 from compact.history.steps import Step
 from compact.ledger.database import is_damage
+from compact.proxy.changes import Changes
 from compact.proxy.compression import inflate
 from compact.proxy.plans import Plan, Reply
 from compact.proxy.transcripts import Transcript
@@ -45,6 +46,7 @@ class Recorder:
         self._local = threading.local()
         self._unfinished: dict[str, Future[None]] = {}
         self._sessions_lock = threading.Lock()
+        self._changes = Changes()
         self._transcripts: dict[str, Transcript] = {}
 
     def workspace(self, wait_seconds: float = _REQUEST_WAIT_SECONDS) -> Workspace:
@@ -105,6 +107,8 @@ class Recorder:
         model = answer.model or plan.model
         key = _key(plan, answer, reply.request_id)
         call = Call(key, session.id, plan.ask.at, model, answer.usage, copied=True, aside=plan.is_aside)
+        change = self._changes.before(session.id, plan.body) if plan.body and conversation else ""
+        call = replace(call, terms=answer.terms, change=change)
         cut = plan.layout.cut if plan.rewritten else None
         exchange = Exchange(
             conversation.seals[-1] if conversation else "",
@@ -115,6 +119,8 @@ class Recorder:
         )
         try:
             self.transcript(session).add(conversation, exchange)
+            for other in answer.calls_beside(replace(call, key=ledger_key(key))):
+                self.transcript(session).add(None, Exchange("", other))
         finally:
             then(plan, exchange)
 

@@ -168,6 +168,7 @@ def _account(
         summariser_calls,
         sessions.overhead_steps(session),
         partial(adapter_named(session.assistant).idle_compaction_tokens, session),
+        workspace.ledger.misses.of(session),
         workspace.ledger.harms.of(session),
     )
     return account_of(facts, workspace.prices, config.window_tokens, config.output_reserve_tokens, since)

@@ -60,14 +60,18 @@ def worth_of_cuts(limits: Sequence[LimitReport], reports: Sequence[SessionReport
     sentences = []
     for assistant in dict.fromkeys(each.limit.assistant for each in limits):
         title = adapter_named(assistant).title
-        own = [(each, rate) for each in limits if each.limit.assistant == assistant and (rate := each.fit.percent_per_usd)]
+        own = [
+            (each, rate) for each in limits if each.limit.assistant == assistant and (rate := each.fit.percent_per_usd)
+        ]
         for each, rate in own:
             sentence = f"Estimate: {title}'s {each.limit.name} limit holds about ${100 / rate:,.0f} at list prices"
             if saved := each.saved_percent(reports):
                 sentence += f", so cuts {'saved' if saved > 0 else 'cost'} about {abs(saved):,.0f}% of one in 4 weeks"
             sentences.append(f"{sentence}.")
         if not own and any(r.totals.cut_saving_usd for r in reports if r.session.assistant == assistant):
-            sentences.append(f"{title}'s readings are too few or too scattered to say what cuts are worth in your plan.")
+            sentences.append(
+                f"{title}'s readings are too few or too scattered to say what cuts are worth in your plan."
+            )
     return sentences
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 
 from compact.assistants.jsonl import decoded, unix_seconds
 from compact.history.refs import digest
-from compact.history.sessions import Call, Terms, call_key
+from compact.history.sessions import Call, Terms, call_key, tier_named
 from compact.history.usage import TokenCount, Usage
 from compact.wire.bodies import Item
 
@@ -182,7 +182,7 @@ class Meter(Struct, array_like=True):
                 # Opening a page or searching within it is free.
                 self.searches += head.action.get("type") == "search"
         elif head.thread_settings:
-            self.tier = _tier(head.thread_settings.service_tier)
+            self.tier = tier_named(head.thread_settings.service_tier)
         elif head.info and head.type == "token_count":
             total, last = head.info.total_token_usage, head.info.last_token_usage
             is_new = total != self.total and last != self.recorded and not self.inherits_count
@@ -204,7 +204,7 @@ class Meter(Struct, array_like=True):
             return None
         key = call_key(response_id, usage) if response_id else _anonymous_key(self.total or tokens, tokens)
         model = str(line.payload.model or self.model)
-        tier = _tier(line.payload.service_tier) if line.payload.service_tier else self.tier
+        tier = tier_named(line.payload.service_tier) if line.payload.service_tier else self.tier
         terms = Terms(tier, self.searches, is_incomplete) if tier or self.searches or is_incomplete else None
         self.searches, at = 0, unix_seconds(line.timestamp)
         return Call(key, self.thread_id, at, model, usage, self.provider, self.forked_at > 0, terms=terms)
@@ -214,10 +214,6 @@ class Meter(Struct, array_like=True):
         turn_id = str(line.payload.turn_id)
         is_younger = turn_id[14:15] == self.thread_id[14:15] == "7" and turn_id > self.thread_id
         return is_younger or unix_seconds(line.timestamp) > self.forked_at + _COPYING_SECONDS
-
-
-def _tier(name: object) -> str:
-    return name if isinstance(name, str) and name not in ("auto", "default", "standard") else ""
 
 
 def _anonymous_key(total: Tokens, last: Tokens) -> str:

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from compact.assistants.base import Cursor, Scan
 from compact.assistants.codex.changes import Changes
 from compact.assistants.codex.limits import limits_in
-from compact.history.limits import Limit
 from compact.assistants.codex.records import CHECKPOINT, ITEM, LINE, META, Line, Meta, Meter, note_of, payload_of
 from compact.assistants.codex.rollouts import thread_id_of, uncompressed
 from compact.assistants.codex.speech import SPEECH
 from compact.assistants.jsonl import Records, unix_seconds
+from compact.history.limits import Limit
 from compact.history.refs import digest
 from compact.history.sessions import Call, NativeCompaction, Session, title_from
 from compact.history.usage import Usage

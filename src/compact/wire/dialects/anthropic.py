@@ -79,12 +79,15 @@ class Anthropic(Dialect):
             # Later counts are running totals, and null where they have nothing to add.
             counters |= {name: count for name, count in (event.get("usage") or {}).items() if count is not None}
             parts.append(event.get("content_block") or event.get("delta") or {})
+        used = msgspec.convert(counters, ApiUsage)
         return Answer(
             message.get("id") or "",
             message.get("model") or "",
-            msgspec.convert(counters, ApiUsage).usage(),
+            used.usage(),
             "".join(part.get("text") or "" for part in parts),
             next((part["id"] for part in parts if part.get("type", "").endswith("tool_use")), ""),
+            used.terms(),
+            used.beside,
         )
 
 

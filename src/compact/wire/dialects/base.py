@@ -2,12 +2,13 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Raw, Struct
 
 from compact.history.pictures import url_of
+from compact.history.sessions import Call, Terms
 from compact.history.speech import Speech
 from compact.history.steps import Message, Step
 from compact.history.usage import Usage
@@ -38,6 +39,9 @@ class Answer(Struct, frozen=True):
     text: str = ""
     call_id: str = ""
     """Of its first tool call."""
+    terms: Terms | None = None
+    calls_beside: Callable[[Call], Iterable[Call]] = lambda call: ()
+    """The other inferences that the request was billed for, such as an advisor's."""
 
 
 class Dialect(ABC):

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from compact.history.sessions import terms_of
 from compact.history.speech import Speech
 from compact.history.steps import Message, Step, ToolCall, ToolResult
 from compact.wire.bodies import Body, Item
@@ -55,7 +56,7 @@ class Chat(Dialect):
         head: dict[str, Any] = {}
         pieces: list[Item] = []
         for event in events:
-            head |= {key: event[key] for key in ("id", "model", "usage") if event.get(key)}
+            head |= {key: event[key] for key in ("id", "model", "usage", "service_tier") if event.get(key)}
             choices = (choice for choice in event.get("choices") or () if not choice.get("index"))
             pieces += (choice.get("delta") or choice.get("message") or {} for choice in choices)
         return Answer(
@@ -64,6 +65,7 @@ class Chat(Dialect):
             openai_usage(head.get("usage"), "prompt_tokens", "completion_tokens"),
             "".join(text_and_attachments(piece)[0] for piece in pieces),
             next((call.get("id") or "" for piece in pieces for call in piece.get("tool_calls") or ()), ""),
+            terms_of(head.get("service_tier")),
         )
 
 

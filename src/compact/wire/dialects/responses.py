@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from compact.history.sessions import terms_of
 from compact.history.speech import Speech
 from compact.history.steps import Message, Step
 from compact.wire import response_items as responses
@@ -71,6 +72,7 @@ class Responses(Dialect):
             openai_usage(response.get("usage"), "input_tokens", "output_tokens"),
             step.text,
             step.calls[0].id if step.calls else "",
+            terms_of(response.get("service_tier")),
         )
 
 
