@@ -44,8 +44,10 @@ def report(
       compact report --assistant codex --project . --json
     """
     from compact.cli.report_json import report_json
+    from compact.cli.report_limits import limits_json, print_limits
     from compact.reports import accounts
     from compact.reports.harm import catch_up_harm
+    from compact.reports.limits import limit_reports
     from compact.sessions.intake import Intake, catch_up, find_sources
     from compact.sessions.lookup import find_session, names_outside_file
     from compact.workspace import open_workspace
@@ -71,6 +73,7 @@ def report(
             report_of = accounts.file_report if names_outside_file(session) else accounts.family_report
             known = report_of(workspace, found, since)
         skipped = workspace.ledger.transcripts.skipped_lines(assistant)
+        limits = limit_reports(workspace, known[0].session.assistant if session and known else assistant)
     chosen = [each for each in known if each.account.lines or (session and not since)]
     if project:
         chosen = [each for each in chosen if accounts.is_inside(each.session, project.expanduser().absolute())]
@@ -80,7 +83,7 @@ def report(
         lines = counted(sum(skipped.values()), "unreadable line")
         warn(f"Skipped {lines} in {counted(len(skipped), 'transcript')}, such as {min(skipped)}")
     if as_json:
-        print_json(report_json(chosen, contents, skipped))
+        print_json(report_json(chosen, contents, skipped) | {"limits": limits_json(limits, chosen)})
         return
     from compact.cli.report_text import print_places, print_report
 
@@ -94,6 +97,7 @@ def report(
         say(f"No calls were made{filters}. `compact report` shows all of them.")
     else:
         print_places(assistant)
+    print_limits(limits, chosen)
 
 
 def _print_forecast() -> None:

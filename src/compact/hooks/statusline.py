@@ -78,7 +78,7 @@ def _cache(payload: dict[str, Any], stored: dict[str, Any]) -> str:
 
 def _note_miss(payload: dict[str, Any]) -> None:
     if (at := _number(payload, "prompt_cache", "last_miss_at")) and isinstance(payload.get("session_id"), str):
-        from compact.hooks.claude_usage import keep_miss
+        from compact.hooks.claude_figures import keep_miss
 
         cause = payload["prompt_cache"].get("last_miss_cause")
         keep_miss(payload["session_id"], at, isinstance(cause, dict) and cause.get("causes"), _LEDGER_WAIT_SECONDS)
@@ -87,7 +87,7 @@ def _note_miss(payload: dict[str, Any]) -> None:
 def _limits(payload: dict[str, Any]) -> list[str]:
     if not payload.get("rate_limits"):
         return []
-    from compact.hooks.claude_usage import keep_limits, limits_in
+    from compact.hooks.claude_figures import keep_limits, limits_in
 
     now = at = time.time()
     # An idle session repeats what it heard with its last answer.

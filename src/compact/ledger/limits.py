@@ -13,7 +13,9 @@ _RETIRED_SECONDS = 86_400
 
 _SAVE = f"""
     INSERT INTO limits VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?6, CAST(?5 / {SAME_RESET_SECONDS} + 0.75 AS INTEGER))
-    ON CONFLICT (assistant, scope, period_seconds, period, used_percent) DO UPDATE SET first_at = min(first_at, excluded.first_at), at = max(at, excluded.at),
+    ON CONFLICT (assistant, scope, period_seconds, period, used_percent) DO UPDATE SET
+        first_at = min(first_at, excluded.first_at),
+        at = max(at, excluded.at),
         plan = iif(plan = '', excluded.plan, plan)
 """
 _COLUMNS = ", ".join(Limit._fields)

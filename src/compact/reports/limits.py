@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from statistics import quantiles
 
 import msgspec
@@ -108,7 +108,7 @@ def _fit_of(workspace: Workspace, limit: Limit) -> Fit:
 def _stretches(levels: Sequence[Level]) -> Iterator[tuple[Level, Level]]:
     """Each starts and ends where a new share was seen to be reached, so that rounding cancels out."""
     start = None
-    for before, level in zip(levels, levels[1:], strict=False):
+    for before, level in pairwise(levels):
         old, new = before.limit, level.limit
         goes_on = abs(new.resets_at - old.resets_at) < SAME_RESET_SECONDS and level.first_at - old.at < _PAUSE_SECONDS
         if not (goes_on and old.used_percent <= new.used_percent < 100):

@@ -1,4 +1,4 @@
-"""What changed in the prefix between two calls. A rollout records all that Codex adds to a request, and each setting."""
+"""What changed in the prefix between two calls. A rollout records all that Codex adds to a request."""
 
 from msgspec import Struct
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from compact.hooks import sessions
+from compact.hooks import claude_figures, sessions
 from compact.hooks.entry import Handler, Payload, protocol_of
 from compact.hooks.sessions import text_field
 from compact.hooks.start_settings import start_settings
@@ -69,6 +69,7 @@ EVENTS: dict[str, Handler] = {
     "session-start": session_start,
     "session-end": sessions.session_end,
     "notes": notes,
+    "usage": claude_figures.usage,
     "review": _later("live", "review"),
     "decide": _later("live", "decide_now"),
     "abandoned": _later("live", "abandoned"),

@@ -1,10 +1,11 @@
 """What Claude Code tells only the status line and a plugin: the subscription's limits, and why its cache missed."""
 
 import sqlite3
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from compact.errors import CompactError
 from compact.history.limits import Limit, reading
@@ -24,6 +25,15 @@ _CHANGES: "dict[str, PrefixChange]" = {
 }
 _PERIODS = {"five_hour": 5 * 3_600, "seven_day": 7 * 86_400}
 _RENEWAL_SECONDS = 300
+_PLUGIN_WAIT_SECONDS = 5
+
+
+def usage(assistant: str, payload: dict[str, Any]) -> None:
+    """The plugin's event, when it has news."""
+    now = time.time()
+    keep_limits(limits_in(payload.get("rate_limits"), now), _PLUGIN_WAIT_SECONDS)
+    if isinstance(session_id := payload.get("session_id"), str):
+        keep_miss(session_id, now, payload.get("miss_causes"), _PLUGIN_WAIT_SECONDS)
 
 
 def limits_in(reported: object, at: float) -> list[Limit]:
@@ -90,7 +100,7 @@ def _save(write: "Callable[[Ledger], None]", wait_seconds: float) -> None:
         write(ledger)
 
 
-def _unix_seconds(time: object) -> object:
+def _unix_seconds(moment: object) -> object:
     with suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(time).timestamp() if isinstance(time, str) else time
+        return datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment
     return None
