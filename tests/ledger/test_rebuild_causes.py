@@ -36,7 +36,7 @@ def transcript():
         (MISS, {"effort": "high"}, "settings changed"),
         (MISS | {"speed": "fast"}, {}, "settings changed"),
         (usage(45_000, read=10_000), {}, "history shortened"),
-        (usage(51_000), {}, "prompt's start changed"),
+        (usage(51_000), {}, "unknown"),
     ],
 )
 def test_what_a_transcript_shows(transcript, used, fields, cause):
@@ -116,4 +116,4 @@ def test_few_rebuilds_of_the_published_sessions_stay_unknown(corpus, monkeypatch
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(corpus / "claude"))
     monkeypatch.setenv("CODEX_HOME", str(corpus / "codex"))
     found = Counter(causes())
-    assert found["unknown"] <= 20 and found["unknown"] + found["provider miss"] <= 34 < found.total() // 2
+    assert found["unknown"] <= 19 and found["provider miss"] <= 18 and found.total() == 144

@@ -19,7 +19,6 @@ Cause = (
         "native compaction",
         "history shortened",
         "not cached before",
-        "prompt's start changed",
         "provider miss",
         "unknown",
     ]

@@ -10,8 +10,6 @@ from compact.ledger.cache import Cause
 
 _SAME_CALL_SECONDS = 180
 _VAGUE = ("", "client updated", "reasoning dropped")
-_ANSWER_SECONDS = 60
-"""A transcript may date a call by its end, while the cache's lifetime runs from its start."""
 
 
 def cause_of(previous: Call, call: Call, change: Change | None, ttl_seconds: float) -> Cause:
@@ -26,7 +24,7 @@ def cause_of(previous: Call, call: Call, change: Change | None, ttl_seconds: flo
         return "settings changed"
     if call.change not in ("", "none"):
         return call.change
-    return "tools changed" if previous.changes_tools else _shown_by_usage(previous, call, ttl_seconds)
+    return "tools changed" if previous.changes_tools else _shown_by_usage(previous, call)
 
 
 def told_of(rebuilding: Sequence[Call], misses: Mapping[float, PrefixChange]) -> dict[str, Call]:
@@ -39,16 +37,14 @@ def told_of(rebuilding: Sequence[Call], misses: Mapping[float, PrefixChange]) ->
     return told
 
 
-def _shown_by_usage(previous: Call, call: Call, ttl_seconds: float) -> Cause:
+def _shown_by_usage(previous: Call, call: Call) -> Cause:
     before, usage = previous.usage, call.usage
-    # Anthropic reports every write and keeps it for the whole lifetime. Other caches promise nothing.
-    is_exact = "claude" in call.model.lower()
-    if is_exact and usage.cache_read_tokens >= before.cache_read_tokens + before.cache_write_tokens:
+    # Only a provider that reports its writes tells how much there was to read.
+    reports_writes = before.cache_write_tokens or usage.cache_write_tokens
+    if reports_writes and usage.cache_read_tokens >= before.cache_read_tokens + before.cache_write_tokens:
         return "not cached before"
     if call.change == "none":
         return "provider miss"
-    if is_exact and not usage.cache_read_tokens and call.at - previous.at < ttl_seconds - _ANSWER_SECONDS:
-        return "prompt's start changed"
     return "history shortened" if usage.prompt_tokens < before.prompt_tokens else "unknown"
 
 
