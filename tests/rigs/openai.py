@@ -15,6 +15,7 @@ _SHELL_TOOLS = {
     "exec_command": lambda command: {"cmd": command, "login": False},
     "shell_command": lambda command: {"command": command, "login": False},
     "exec": lambda command: f"text((await tools.exec_command({{cmd: {json.dumps(command)}, login: false}})).output)",
+    "shell": lambda command: {"command": command},
     "terminal": lambda command: {"command": command},
     "bash": lambda command: {"command": command, "description": "Runs a command"},
 }

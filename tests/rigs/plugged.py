@@ -130,6 +130,16 @@ class OpenCode(Client):
         return ["run", "--format", "json", *flags, *(["-s", session] if session else []), *prompt.split(" ")]
 
 
+class OpenCode2(OpenCode):
+    def configure(self, url, window_tokens):
+        super().configure(url, window_tokens)
+        self.command = [installed("opencode2/node_modules/@opencode/cli-*/bin/opencode")]
+
+    def arguments(self, prompt, session, flags):
+        # Otherwise it leaves a background service running.
+        return super().arguments(prompt, session, ("--standalone", *flags))
+
+
 class Pi(Client):
     name, session_pattern = "pi", r'"type":"session".*?"id":"([\w-]+)"'
 
