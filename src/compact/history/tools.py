@@ -36,7 +36,7 @@ _NAMES: dict[Kind, str] = {
     "skill": "skill activate_skill skill_view",
     "poll": "taskoutput bashoutput agentoutputtool tasklist write_stdin wait wait_agent process read_background_output",
     "stop": "killshell killbash taskstop close_agent",
-    "agent": "task agent spawn_agent delegate_task",
+    "agent": "task agent subagent spawn_agent delegate_task",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 _PATH_KEYS = ("file_path", "filePath", "path", "absolute_path", "notebook_path")

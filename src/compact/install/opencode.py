@@ -1,4 +1,4 @@
-"""OpenCode loads every plugin in its config folder, and ours adds the MCP server itself, so no setting is edited."""
+"""OpenCode loads every plugin in its config folder, and ours adds its tools itself, so no setting is edited."""
 
 import os
 from pathlib import Path
@@ -21,17 +21,28 @@ class OpenCodeInstaller(Installer):
     def changes(self) -> list[Change]:
         folder = self.config_dir() / "plugins"
         link = javascript_link("opencode", folder / "compact", MCP_COMMAND=program.command("mcp"))
-        return [*link, shipped(HOOKS / "opencode/plugin.js", folder / "compact.js")]
+        second = shipped(HOOKS / "opencode/version2.js", folder / "compact/version2.js")
+        return [*link, second, shipped(HOOKS / "opencode/plugin.js", folder / "compact.js")]
 
     def route(self, version: str) -> Route:
         return "live"
 
     def notes(self, version: str) -> list[str]:
+        if _release(version) >= (2,):
+            return ["Quit OpenCode and run `opencode service restart`: its background service loads the plugins."]
         return ["Restart OpenCode. With any plugin it fetches its own plugin SDK once, so that start takes longer."]
 
     def problems(self, version: str) -> list[Problem]:
-        is_pure = os.environ.get("OPENCODE_PURE", "").lower() in ("1", "true")
+        if version and _release(version) < (1, 4):
+            return [Problem(f"OpenCode {version} cannot load the plugin.", "Upgrade OpenCode to 1.4 or later.")]
+        if _release(version) >= (3,):
+            return [Problem(f"The plugin is not known to load in OpenCode {version}.", "Upgrade compact.")]
+        is_pure = os.environ.get("OPENCODE_PURE", "").lower() in ("1", "true") and _release(version) < (2,)
         return [Problem("OpenCode is told to load no plugins.", "Unset OPENCODE_PURE.")] if is_pure else []
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split("."))) if version else ()
 
 
 INSTALLER = OpenCodeInstaller()

@@ -18,7 +18,7 @@ from compact.history.steps import History
 
 _HEAD_BYTES = 2**18
 _EXPORT = re.compile(rb'[^{]*\{\s*"(?:info"\s*:\s*\{|messages"\s*:\s*\[\s*\{\s*"info").*"ses_', re.DOTALL)
-_SCHEMA = re.compile(rb"CREATE TABLE [`\"]?part[`\"]? ?\(")
+_SCHEMA = re.compile(rb"CREATE TABLE [`\"]?(?:part|session_message)[`\"]? ?\(")
 _DATABASE_NAME = re.compile(r"opencode(-[\w.-]+)?\.db")
 _NOT_EXPORTS = re.compile(r"(.*auth|account|(msg|prt)_\w+)\.json")
 """Credentials, and the many small files of versions before the database."""
@@ -71,7 +71,7 @@ class OpenCode(Adapter):
         path = Path(session.path)
         if _is_database(path):
             with open_store(path) as store:
-                conversation = store.conversation(session.id)
+                conversation = next(reversed(store.conversations(session.id)), None)
         else:
             conversation = load_export(path)
         if conversation is None:
@@ -90,7 +90,7 @@ def database_of(session_id: str) -> Path:
     """Each release channel of OpenCode has a database of its own."""
     for path in [chosen] if (chosen := _chosen_database()) else sorted(data_dir().glob("opencode*.db"), reverse=True):
         with open_store(path) as store:
-            if store.conversation(session_id, math.inf):
+            if store.conversations(session_id, math.inf):
                 return path
     raise CompactError(f"No database in {data_dir()} holds the session {session_id}.")
 

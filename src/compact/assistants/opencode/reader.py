@@ -28,6 +28,7 @@ def history_of(conversation: Conversation, session: Session, *, every_branch: bo
         elif info.summary is not True and (step := _step(message, at)):
             fold.add(step)
             fold.say(*speech.answers(step.calls, at))
+            fold.say(*(Message("user", part.state.feedback, at=at) for part in message.parts if part.state))
     return fold.history(session)
 
 

@@ -48,6 +48,8 @@ class ToolState(Struct, gc=False):
     error: str | None = None
     metadata: dict[str, Any] | None = None
     attachments: list[Any] | None = None
+    feedback: str = ""
+    """Why the user refused the call, where version 2 has marked that."""
 
 
 class Part(Struct, gc=False):
@@ -83,6 +85,8 @@ class Entry(Struct, gc=False):
 
     info: Info
     parts: list[Part] = []
+    is_migrated: bool = False
+    """Version 2 copied it from the tables of version 1, where it is counted."""
 
     @property
     def usages(self) -> list[Usage]:
@@ -107,6 +111,8 @@ class SessionInfo(Struct, gc=False):
     version: str | None = None
     time: Times = Times()
     revert: Revert | None = None
+    location: dict[str, Any] | None = None
+    """Where an export of version 2 has the directory."""
 
 
 class Export(Struct, gc=False):

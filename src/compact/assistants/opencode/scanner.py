@@ -33,7 +33,8 @@ def scan_database(path: Path, cursor: Cursor) -> Scan:
     with open_store(path) as store:
         changed = store.changed_since(since)
         for session_id, written in changed.items():
-            if written != memory.recent.get(session_id) and (conversation := store.conversation(session_id, since)):
+            is_new = written != memory.recent.get(session_id)
+            for conversation in store.conversations(session_id, since) if is_new else ():
                 _take(scan, conversation, path)
         scan.skipped_lines = store.skipped_rows
     settled = max(since, min(max(changed.values(), default=since), now - _COMMIT_DELAY_MILLISECONDS))
@@ -58,7 +59,7 @@ def scan_export(path: Path, cursor: Cursor) -> Scan:
 def _take(scan: Scan, conversation: Conversation, path: Path) -> None:
     session = conversation.info
     active_milliseconds = session.time.updated
-    for message in conversation.messages:
+    for message in (message for message in conversation.messages if not message.is_migrated):
         info, started = message.info, message.info.time.created
         active_milliseconds = max(active_milliseconds, info.time.completed or started)
         # A fork copies messages under new ids but with their old times, and the provider's id is not stored.

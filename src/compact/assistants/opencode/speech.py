@@ -42,6 +42,12 @@ SPEECH = Speech(
         r"(?:The following tool was executed by the user|Attached (?:media|image\(s\)) from tool result:"
         r"|Summarize the task tool output above and continue with your task\."
         r"|The plan at [^\n]* has been approved, you can now edit files\. Execute the plan)\Z",
+        # These three are of version 2.
+        r'<(conversation-checkpoint|skill_content(?= name=")|subagent(?= sessionID=")|shell(?= id="))[ >].*</\1>\s*\Z',
+        r"(?:The following shell command was executed by the user:\n|User requested that active blocking work be moved"
+        r"|Continue working toward the active goal\.\n"
+        r"|\n+Attached (?:file|directory): |Attached file: [^\n]*\Z).*",
+        r"The working directory has been changed to [^\n]*\.\Z",
         r"A plan file exists at [^\n]*\. You should execute on the plan defined within it\Z",
         r"(?:The previous request exceeded the provider's size limit.*)?Continue if you have next steps, or stop and"
         r" ask for clarification if you are unsure how to proceed\.\Z",
@@ -49,5 +55,5 @@ SPEECH = Speech(
     phrases=(r"What did we do so far\?\Z",),
     envelopes=(_opened,),
     replies=(_replies,),
-    unsure=(_REFUSAL,),
+    unsure=(_REFUSAL, "permission.rejected"),
 )

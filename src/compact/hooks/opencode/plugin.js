@@ -2,6 +2,7 @@
 
 import { ask, takeReminder, tell, viewed, viewedHead } from "./compact/link.js"
 import { ENVIRONMENT, MCP_COMMAND } from "./compact/program.js"
+import { setup } from "./compact/version2.js"
 
 const isTyped = (part) => part.type === "text" && part.text && !part.synthetic && !part.ignored
 const isReminder = (part) => part.synthetic && part.text?.startsWith("<system-reminder>")
@@ -48,7 +49,7 @@ function harmless(hooks) {
   return Object.fromEntries(Object.entries(hooks).map(guard))
 }
 
-export const Compact = async ({ directory }) => {
+const server = async ({ directory }) => {
   const windows = new Map()
   const unprompted = new Set()
   const compacting = new Set()
@@ -92,3 +93,6 @@ export const Compact = async ({ directory }) => {
     },
   })
 }
+
+// Version 1 calls `server`, and version 2 `setup`.
+export default { id: "compact", server, setup }
