@@ -32,7 +32,7 @@ ifeq ($(shell command -v npm),)
 clients:
 	@echo "npm was not found, so the tests with real assistants will be skipped."
 else
-clients: .clients/.npm .clients/.hermes
+clients: .clients/.npm .clients/opencode2/.npm .clients/pi/.npm .clients/node/bin/node .clients/.hermes
 endif
 
 $(BIN)/python:
@@ -47,11 +47,26 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/.run
 
-.clients/.npm: tests/clients/package.json
-	mkdir -p .clients
-	cp $< .clients/
-	npm install --prefix .clients --ignore-scripts --no-audit --no-fund --no-package-lock
+define install_clients
+	mkdir -p $(@D)
+	cp $< $(@D)/
+	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --no-package-lock --loglevel error
 	@touch $@
+endef
+
+.clients/.npm: tests/clients/package.json
+	$(install_clients)
+
+.clients/%/.npm: tests/clients/%/package.json
+	$(install_clients)
+
+# pi needs Node 22.19. If yours is older, it comes from conda-forge; without micromamba the tests of pi skip.
+.clients/node/bin/node:
+	@if node -e 'const [a, b] = process.versions.node.split("."); process.exit(+(a * 1000 + +b < 22019))'; then \
+		mkdir -p $(@D) && ln -sf "$$(node -p process.execPath)" $@; \
+	elif command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/.clients/node" --channel conda-forge 'nodejs>=22.19,<23'; \
+	else echo "pi needs Node 22.19 or later, so its tests will be skipped."; fi
 
 # Hermes does not support every Python that compact does, so its failure to install only skips its tests.
 .clients/.hermes: tests/clients/hermes.txt

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from itertools import pairwise
@@ -142,9 +141,10 @@ class OpenCode2(OpenCode):
 
 class Pi(Client):
     name, session_pattern = "pi", r'"type":"session".*?"id":"([\w-]+)"'
+    program = "pi/node_modules/@earendil-works/pi-coding-agent/dist/bundle/cli.js"
 
     def configure(self, url, window_tokens):
-        self.command = [shutil.which("node"), installed("node_modules/@mariozechner/pi-coding-agent/dist/cli.js")]
+        self.command = [installed("node/bin/node"), installed(self.program)]
         self.environment = {"PI_OFFLINE": "1"}
         models = [{"id": self.model, "reasoning": True, "input": ["text", "image"], "contextWindow": window_tokens}]
         api = {"chat": "openai-completions", "responses": "openai-responses", "messages": "anthropic-messages"}[
@@ -157,6 +157,12 @@ class Pi(Client):
     def arguments(self, prompt, session, flags):
         resume = ["--session", session] if session else []
         return ["--provider", "loopback", "--model", self.model, "--mode", "json", *flags, *resume, "-p", prompt]
+
+
+class OldPi(Pi):
+    """The last release under its earlier name."""
+
+    program = "node_modules/@mariozechner/pi-coding-agent/dist/cli.js"
 
 
 class Hermes(Client):

@@ -25,9 +25,11 @@ class OpenCodeInstaller(Installer):
         return [*link, second, shipped(HOOKS / "opencode/plugin.js", folder / "compact.js")]
 
     def route(self, version: str) -> Route:
-        return "live"
+        return "proxy" if self.problems(version) else "live"
 
     def notes(self, version: str) -> list[str]:
+        if problems := self.problems(version):
+            return [f"{problem.what} {problem.cure}" for problem in problems]
         if _release(version) >= (2,):
             return ["Quit OpenCode and run `opencode service restart`: its background service loads the plugins."]
         return ["Restart OpenCode. With any plugin it fetches its own plugin SDK once, so that start takes longer."]
