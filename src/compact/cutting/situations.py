@@ -60,7 +60,7 @@ def situation_of(
     budget = budget_of(
         config.window_tokens or session.window_tokens, listed, peak, natives, config.output_reserve_tokens
     )
-    idle_seconds = max(time.time() - steps[-1].at, 0) if steps and steps[-1].at else 0
+    idle_seconds = max(time.time() - max(steps[-1].at, steps[-1].warmed_at), 0) if steps and steps[-1].at else 0
     prices = workspace.prices.prices(model, provider, context.tokens)
     cache = Cache(lifetime_seconds(steps), idle_seconds)
     rereads = rereads_after(workspace, session, workspace.ledger.harms.of(session))

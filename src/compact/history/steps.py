@@ -65,6 +65,8 @@ class Step(Struct, frozen=True, dict=True):
     usage: Usage | None = None
     joined: bool = False
     """It cannot be parted from the step before, for example because a result of that step arrived inside it."""
+    warmed_at: float = 0
+    """When the client last sent this call's request again, only to keep it in the cache."""
 
     @cached_property
     def chars(self) -> int:

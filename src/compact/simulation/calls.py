@@ -76,7 +76,9 @@ def _calls(history: History, config: Config, prices: PriceList) -> Iterator[Reco
             natives.append(NativeCompaction("", history.session.id, native.at, prompt))
         stated, listed = config.window_tokens or history.session.window_tokens, prices.window_tokens(model, provider)
         budget = budget_of(stated, listed, peak, natives, config.output_reserve_tokens)
-        cache = Cache(lifetime_seconds(recent), max(step.at - previous.at, 0) if previous.at else 0)
+        cache = Cache(
+            lifetime_seconds(recent), max(step.at - max(previous.at, previous.warmed_at), 0) if previous.at else 0
+        )
         if model and step.model and step.model != model:
             cache = Cache(cache.ttl_seconds, max(cache.idle_seconds, cache.ttl_seconds))
         opens_turn = moment_after([previous]) == "resume"

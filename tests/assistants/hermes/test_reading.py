@@ -167,3 +167,28 @@ def test_the_real_database_with_a_compaction():
     (compaction,) = history.compactions
     sent = [step.calls[0].id in turn.requests[-1].text for step in history.steps[:15]]
     assert sent[compaction.first_kept - 1 :] == [False] + [True] * (15 - compaction.first_kept)
+
+
+def test_later_versions_mark_who_spoke_and_a_reset_starts_no_subagent():
+    state = State()
+    state.execute("ALTER TABLE messages ADD COLUMN display_kind")
+    state.execute("ALTER TABLE sessions ADD COLUMN model_config")
+    state.execute("""UPDATE sessions SET parent_session_id = 's0', model_config = '{"_reset_from": "s0"}'""")
+    state.execute("INSERT INTO sessions (id) VALUES ('s0')")
+    state.write(("user", "Start"), *step(1), ("user", STEER.lstrip()), ("user", "The job is done."))
+    state.execute("UPDATE messages SET display_kind = ? WHERE id = ?", ("steer", 4), ("internal_notification", 5))
+    said = [(message.origin, message.text) for message in state.history().steps[0].after]
+    assert said == [("user", "Use tabs."), ("harness", "The job is done.")]
+
+
+@pytest.mark.parametrize("every_branch", [False, True])
+def test_a_tail_whose_originals_are_flagged_as_taken_back_is_read_once(every_branch):
+    state, tail = State(), [("user", "Use tabs."), *step(3)]
+    state.execute("ALTER TABLE messages ADD COLUMN message_uid")
+    state.write(("user", "Start"), *step(1), *step(2), *tail)
+    state.rewrite(("user", SUMMARY), *tail)
+    state.execute("UPDATE messages SET compacted = 0 WHERE id > 5")
+    state.execute("UPDATE messages SET message_uid = iif(id > 9, id - 4, id)")
+    history = state.history(every_branch=every_branch)
+    assert [[said.text for said in step.after] for step in history.steps] == [[], ["Use tabs."], []]
+    assert [(compaction.before_step, compaction.first_kept) for compaction in history.compactions] == [(3, 2)]

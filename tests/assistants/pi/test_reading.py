@@ -1,8 +1,13 @@
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 from compact.assistants.base import Cursor
 from compact.assistants.pi import ADAPTER
+from compact.cutting.situations import situation_of
+from compact.history.context import context_of
+from compact.history.usage import Usage
+from compact.workspace import open_workspace
 from tests.rigs.openai import OpenAI
 from tests.rigs.plugged import Pi
 from tests.rigs.scripted import run, say
@@ -107,3 +112,40 @@ def test_a_real_fork_repeats_its_origins_calls_as_copies_under_the_providers_ids
     assert [(call.key, call.session_id) for call in calls if call.copied] == [
         (call.key, fork.session_id) for call in calls[:2]
     ]
+
+
+def test_every_entry_with_usage_is_billed_once_and_only_answers_are_steps():
+    used = {"input": 7, "cacheWrite": 30, "cacheWrite1h": 20, "output": 9, "reasoning": 4}
+    scan = saved(
+        user("Start"),
+        answer("one", 1, model="auto", responseModel="real", usage=used),
+        {"type": "usage", "id": "a", "kind": "cache_warm", "model": "warmed", "usage": used},
+        {"type": "message", "id": "b", "message": {"role": "toolResult", "usage": used}},
+        {"type": "model_change", "provider": "openai", "modelId": "chosen"},
+        {"type": "compaction", "id": "c", "summary": "So far.", "usage": used},
+        {"type": "branch_summary", "id": "d", "summary": "Elsewhere.", "usage": used, "fromHook": True},
+    )
+    calls = [(call.model, call.aside) for call in scan.calls]
+    assert calls == [("real", False), ("warmed", True), ("", True), ("chosen", True), ("", True)]
+    assert {call.usage for call in scan.calls} == {Usage(7, 9, 0, 30, 20)} and len({c.key for c in scan.calls}) == 5
+
+
+def test_a_cache_that_pi_keeps_warm_has_not_expired():
+    warm = {"type": "usage", "kind": "cache_warm", "timestamp": datetime.now(UTC).isoformat()}
+    with open_workspace() as workspace:
+        for entries, is_warm in (([], False), ([warm], True)):
+            context = context_of(ADAPTER.read(saved(user("Start"), answer("one", 1), *entries).sessions[0]))
+            cache = situation_of(workspace, workspace.config_for(""), context, "resume").cache
+            assert (cache.idle_seconds < cache.ttl_seconds) == is_warm
+
+
+def test_an_edit_changes_the_branch_but_not_what_can_be_recalled():
+    scan = saved(
+        linked(user("Start"), "a", None),
+        linked(answer("secret", 1), "b", "a"),
+        linked(answer("failed try", 2), "c", "b"),
+        linked({"type": "context_edit", "targetId": "b", "replacement": {"content": "redacted"}}, "d", "c"),
+        linked({"type": "context_edit", "targetId": "c", "replacement": None}, "e", "d"),
+    )
+    assert texts(ADAPTER.read(scan.sessions[0])) == ["redacted"]
+    assert texts(ADAPTER.read(scan.sessions[0], every_branch=True)) == ["secret", "failed try"]

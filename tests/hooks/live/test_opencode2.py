@@ -12,6 +12,7 @@ from compact.assistants.opencode import ADAPTER, data_dir
 from compact.install.installer import installer_named
 from tests.hooks.live import test_cuts
 from tests.hooks.sessions import configure
+from tests.rigs import anthropic
 from tests.rigs.adapters import billed, scans, totals
 from tests.rigs.plugged import OpenCode, OpenCode2, marks, needles, output
 from tests.rigs.scripted import run, say
@@ -37,6 +38,19 @@ def test_focus(client):
 
 def test_the_rules_of_the_responses_api(provider):
     test_cuts.test_a_cut_keeps_the_rules_of_the_responses_api(provider, OpenCode2)
+
+
+def test_bound_thinking_is_accepted_through_a_cut_and_an_undo():
+    configure(test_cuts.CLIFF)
+    work = [[anthropic.thinking(f"Thought {n}."), anthropic.tool("shell", command="seq 2000")] for n in range(10)]
+    done = [anthropic.thinking("Enough."), anthropic.text("Done.")]
+    with anthropic.Provider() as provider:
+        client = OpenCode2(provider, api="messages").with_plugin()
+        first = client.ask("Count", *work, done)
+        client.compact("undo", first.session_id)
+        undone = client.ask("Go on", work[0], done, session=first.session_id)
+    assert not provider.rejected and [] != marks(first.requests[-1]) != marks(undone.requests[0])
+    assert b'"signature"' in undone.requests[-1].raw
 
 
 def test_plan_mode_outlasts_a_cut_and_its_own_compaction_summarises_the_cut(client, provider):

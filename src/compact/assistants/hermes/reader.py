@@ -21,7 +21,7 @@ from compact.errors import CompactError
 from compact.history.cuts import marked_cut_id
 from compact.history.sessions import Session, known_time
 from compact.history.speech import Speech
-from compact.history.steps import Compaction, History, Step, ToolCall
+from compact.history.steps import Compaction, History, Message, Step, ToolCall
 
 _MAX_HEAD_ROWS = 20
 
@@ -57,11 +57,20 @@ def step_times(database: sqlite3.Connection, session_ids: list[str]) -> list[flo
 
 def _rows(database: sqlite3.Connection, session_ids: list[str], every_branch: bool) -> Iterator[Row]:
     for session_id in session_ids:
-        for row in rows_of(database, "SELECT * FROM messages WHERE session_id = ? ORDER BY id", session_id):
-            is_taken_back = row.get("active") == 0 and not row.get("compacted")
+        rows = list(rows_of(database, "SELECT * FROM messages WHERE session_id = ? ORDER BY id", session_id))
+        newest = {_lineage(row): row["id"] for row in rows}
+        for row in rows:
+            # After 0.19, the originals of a compaction's tail are flagged like rows that the user took back.
+            row["compacted"] = row.get("compacted") or (row.get("active") == 0 and newest[_lineage(row)] > row["id"])
+            is_taken_back = row.get("active") == 0 and not row["compacted"]
             if row["role"] in ("user", "assistant", "tool") and (every_branch or not is_taken_back):
                 row["archived"] = bool(row.get("compacted")) or session_id != session_ids[-1]
                 yield row
+
+
+def _lineage(row: Row) -> object:
+    """The same for a row and its copies, as far as they keep their id or their time."""
+    return row.get("message_uid") or (row["role"], row["timestamp"], row["content"], row["tool_calls"])
 
 
 def identity(row: Row) -> str:
@@ -97,6 +106,8 @@ class _Reader:
         at = row["timestamp"]
         if row["role"] == "assistant":
             self._take_step(row, text)
+        elif row["role"] == "user" and row.get("display_kind") not in (None, "", "steer") and not _summary_in(row):
+            self.fold.say(Message("harness", text, at=at))
         elif row["role"] == "user":
             self.fold.say(*self._speech.messages([text], images, at))
         else:

@@ -21,6 +21,7 @@ MERGED_START = "[PRIOR CONTEXT — for reference only; not a new message]\n"
 
 _MERGED_SUMMARY = "\n\n[END OF PRIOR CONTEXT — COMPACTION SUMMARY BELOW]\n\n"
 _TIMES = ("timestamp", "started_at", "ended_at", "first_seen", "last_seen")
+_OWN_SESSIONS = ("_branched_from", "_reset_from")
 _JSON_CONTENT = "\0json:"
 
 
@@ -46,7 +47,7 @@ class Sessions:
         for session_id, row in self.rows.items():
             parent = self.rows.get(row.get("parent_session_id") or "", {})
             continues = parent.get("end_reason") == "compression" and row["started_at"] >= (parent["ended_at"] or 0)
-            is_same = continues and not _has_origin(row, "_delegate_from") and not _has_origin(row, "_branched_from")
+            is_same = continues and not _has_origin(row, "_delegate_from", *_OWN_SESSIONS)
             self.first_ids[session_id] = self.first_ids.get(parent["id"], session_id) if is_same else session_id
             self._parts.setdefault(self.first_ids[session_id], []).append(session_id)
 
@@ -54,13 +55,15 @@ class Sessions:
         return self._parts.get(first_id, [first_id])
 
     def parent_of(self, first_id: str) -> str:
-        """The session that delegated this one. A branch is a session of its own."""
+        """The session that delegated this one. A branch, and what follows a reset, is a session of its own."""
         row = self.rows[first_id]
-        return "" if _has_origin(row, "_branched_from") else self.first_ids.get(row.get("parent_session_id") or "", "")
+        return "" if _has_origin(row, *_OWN_SESSIONS) else self.first_ids.get(row.get("parent_session_id") or "", "")
 
 
-def _has_origin(row: Row, marker: str) -> bool:
-    return f'"{marker}"' in str(row.get("model_config"))
+def _has_origin(row: Row, *markers: str) -> bool:
+    """A continuation inherits its parent's markers, so only one that names the parent counts."""
+    settings = parsed(row.get("model_config"))
+    return isinstance(settings, dict) and row.get("parent_session_id") in filter(None, map(settings.get, markers))
 
 
 def parsed(text: Any) -> Any:

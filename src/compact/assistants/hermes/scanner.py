@@ -26,6 +26,7 @@ from compact.assistants.hermes.rows import (
     split_summary,
     text_and_images,
 )
+from compact.assistants.hermes.speech import SPEECH
 from compact.assistants.history_builder import provider_named
 from compact.history.refs import digest
 from compact.history.sessions import Call, NativeCompaction, Session, known_time, title_from
@@ -138,7 +139,8 @@ def _count(row: Row, column: str) -> int:
 def _session(database: sqlite3.Connection, sessions: Sessions, first_id: str, path: Path, active_at: float) -> Session:
     row = sessions.rows[first_id]
     query = "SELECT content FROM messages WHERE session_id = ? AND role = 'user' ORDER BY id LIMIT 1"
-    title = row.get("title") or text_and_images(next(rows_of(database, query, first_id), {}))[0]
+    said = SPEECH.messages([text_and_images(next(rows_of(database, query, first_id), {}))[0]])
+    title = row.get("title") or "".join(message.text for message in said if message.origin != "harness")
     cwd, branch = row.get("cwd") or "", row.get("git_branch") or ""
     parent_id = sessions.parent_of(first_id)
     return Session("hermes", first_id, str(path), parent_id, cwd, title_from(title), branch, active_at=active_at)

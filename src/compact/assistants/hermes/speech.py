@@ -25,6 +25,8 @@ _SPILL = re.compile(r"<persisted-output>.{0,500}?Full output saved to: ([^\n]+)"
 
 
 def _opened(text: str) -> list[Piece] | None:
+    if text.startswith("[OUT-OF-BAND") and (steer := _STEER.fullmatch(f"\n\n{text}")):
+        return [("user", steer[1])]
     if not text.startswith(_SKILL):
         return None
     parts = (_BESIDE_BUNDLE if " skill bundle," in text.partition("\n")[0] else _BESIDE_SKILL).fullmatch(text)
@@ -57,6 +59,7 @@ SPEECH = Speech(
         r"(?:\[ASYNC DELEGATION |\[Your active task list was preserved|\[Continuing toward (?:your|this) "
         r"|\[CONTEXT (?:COMPACTION — REFERENCE ONLY|SUMMARY)\]|Continue from the compressed conversation context above"
         r"|You've reached the maximum number of tool-calling iterations"
+        r"|Your previous turn indicated a tool call but none was included|\[INTERNAL NOTIFICATION"
         r"|You just executed tool calls but returned an empty response).*",
     ),
     trailers=(r".*?(\n\n)(?:--- (?:Context Warnings|Attached Context) ---\n|<memory-context>\n\[System note: )",),

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from compact.assistants.history_builder import Fold, provider_named, tool_input
 from compact.assistants.jsonl import Records, unix_seconds
 from compact.assistants.pi.records import ENTRY, AgentMessage, Block, Entry, messages_of, text_and_images
@@ -13,13 +15,16 @@ def read_history(session: Session, *, every_branch: bool) -> History:
     entries = list(Records(Path(session.path), ENTRY))
     positions = {entry.id: position for position, entry in enumerate(entries) if entry.id}
     fold, steps_before = Fold(), dict[int | None, int]()
-    for position in range(len(entries)) if every_branch else _branch(entries, positions):
+    shown = range(len(entries)) if every_branch else _edited(entries, _branch(entries, positions))
+    for position in shown:
         entry, steps_before[position] = entries[position], len(fold.steps)
         at = unix_seconds(entry.timestamp)
         if entry.type == "compaction":
             kept = positions.get(entry.first_kept_entry_id or "", entry.first_kept_entry_index)
             first_kept = steps_before.get(kept, len(fold.steps))
             fold.compactions.append(Compaction(len(fold.steps), first_kept, entry.summary or "", at=at))
+        elif entry.kind == "cache_warm" and fold.steps:
+            fold.steps[-1] = replace(fold.steps[-1], warmed_at=at)
         elif entry.type in ("custom_message", "branch_summary"):
             fold.say(_notice(entry.content or entry.summary, at))
         elif entry.message:
@@ -39,11 +44,22 @@ def _branch(entries: list[Entry], positions: dict[str, int]) -> list[int]:
     return branch[::-1]
 
 
+def _edited(entries: list[Entry], branch: list[int]) -> list[int]:
+    """Changes the branch's entries in place, as its edits say."""
+    edits = {entries[at].target_id: entries[at].replacement for at in branch if entries[at].type == "context_edit"}
+    for entry in (entries[at] for at in branch if entries[at].id and entries[at].id in edits):
+        if replacement := edits[entry.id]:
+            (entry.message or entry).content = replacement.content
+        else:
+            entry.message = entry.content = None
+    return branch
+
+
 def _take_message(fold: Fold, message: AgentMessage, at: float) -> None:
     if message.role == "assistant":
         # pi never sends a failed answer again. One that was paid for remains, as an empty step.
-        if not message.has_failed or message.usage:
-            fold.add(_step(message, [] if message.has_failed else _blocks(message), at))
+        if not message.is_unanswered or message.usage:
+            fold.add(_step(message, [] if message.is_unanswered else _blocks(message), at))
     elif message.role == "toolResult":
         text, images = text_and_images(message.content)
         spill_path = message.details.get("fullOutputPath") if isinstance(message.details, dict) else ""
@@ -71,7 +87,7 @@ def _step(message: AgentMessage, blocks: list[Block], at: float) -> Step:
         "\n".join(block.thinking for block in blocks if block.thinking),
         tuple(ToolCall(call.id or "", call.name or "", tool_input(call.arguments)) for call in calls),
         at=at,
-        model=message.model or "",
+        model=message.answering_model,
         provider=provider_named(message.provider),
         usage=message.usage,
     )

@@ -17,6 +17,17 @@ class Tokens(Struct, rename="camel", gc=False):
     output: TokenCount | None = None
     cache_read: TokenCount | None = None
     cache_write: TokenCount | None = None
+    cache_write_1h: TokenCount | None = msgspec.field(default=None, name="cacheWrite1h")
+    """Part of `cache_write`. Reasoning and images are part of `output`."""
+
+
+def usage_of(tokens: Tokens | None) -> Usage | None:
+    if tokens is None:
+        return None
+    written = tokens.cache_write or 0
+    for_an_hour = min(tokens.cache_write_1h or 0, written)
+    usage = Usage(tokens.input or 0, tokens.output or 0, tokens.cache_read or 0, written, for_an_hour)
+    return usage if usage.total_tokens else None
 
 
 class Block(Struct, gc=False):
@@ -37,6 +48,7 @@ class AgentMessage(Struct, rename="camel", gc=False):
     model: str | None = None
     provider: str | None = None
     response_id: str | None = None
+    response_model: str | None = None
     tokens: Tokens | None = msgspec.field(default=None, name="usage")
     stop_reason: str | None = None
     tool_call_id: str | None = None
@@ -48,13 +60,15 @@ class AgentMessage(Struct, rename="camel", gc=False):
 
     @property
     def usage(self) -> Usage | None:
-        tokens = self.tokens or Tokens()
-        usage = Usage(tokens.input or 0, tokens.output or 0, tokens.cache_read or 0, tokens.cache_write or 0)
-        return usage if usage.total_tokens else None
+        return usage_of(self.tokens)
 
     @property
-    def has_failed(self) -> bool:
-        return self.stop_reason in ("error", "aborted")
+    def answering_model(self) -> str:
+        return self.response_model or self.model or ""
+
+    @property
+    def is_unanswered(self) -> bool:
+        return self.stop_reason in ("error", "aborted", "deferred")
 
     @property
     def step_id(self) -> str:
@@ -64,6 +78,10 @@ class AgentMessage(Struct, rename="camel", gc=False):
             if self.response_id and len(self.response_id) >= UNIQUE_ID_CHARS
             else f"at-{self.timestamp}"
         )
+
+
+class Replacement(Struct, gc=False):
+    content: str | list[Block] | None = None
 
 
 class Entry(Struct, rename="camel", gc=False):
@@ -81,6 +99,15 @@ class Entry(Struct, rename="camel", gc=False):
     cwd: str | None = None
     parent_session: str | None = None
     branched_from: str | None = None
+    kind: Any = None
+    model: str | None = None
+    model_id: str | None = None
+    provider: str | None = None
+    tokens: Tokens | None = msgspec.field(default=None, name="usage")
+    from_hook: bool | None = None
+    target_id: str | None = None
+    replacement: Replacement | None = None
+    """What an edit puts in place of its target's content. With None the target is no longer sent."""
 
 
 ENTRY = msgspec.json.Decoder(Entry)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from compact.assistants.base import Cursor, Scan
 from compact.assistants.history_builder import provider_named
 from compact.assistants.jsonl import Records, unix_seconds
-from compact.assistants.pi.records import ENTRY, AgentMessage, Entry, messages_of
+from compact.assistants.pi.records import ENTRY, AgentMessage, Entry, messages_of, usage_of
 from compact.history.refs import digest
 from compact.history.sessions import Call, NativeCompaction, Session, call_key, title_from
 from compact.history.usage import Usage
@@ -22,6 +22,9 @@ class _Memory(Struct, array_like=True):
     title: str = ""
     forked_at: float = 0
     """A fork starts with copies of its origin's entries, which keep their times."""
+    model: str = ""
+    provider: str = ""
+    """Of the newest call or choice. pi writes its own summaries with that model."""
 
 
 def scan_file(path: Path, cursor: Cursor) -> Scan:
@@ -43,14 +46,31 @@ def scan_file(path: Path, cursor: Cursor) -> Scan:
             scan.compactions.append(NativeCompaction(key, memory.id, at, entry.tokens_before or 0))
         elif message.role == "user" and not memory.title:
             memory.title = title_from("".join(said.text for said in messages_of(message, at) if said.origin == "user"))
-        elif message.role == "assistant" and (message.usage or not message.has_failed):
-            usage = message.usage or Usage()
-            key, provider = _key(entry, message, usage), provider_named(message.provider)
-            scan.calls.append(Call(key, memory.id, at, message.model or "", usage, provider, at < memory.forked_at))
+        elif message.role == "assistant" and (message.usage or not message.is_unanswered):
+            memory.model, memory.provider = message.answering_model, provider_named(message.provider)
+            key, is_copy = _key(entry, message, usage := message.usage or Usage()), at < memory.forked_at
+            scan.calls.append(Call(key, memory.id, at, memory.model, usage, memory.provider, is_copy))
+        elif entry.type == "model_change":
+            memory.model, memory.provider = entry.model_id or "", provider_named(entry.provider)
+        if aside := _aside(entry, memory, at):
+            scan.calls.append(aside)
     if active_at is not None:
         scan.sessions.append(Session("pi", memory.id, str(path), "", memory.cwd, memory.title, active_at=active_at))
     scan.cursor, scan.skipped_lines = entries.cursor(msgspec.msgpack.encode(memory)), entries.skipped_lines
     return scan
+
+
+def _aside(entry: Entry, memory: _Memory, at: float) -> Call | None:
+    """A summary, a call that kept the cache warm, or work of a tool or an extension, which may not name its model."""
+    tokens = entry.message.tokens if entry.message and entry.message.role == "toolResult" else entry.tokens
+    if not (usage := usage_of(tokens)):
+        return None
+    is_own_summary = entry.type in ("compaction", "branch_summary") and not entry.from_hook
+    model, provider = (
+        (memory.model, memory.provider) if is_own_summary else (entry.model, provider_named(entry.provider))
+    )
+    key = f"pi:{entry.timestamp}:{entry.id}:{usage.total_tokens}"
+    return Call(key, memory.id, at, model or "", usage, provider, at < memory.forked_at, aside=True)
 
 
 def _key(entry: Entry, message: AgentMessage, usage: Usage) -> str:

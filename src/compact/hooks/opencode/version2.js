@@ -52,7 +52,7 @@ export async function setup({ location: { directory: cwd }, session, tool, model
       // What a provider's own compaction left is encrypted, so no block can stand for it.
       const fixed = stored[0]?.type === "compaction" ? (stored[0].native?.messages?.length ?? 0) : 0
       const sent = await view(request.messages.slice(fixed), dialectOf(stored), request)
-      request.messages = [...request.messages.slice(0, fixed), ...sent.filter(({ content }) => content.length)]
+      request.messages = [...request.messages.slice(0, fixed), ...sent.flat().filter(({ content }) => content.length)]
     })
 
   async function turnView(messages, dialect, { sessionID, model: { id, providerID } }) {

@@ -39,6 +39,14 @@ const dialect = {
   },
 }
 
+const withPromptChanges = {
+  ...dialect,
+  blocksMessage: (texts, dropped, ...rest) => [
+    dialect.blocksMessage(texts, dropped, ...rest),
+    ...dropped.filter(({ role }) => role === "system"),
+  ],
+}
+
 function describe({ sessionManager, cwd, model }) {
   const path = sessionManager.getSessionFile()
   const session_id = sessionManager.getSessionId()
@@ -70,9 +78,13 @@ export default async function (pi) {
     if (brief) return { message: { customType: "compact", content: brief, display: false } }
   })
 
-  pi.on("context", async ({ messages }, context) => {
+  // Where pi has messages that change its prompt, a plain `context` handler would move them all to the front.
+  pi.on(pi.appendUsage ? "context_with_system" : "context", async ({ messages }, context) => {
     const session = describe(context)
-    if (session.transcript_path) return { messages: await viewed(messages, dialect, session) }
+    if (!session.transcript_path) return
+    const start = messages[0]?.role === "system" ? 1 : 0
+    const sent = await viewed(messages.slice(start), withPromptChanges, session)
+    return { messages: [...messages.slice(0, start), ...sent.flat()] }
   })
 
   // pi would summarise its whole history, which after many cuts fits no window.
