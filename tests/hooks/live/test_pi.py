@@ -37,10 +37,11 @@ def test_a_change_of_the_prompt_extends_a_cut_request_and_outlasts_the_next_cut(
 
 def test_a_call_that_keeps_the_cache_warm_carries_the_cut_and_is_billed():
     configure(test_cuts.CLIFF)
-    work = [[anthropic.tool("bash", command=command)] for command in (*["seq 3000"] * 8, "sleep 3")]
+    work = [[anthropic.tool("bash", command=command)] for command in (*["seq 3000"] * 8, "sleep 6")]
     with anthropic.Provider() as provider:
         pi = Pi(provider, api="messages").with_plugin()
-        with_model(promptCache={"short": 12}, cost={"input": 500, "output": 1, "cacheRead": 1, "cacheWrite": 600})
+        prices = {"input": 500, "output": 1, "cacheRead": 1, "cacheWrite": 600}
+        with_model(reasoning=False, promptCache={"short": 13}, cost=prices)
         replies = iter(work)
         provider.answer = lambda request: (
             [anthropic.text("Warm.")] if request.body["max_tokens"] < 100 else next(replies, [anthropic.text("Done.")])

@@ -89,6 +89,6 @@ def _is_request(row: Row) -> bool:
 def _message(row: Row, keeps_thinking: bool) -> Row:
     """With its time, by which a reader knows the copy."""
     thinking = ("reasoning", "reasoning_content") if keeps_thinking else ()
-    columns = ("role", "timestamp", "tool_call_id", "tool_name", "api_content", *thinking)
+    columns = ("role", "timestamp", "tool_call_id", "tool_name", "api_content", "display_kind", *thinking)
     fields = {column: row.get(column) for column in columns} | {"tool_calls": parsed(row.get("tool_calls"))}
     return {name: value for name, value in fields.items() if value} | {"content": content_of(row) or ""}
