@@ -65,6 +65,11 @@ def _cure(error: sqlite3.OperationalError) -> str:
 def history_of(workspace: Workspace, session: Session, *, every_branch: bool = False) -> History:
     if not session.version and (row := workspace.ledger.sessions.row(session)):
         session = replace(row.session, path=session.path) if Path(session.path).is_file() else row.session
+    return read_session(session, every_branch=every_branch)
+
+
+def read_session(session: Session, *, every_branch: bool = False) -> History:
+    """For a session as the ledger has it."""
     if not session.path and proxied.transcript_path(session.id).exists():
         return proxied.ADAPTER.read(session, every_branch=every_branch)
     try:

@@ -2,11 +2,10 @@
 
 import logging
 import time
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from itertools import accumulate, takewhile
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +14,6 @@ from msgspec.structs import replace
 from compact.assistants import adapter_named
 from compact.errors import CompactError
 from compact.history.sessions import Session
-from compact.history.steps import History
 from compact.ledger.sessions import SessionRow
 from compact.sessions.intake import catch_up
 from compact.wiki import news
@@ -24,7 +22,7 @@ from compact.wiki.places import all_wikis, birth_stamp, is_ours, wiki_folder
 from compact.wiki.projects import split_off
 from compact.wiki.settings import WikiSettings
 from compact.wiki.store import Wiki
-from compact.workspace import Workspace, history_of
+from compact.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +46,7 @@ def learn(workspace: Workspace, session: Session) -> int:
     """How many findings were added."""
     row = _row_of(workspace, session)
     place = _place(workspace, row.session)
-    return _learn(workspace, place, [row] * _is_due(workspace, row, place)) + _distil(workspace, place, [row])
+    return _added(_learn(workspace, {place: [row] * _is_due(workspace, row, place)})) + _distil(workspace, place, [row])
 
 
 def learn_all(
@@ -61,13 +59,14 @@ def learn_all(
     for row, place in _placed(workspace, rows):
         by_wiki[place].append(row)
     added = done = 0
-    for place, group in by_wiki.items():
+    due = {place: [row for row in group if _is_due(workspace, row, place)] for place, group in by_wiki.items()}
+    for place, outcome in _learn(workspace, due):
         try:
-            added += _learn(workspace, place, [row for row in group if _is_due(workspace, row, place)])
-            added += _distil(workspace, place, [row for row in group if _key(row.session) in newest])
+            added += _added([(place, outcome)])
+            added += _distil(workspace, place, [row for row in by_wiki[place] if _key(row.session) in newest])
         except CompactError as error:
             log.warning("%s", error)
-        done += len(group)
+        done += len(by_wiki[place])
         if progress:
             progress(done, len(rows))
     return added
@@ -87,8 +86,7 @@ def learn_briefly(workspace: Workspace, folder: Path | None, seconds: float) -> 
     for row, place in _placed(workspace, workspace.ledger.sessions.all(), is_quiet=True):
         if folder in (None, place.folder):
             by_wiki[place] += [row] * (_is_due(workspace, row, place) and _has_ended(row))
-    for place, rows in by_wiki.items():
-        _learn(workspace, place, rows, is_late)
+    _added(_learn(workspace, by_wiki, is_late))
     return not (is_late() and any(_is_due(workspace, row, place) for place, rows in by_wiki.items() for row in rows))
 
 
@@ -159,31 +157,57 @@ def _is_due(workspace: Workspace, row: SessionRow, place: _Place) -> bool:
 
 
 def _learn(
-    workspace: Workspace, place: _Place, rows: list[SessionRow], is_late: Callable[[], bool] = lambda: False
-) -> int:
-    for name in split_off(place.folder.name) if rows and is_ours(place.folder) else ():
-        if (place.folder.parent / name).is_dir():
-            from compact.wiki.merging import absorb
+    workspace: Workspace, due: dict[_Place, list[SessionRow]], is_late: Callable[[], bool] = lambda: False
+) -> Iterator[tuple[_Place, int | CompactError]]:
+    """For each wiki, how many findings were added, or why none could be."""
+    due = {place: sorted(rows, key=lambda row: row.session.active_at) for place, rows in due.items()}
+    with closing(_notes_of(workspace, [row.session for rows in due.values() for row in rows])) as every:
+        for place, rows in due.items():
+            read = zip(takewhile(lambda _: not is_late(), rows), every, strict=False)
+            try:
+                _tidy(place, has_news=bool(rows))
+                batches = range(0, len(rows), _SESSIONS_PER_COMMIT)
+                yield place, sum(_file(workspace, place, islice(read, _SESSIONS_PER_COMMIT)) for _ in batches)
+            except CompactError as error:
+                deque(read, maxlen=0)
+                yield place, error
 
-            absorb(Wiki(place.folder), name)
-    added, rows = 0, sorted(rows, key=lambda row: row.session.active_at)
-    for start in range(0, len(rows), _SESSIONS_PER_COMMIT):
-        batch = takewhile(lambda _: not is_late(), rows[start : start + _SESSIONS_PER_COMMIT])
-        added += _file(workspace, place, batch)
-    wiki = Wiki(place.folder)
-    if not rows and wiki.has_conversations_to_tidy(place.settings):
-        with wiki.update() as update:
-            update.apply(place.settings)
+
+def _added(outcomes: Iterable[tuple[_Place, int | CompactError]]) -> int:
+    added = 0
+    for _, outcome in outcomes:
+        if isinstance(outcome, CompactError):
+            raise outcome
+        added += outcome
     return added
 
 
-def _file(workspace: Workspace, place: _Place, rows: Iterable[SessionRow]) -> int:
+def _notes_of(workspace: Workspace, sessions: list[Session]) -> Generator[SessionNotes | None, None, None]:
+    """Nothing heavy is imported until the first is asked for."""
+    from compact.learning.reading import notes_of
+
+    yield from notes_of(workspace, sessions)
+
+
+def _tidy(place: _Place, *, has_news: bool) -> None:
+    wiki = Wiki(place.folder)
+    for name in split_off(place.folder.name) if has_news and is_ours(place.folder) else ():
+        if (place.folder.parent / name).is_dir():
+            from compact.wiki.merging import absorb
+
+            absorb(wiki, name)
+    if not has_news and wiki.has_conversations_to_tidy(place.settings):
+        with wiki.update() as update:
+            update.apply(place.settings)
+
+
+def _file(workspace: Workspace, place: _Place, sessions: Iterable[tuple[SessionRow, SessionNotes | None]]) -> int:
     """They are marked as learned only once their pages are on disk."""
     read, update = [], None
     with ExitStack() as stack:
-        for row in rows:
+        for row, notes in sessions:
             read.append(row)
-            if notes := _notes(workspace, row.session):
+            if notes:
                 update = update or stack.enter_context(Wiki(place.folder).update())
                 update.record(notes, place.settings)
         if update:
@@ -191,24 +215,6 @@ def _file(workspace: Workspace, place: _Place, rows: Iterable[SessionRow]) -> in
     stamp = _stamp(place.folder, place.settings)
     workspace.ledger.derived.put("learned", [(_key(row.session), _basis(row, stamp), b"") for row in read])
     return update.added if update else 0
-
-
-def _notes(workspace: Workspace, session: Session) -> SessionNotes | None:
-    from compact.policies import every_guidance
-    from compact.wiki.notes import session_notes
-
-    try:
-        history = history_of(workspace, session)
-        lessons = [each for guidance in every_guidance() for each in guidance.lessons(history.steps)]
-        notes = session_notes(history, dict(_epoch_starts(workspace, history)), lessons)
-    except CompactError as error:
-        log.debug("Nothing to learn from: %s", error)
-        return None
-    except Exception as error:
-        # One odd transcript must not stop the others.
-        log.warning("Session %s could not be read for the wiki: %r", session.id, error)
-        return None
-    return notes if notes.findings or history.steps else None
 
 
 def _distil(workspace: Workspace, place: _Place, rows: list[SessionRow]) -> int:
@@ -224,20 +230,6 @@ def _distil(workspace: Workspace, place: _Place, rows: list[SessionRow]) -> int:
     if outcome.stopped:
         log.warning("Sessions were read without the summariser, because %s", outcome.stopped)
     return outcome.findings
-
-
-def _epoch_starts(workspace: Workspace, history: History) -> Iterator[tuple[int, str]]:
-    """The transcript shows most cuts. Those of the proxy and of some plugins are only in the ledger."""
-    records = {record.id: record for record in workspace.ledger.cuts.of(history.session)}
-    for compaction in history.compactions:
-        record = records.pop(compaction.cut_id, None)
-        if record is None or record.opens_epoch:
-            ours = f"after cut {compaction.cut_id}" + (f" ({record.policy})" if record else "")
-            yield compaction.before_step, ours if compaction.cut_id else "after the assistant's own compaction"
-    times = list(accumulate((step.at for step in history.steps), max))
-    for record in records.values():
-        if record.state == "consumed" and record.opens_epoch:
-            yield bisect_left(times, record.reached["consumed"]), f"after cut {record.id} ({record.policy})"
 
 
 def _key(session: Session) -> str:

@@ -24,7 +24,7 @@ from compact.wiki.findings import (
     Passage,
     Source,
 )
-from compact.wiki.markup import code, one_line, safe
+from compact.wiki.markup import code, one_line, printable, safe
 from compact.wiki.redaction import MASK
 
 _KINDS = ("index", "topic", "session", "glossary", CONVERSATION)
@@ -92,12 +92,12 @@ def parse(path: str, original: str, problem: str = "") -> Parsed:
     ours = kind[1] if (kind := _OURS.match(original)) else ""
     if ours in ("index", "topic"):
         # Only what people added is read. Our own lines just repeat the findings.
-        parsed = _parse(path, listings.without_our_lines(original)[:MAX_PAGE_CHARS], problem)
+        parsed = _parse(path, listings.without_our_lines(original).rstrip()[:MAX_PAGE_CHARS], problem)
         return replace(parsed, links=(*parsed.links, *_LINK.findall(original)))
     if ours != CONVERSATION:
         return _parse(path, original, problem)
     text = original if conversations.is_as_written(original) else safe(original)
-    page = replace(_parse(path, text.partition("\n## ")[0], problem).page, label=CONVERSATION, statement="")
+    page = replace(_parse(path, text[: text.find("\n## ")], problem).page, label=CONVERSATION, statement="")
     return Parsed(page, tuple(conversations.passages(text, page.title, page.date)))
 
 
@@ -218,7 +218,8 @@ def _number(value: object) -> int:
 
 
 def _text(value: object) -> str:
-    return one_line(safe(value)) if isinstance(value, str) else ""
+    # An escape in YAML can spell what the page's text did not show.
+    return one_line(printable(value)) if isinstance(value, str) else ""
 
 
 def _items(value: object) -> list[Any]:

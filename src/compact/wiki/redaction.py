@@ -4,7 +4,8 @@ Redact before shortening or splitting: half a key no longer has the shape of one
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import groupby
 
 MASK = "REDACTED"
@@ -13,7 +14,6 @@ _PRIVATE_KEY = re.compile(
     r"-----BEGIN[ A-Z0-9]{0,30}PRIVATE KEY[ A-Z]{0,10}-----"
     r"(?:(?:(?!-----)[\s\S]){0,20000}+-----END[ A-Z0-9]{0,50}-----|(?:\s|\\n|[A-Za-z0-9+/=]{16})*[A-Za-z0-9+/=]*)"
 )
-_LONG_WORD = re.compile(r"(?<![\w.+/=:~-])[\w.+/=:~-]{16,}", re.ASCII)
 _VENDORS = re.compile(
     r"""(?<![A-Za-z0-9])(?:
         sk-(?:ant|proj|or|svcacct|admin)-[\w-]{12,} | sk-(?=[\w-]{0,40}[A-Z0-9])[\w-]{20,}
@@ -36,20 +36,20 @@ _ID = re.compile(r"(?:msg|toolu|srvtoolu|call|ses|prt|resp|req|chatcmpl|gen|sha\
 _ID_KEYS = ('step_id: "', 'session: "', "session: ")
 
 _PASSWORD = (
-    r"pass(?:wor[dt]|wd|phrase|code)|(?<![a-z])(?:pass|pwd?|psk)(?![a-z])|(?:store|key|ssh|db)pass(?![a-z])|secret(?!s)"
-    r"|kennwort|contraseña|senha|mot.de.passe|wachtwoord|hasło|şifre|lösenord|salasana|mật.khẩu|парол[ья]|密[码碼]|口令"
-    r"|パスワード|비밀번호"
+    r"pass(?:wor[dt]|wd|phrase|code)|(?:(?<![a-z])|(?<=store)|(?<=key)|(?<=ssh)|(?<=db))(?:pass|pwd?|psk)(?![a-z])"
+    r"|secret(?!s)|kennwort|contraseña|senha|(?<=mot.de.)passe|wachtwoord|hasło|şifre|lösenord|salasana|mật.khẩu"
+    r"|парол[ья]|密[码碼]|口令|パスワード|비밀번호"
 )
+_KINDS_OF_KEY = ("api", "access", "private", "account", "auth", "signing", "encryption", "license", "master", "app")
 _KEY = (
     r"token(?!s|iz)|credential|cookie|(?<![a-z])pat(?![a-z])|密[钥鑰]|秘钥|金鑰|令牌|凭[证据]|憑證|トークン|토큰|токен"
-    r"|(?:api|access|private|account|auth|signing|encryption|license|master|app)[ _-]?key"
+    rf"|(?:{'|'.join(f'(?<={kind})|(?<={kind}[ _-])' for kind in _KINDS_OF_KEY)})key"
 )
 _MAYBE_KEY = r"key|auth(?!or)|bearer|salt|(?<![a-z])sig(?:nature)?(?![a-z])|schlüssel|clave|chave|clé|ключ"
 _NAME = rf"(?P<name>(?P<password>{_PASSWORD})|(?P<key>{_KEY})|{_MAYBE_KEY})"
-_HINT = re.compile(
-    r"pass|pw|psk|secret|token|cred|cookie|pat(?![a-z])|key|auth|bearer|salt|sig(?:nature)?=|kennw|senha"
-    r"|woord|salasana|clave|chave|[ñłşöậüéп密口令秘鑰凭憑パト비토к]"
-)
+# How those names start. Looking for these first is many times faster than trying the patterns everywhere.
+_STARTS = "pass pw psk secret token cred cookie pat key auth bearer sal sig kennw senha wachtw clave chave"
+_OTHER_STARTS = "contraseñ hasł şif löse mật парол 密 口令 パス 비밀 秘 金鑰 令牌 凭 憑 トー 토큰 токен schlü clé ключ"
 _BARE = r"[^\s\"'`,;&<>()\[\]{}\\|\u3000-\u9fff\uac00-\ud7a3\uff00-\uffef]"
 _ASSIGNED = re.compile(
     rf"""{_NAME}(?P<suffix>(?:[_.-][a-z0-9]{{1,20}}|(?-i:[A-Z][a-z]{{1,20}})|\d){{0,3}})
@@ -66,8 +66,8 @@ _SPOKEN = re.compile(
 )
 _VALUE = r"""((?<=')[^'\n]+|(?<=")[^"\n]+|[^\s"'`-][^\s"'`]*)"""
 # Each has a word without which it cannot match, the text that announces a secret, and the secret.
-_CERTAIN = [
-    (words.split(), re.compile(pattern, re.IGNORECASE))
+_ANNOUNCED = [
+    (word, re.compile(pattern, re.IGNORECASE))
     for words, pattern in (
         ("://", r"(://[^\s:/@]{0,100}:)(?!\d{2,5}[/?#\])])([^\s\"'`]{1,200})(?=@[\w\[])"),
         ("://", r"(https?://)([\w-]{20,200})(?=@\w)"),
@@ -76,7 +76,7 @@ _CERTAIN = [
         ("authorization", r"(authorization[\"']?\s{0,3}[:=]\s{0,3}[\"']?(?:bearer|basic|token) )([\w.~+/=-]{6,})"),
         ("-u --auth",
          r"((?:\s-u ?|--(?:proxy-)?user[ =]|--auth[ =])[\"']?(?!\d+:)[\w.@-]{1,100}[:%])([^\s\"'`/]{3,})"),
-        ("mysql mariadb 7z rar",
+        ("mysql mariadb 7z unrar",
          rf"(\b(?:mysql\w{{0,5}}|mariadb|7z|unrar)\b[^\n|;]{{0,200}}? (?-i:-p)[\"']?){_VALUE}"),
         ("sshpass login mongo",
          rf"(\b(?:sshpass|\w+ login|mongo(?:sh|dump)?)\b[^\n|;]{{0,200}}?(?<= )-p ?[\"']?){_VALUE}"),
@@ -91,6 +91,7 @@ _CERTAIN = [
          rf"(\becho (?:-n )?[\"']?){_VALUE}(?=[\"']? ?\| ?(?:sudo -S|chpasswd|.{{0,80}}-stdin))"),
         ("value:", rf"(name: \w*(?:password|secret|token|api_key)\w*\s+value: [\"']?){_VALUE}"),
     )
+    for word in words.split()
 ]  # fmt: skip
 _PLACEHOLDER = re.compile(
     r"redacted|^\\?[$%*<{…~\[-]|^\.{0,2}/\w+[/.]|^\w+://|^(?:process\.env|os\.|env\.|self\.|your[_-]|x{4}|\.\.\.)"
@@ -99,29 +100,29 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE,
 )
 _DESCRIBES = re.compile(r"(?i)file|path|dir|name|ur[li]|len|count|size|type|field|env|id$|ttl|limit|usage|rate|header")
+_LINE_END = re.compile(r"[ \t\r]*(?:\n|$)")
+_ASCII_STARTS, _ALL_STARTS = _STARTS.split(), f"{_STARTS} {_OTHER_STARTS}".split()
 _MIN_REPEATED_CHARS = 8
+_SHORTEST_KEY_CHARS = 16
+_REACH_CHARS = 120
+"""How far before its word a pattern can begin."""
+
+_Span = tuple[int, int]
 
 
 def redact(text: str, found: set[str] | None = None) -> str:
     """The secrets are added to `found`."""
 
-    def mask(secret: str) -> str:
-        if found is not None:
-            found.add(secret)
-        return MASK
-
     if "PRIVATE KEY" in text:
         text = _PRIVATE_KEY.sub(MASK, text)
-    text = _LONG_WORD.sub(lambda word: _by_shape(word, mask), text)
-    lowered = text.lower()
-    for words, pattern in _CERTAIN:
-        if any(word in lowered for word in words):
-            text = pattern.sub(
-                lambda one: one[0] if one[2].startswith(("$", "\\$", "<")) else one[1] + mask(one[2]), text
-            )
-    if not _HINT.search(lowered):
-        return text
-    return "\n".join(_by_name(line, mask) if _HINT.search(line.lower()) else line for line in text.split("\n"))
+    pieces, position = [], 0
+    for start, end in sorted((*_by_shape(text), *_by_name(text))):
+        if start >= position:
+            pieces += [text[position:start], MASK]
+        if found is not None:
+            found.add(text[start:end])
+        position = max(position, end)
+    return "".join(pieces) + text[position:]
 
 
 def without(text: str, secrets: Iterable[str]) -> str:
@@ -132,32 +133,50 @@ def without(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
-def _by_shape(word: re.Match[str], mask: Callable[[str], str]) -> str:
-    if word.string.endswith(_ID_KEYS, 0, word.start()):
-        return word[0]
-    text = _VENDORS.sub(lambda key: mask(key[0]), word[0])
-    if text.islower():
-        return text
-    return _RUN.sub(lambda run: mask(run[0]) if _is_generated(run[0]) else run[0], text)
+def _by_shape(text: str) -> Iterator[_Span]:
+    for word in {word for word in text.split() if len(word) >= _SHORTEST_KEY_CHARS}:
+        for key in _keys_in(word):
+            for start in _places(text, key):
+                if not text.endswith(_ID_KEYS, 0, start):
+                    yield start, start + len(key)
+
+
+@lru_cache(maxsize=4_096)
+def _keys_in(word: str) -> list[str]:
+    keys = _VENDORS.findall(word)
+    return keys + [run for run in _RUN.findall(word) if _is_generated(run) and not any(key in run for key in keys)]
+
+
+def _places(text: str, word: str) -> Iterator[int]:
+    place = -1
+    while (place := text.find(word, place + 1)) >= 0:
+        yield place
 
 
 def _is_generated(run: str) -> bool:
     """Letters of both cases and digits, in stretches too short to be words."""
-    if _ID.match(run) or "=" in run.rstrip("=") or not _has_digits(run):
+    if run.islower() or _ID.match(run) or "=" in run.rstrip("=") or not _has_digits(run):
         return False
     in_words = sum(map(len, re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{5,}|[0-9a-f]{6,}|[_-]", run)))
     return len(re.findall("[a-z0-9][A-Z]", run)) >= 3 and _changes(run) >= 12 and in_words < 0.62 * len(run)
 
 
-def _by_name(line: str, mask: Callable[[str], str]) -> str:
-    for pattern, secret_in in ((_ASSIGNED, _assigned), (_SPOKEN, _spoken)):
-        position = 0
-        while one := pattern.search(line, position):
-            position = one.end("name")
-            if (secret := secret_in(one)) and not _PLACEHOLDER.search(secret):
-                start = max(one.start("bare"), one.start("quoted") if pattern is _ASSIGNED else -1)
-                line, position = line[:start] + mask(secret) + line[start + len(secret) :], start + len(MASK)
-    return line
+def _by_name(text: str) -> Iterator[_Span]:
+    # One letter's lower case is longer than itself, which would move every later place.
+    lowered = text.replace("İ", "I").lower()
+    for word, pattern in [pair for pair in _ANNOUNCED if pair[0] in lowered]:
+        searched = 0
+        for place in _places(lowered, word):
+            if place >= searched:
+                searched = lowered.find("\n", place) % (len(text) + 1)
+                for one in pattern.finditer(text, max(place - _REACH_CHARS, 0), searched):
+                    yield from [one.span(2)] * (not one[2].startswith(("$", "\\$", "<")))
+    for word in [word for word in (_ASCII_STARTS if text.isascii() else _ALL_STARTS) if word in lowered]:
+        for place in _places(lowered, word):
+            for pattern, secret_in in ((_ASSIGNED, _assigned), (_SPOKEN, _spoken)):
+                if (named := pattern.match(text, place)) and (secret := secret_in(named)):
+                    start = max(named.start("bare"), named.start("quoted") if pattern is _ASSIGNED else -1)
+                    yield from [(start, start + len(secret))] * (not _PLACEHOLDER.search(secret))
 
 
 def _assigned(one: re.Match[str]) -> str:
@@ -173,7 +192,7 @@ def _assigned(one: re.Match[str]) -> str:
     if "," in sign or "|" in sign or (sign == " " and not is_option and not one["quoted"]):
         return value if _is_random(value) else ""
     is_literal = bool(one["quoted"]) or sign in ("=", ">") or is_option or whole.isupper()
-    if one["password"] and (is_literal or not one.string[one.end() :].strip()) and whole != "pass":
+    if one["password"] and (is_literal or _LINE_END.match(one.string, one.end())) and whole != "pass":
         return value if len(value) > 3 else ""
     if one["password"] or one["key"]:
         is_set = is_literal and " " not in value and len(value) >= (8 if whole.isupper() else 16)

@@ -20,6 +20,7 @@ _OPTIONS = (
     f"core.hooksPath={os.devnull}",
     f"core.excludesFile={os.devnull}",
     "core.fsmonitor=false",
+    "core.looseCompression=1",
     "core.autocrlf=false",
     "core.symlinks=false",
     "merge.renames=false",
@@ -30,6 +31,7 @@ _OPTIONS = (
 _FIRST_DATE = "2000-01-01T00:00:00Z"
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _LOCK_PATIENCE_SECONDS = 1
+_PATHS_PER_CALL = 300
 
 log = logging.getLogger(__name__)
 
@@ -47,12 +49,14 @@ def commit(folder: Path, message: str, may_commit: Callable[[str], bool]) -> Non
         if any((folder / ".git" / name).exists() for name in _UNFINISHED) or not _clear_locks(folder):
             return
         run = _runner(folder)
-        if not (folder / ".git/HEAD").exists() or not run("rev-list", "--all", "--max-count=1"):
+        if not (folder / ".git/refs/heads/main").exists() and (
+            not (folder / ".git/HEAD").exists() or not run("rev-list", "--all", "--max-count=1")
+        ):
             _start(folder, run)
         changed = run("ls-files", "-z", "--modified", "--deleted", "--others", "--exclude-standard").split("\0")
         paths = [path for path in dict.fromkeys(changed) if path and may_commit(path)]
-        for start in range(0, len(paths), 200):
-            run("update-index", "--add", "--remove", "--", *paths[start : start + 200])
+        for start in range(0, len(paths), _PATHS_PER_CALL):
+            run("update-index", "--add", "--remove", "--", *paths[start : start + _PATHS_PER_CALL])
         if run("diff", "--cached", "--name-only"):
             run("commit", "--quiet", "--message", message)
     except (git.GitError, OSError) as error:
@@ -150,11 +154,13 @@ def restart_history(folder: Path) -> None:
 def _start(folder: Path, run: Callable[..., str]) -> None:
     """Every wiki begins with the very same commit, so that any two of them can be merged."""
     run("-c", "init.defaultBranch=main", "init", "--quiet", "--template=")
+    drafts = folder / ".git/first"
     for path, text in ((".gitattributes", ATTRIBUTES), (glossary.PATH, glossary.FIRST_TEXT)):
-        replace_file(draft := folder / ".git/first-text", text.encode())
-        run("update-index", "--add", "--cacheinfo", "100644", run("hash-object", "-w", "--no-filters", draft), path)
-        draft.unlink()
-    run("commit", "--quiet", "--message", "Start the wiki", GIT_AUTHOR_DATE=_FIRST_DATE, GIT_COMMITTER_DATE=_FIRST_DATE)
+        replace_file(drafts / path, text.encode())
+    run("-C", drafts, "add", ".", GIT_WORK_TREE=str(drafts))
+    shutil.rmtree(drafts)
+    dates = {"GIT_AUTHOR_DATE": _FIRST_DATE, "GIT_COMMITTER_DATE": _FIRST_DATE}
+    run("-c", "maintenance.auto=false", "commit", "--quiet", "--message", "Start the wiki", **dates)
 
 
 def _runner(folder: Path) -> Callable[..., str]:

@@ -20,7 +20,8 @@ STOP_WORDS = frozenset(_STOP_WORDS.split())
 _LETTERS = rf"[^\W_{UNSPACED}]+"
 _NAME = re.compile(rf"[{UNSPACED}]|{_LETTERS}(?:[_-]+{_LETTERS})*(?:(?<=\b[A-Za-z])(?:\+\+|#))?")
 _PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
-_COMPOUND = re.compile(r"\b(?![A-Za-z][a-z]*+(?![\w+#-]))(?:[A-Za-z](?:\+\+|#)|\w++(?:-+\w++)*)")
+_COMPOUND = re.compile(r"\b(?=\w)(?![A-Za-z][a-z]*+(?![\w+#-]))(?:[A-Za-z](?:\+\+|#)|\w++(?:-+\w++)*)")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _UNSPACED_CHAR = re.compile(f"[{UNSPACED}]")
 _IS_UNSPACED = _UNSPACED_CHAR.match
 
@@ -50,7 +51,7 @@ def converter(direction: str) -> Any:
 
 def fold(text: str) -> str:
     """Traditional to Simplified, full width to plain, accents off. Letter case and length are kept."""
-    return text if text.isascii() else text.translate(_FOLDING)
+    return text if text.isascii() else _NOT_ASCII.sub(lambda run: run[0].translate(_FOLDING), text)
 
 
 def is_unspaced(word: str) -> bool:

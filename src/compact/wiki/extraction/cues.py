@@ -2,6 +2,8 @@
 
 import re
 
+from compact.wiki.words import fold
+
 _NOT_INSIDE_A_WORD = r"(?!(?<=[A-Za-z])[A-Za-z])"
 
 
@@ -12,3 +14,9 @@ def cue(phrases: str) -> re.Pattern[str]:
     """
     choices = "|".join(re.split(r"\s*\n\s*| \| ", phrases.strip())).replace("'", "['’]")
     return re.compile(f"{_NOT_INSIDE_A_WORD}(?:{choices}){_NOT_INSIDE_A_WORD}", re.IGNORECASE)
+
+
+def mentions(text: str, pieces: str) -> bool:
+    """Whether it holds one of these pieces, which `|` parts. It spares most text the slower patterns."""
+    lowered = fold(text).lower()
+    return any(piece in lowered for piece in pieces.split("|"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from compact.wiki.extraction import prose
-from compact.wiki.extraction.cues import cue
+from compact.wiki.extraction.cues import cue, mentions
 from compact.wiki.extraction.dialogue import Change, Dialogue, Turn, touch
 from compact.wiki.extraction.prose import Passage
 from compact.wiki.findings import Finding
@@ -28,6 +28,10 @@ _CAUSE = cue(r"""
     which is why | it turn(?:s|ed) out | ^that explains | (?:happen|occur)\w* (?:because|when)
     根因 | 根本原因 | 根源 | 原因(?:是|在于|了) | 问题出在 | 是因为 | 引起的 | 导致的
 """)
+_ANY_CAUSE = (
+    "cause|issue|problem|bug|culprit|leak|race|due to|stem|why|s out|ed out|explains|wrong|found|there it|fixed|since"
+    "|me from|mes from|, so | when |因|根源|问题|引起|导致|找到|由于"
+)
 _FOUND = cue(r"found (?:it|the \w+) | I (?:can )?see the (?:issue|problem|bug) | there it is | ^fixed[.!] | 找到了")
 _BECAUSE = cue(r"because | since | comes? from | came from | (?<=\w): (?=.*, so ) | 因为 | 由于")
 _CURE_HEADING = cue(r"^(?:the )?(?:fix|solution|workaround) | what (?:I )?changed | ^changes | 修复 | 修法")
@@ -61,7 +65,7 @@ def findings(reading: Dialogue) -> Iterator[Finding]:
 def _diagnosis(reading: Dialogue, turn: Turn) -> Finding | None:
     """The last cause named in a turn that changed files. Earlier ones were guesses."""
     for index in range(turn.answer, turn.first - 1, -1) if turn.changes else ():
-        passages = reading.passages(index) if prose.length(reading.steps[index].text) >= _MIN_CAUSE_CHARS else []
+        passages = reading.passages(index) if mentions(reading.steps[index].text, _ANY_CAUSE) else []
         if not (causes := _causes(passages)):
             continue
         start, cause = next((found for found in causes if prose.length(found[1]) >= _MIN_CAUSE_CHARS), causes[0])
@@ -144,6 +148,8 @@ def _causes(passages: list[Passage]) -> list[tuple[int, str]]:
     """Each with the number of its passage. One that is only a guess is empty."""
     causes = []
     for start, passage in enumerate(passages):
+        if not mentions(f"{passage.heading} {passage.text}", _ANY_CAUSE):
+            continue
         said = prose.sentences(prose.without_opener(passage.text))
         naming = [number for number, sentence in enumerate(said) if _names_cause(passage, prose.words_only(sentence))]
         if _is_under(_CAUSE_HEADING, passage) or (naming and passage.text.endswith((":", "："))):

@@ -70,7 +70,7 @@ class Dialogue:
     def __init__(self, history: History) -> None:
         self.history, self.steps = history, history.steps
         self._passages: dict[int, list[prose.Passage]] = {}
-        self._said: dict[int, str] = {}
+        self._texts: dict[str, str] = {}
         self.secrets: set[str] = set()
         """Those that `text` has met."""
         cwd = history.session.cwd.rstrip("/")
@@ -78,6 +78,11 @@ class Dialogue:
 
     def text(self, original: str) -> str:
         """Redacted, and with paths that mean the same on another machine."""
+        if original not in self._texts:
+            self._texts[original] = self._cleaned(original)
+        return self._texts[original]
+
+    def _cleaned(self, original: str) -> str:
         text = safe(original[:_MAX_TEXT_CHARS].replace("\r\n", "\n"), self.secrets)
         if "/" not in text:
             return text
@@ -85,15 +90,10 @@ class Dialogue:
             text = self._project.sub(lambda found: "" if found[1] else ".", text)
         return _HOME.sub("~", text)
 
-    def said(self, index: int) -> str:
-        if index not in self._said:
-            self._said[index] = self.text(self.steps[index].text)
-        return self._said[index]
-
     def passages(self, index: int) -> list[prose.Passage]:
         """Of what the agent said in that step."""
         if index not in self._passages:
-            self._passages[index] = prose.passages(self.said(index))
+            self._passages[index] = prose.passages(self.text(self.steps[index].text))
         return self._passages[index]
 
     def quote(self, index: int, statement: str) -> str:

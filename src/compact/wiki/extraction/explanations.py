@@ -1,10 +1,9 @@
 """What the agent explained along the way: what it chose and why, what did not help, and what it warned of."""
 
-import re
 from collections.abc import Iterator
 
 from compact.wiki.extraction import prose
-from compact.wiki.extraction.cues import cue
+from compact.wiki.extraction.cues import cue, mentions
 from compact.wiki.extraction.dialogue import Dialogue, Turn
 from compact.wiki.extraction.prose import Passage
 from compact.wiki.findings import Finding, Label
@@ -30,8 +29,12 @@ _WARNING = cue(r"""
     (?:one |a |known )*(?:gotcha|caveat|heads-up|limitation|pitfall)s?[\w ]{0,20}: | worth knowing | be aware that
     note that | (?:需要|值得)注意
 """)
-_TRIAL = re.compile(r"help|fix|work|dead|ruled|effect|differ|tried|attempt|evert|[试行效]")
-"""A quick test that spares most passages a closer look."""
+_ANY_TRIAL = "t help|t fix|t work|dead|ruled|no effect|no differ|tried|attempt|revert|试|行不通|效果"
+_ANY_CHOICE = (
+    "chose|deci|opted|went with|settled|deliberate|intention|purpose|by design|pinned|t use|we use|picked|avoided"
+    "|kept|made|instead of|rather than|in favo|, not|choices|trade|意|决|选择|最终|避免|而|代替|取舍"
+)
+_ANY_WARNING = "gotcha|caveat|heads-up|limitation|pitfall|worth know|be aware|note that|注意"
 _NOT_YET_TRUE = cue(
     r"plan | options? | propos\w+ | next | suggest\w* | recommend\w* | would | could | if | 建议 | 方案"
 )
@@ -42,7 +45,8 @@ def findings(reading: Dialogue) -> Iterator[Finding]:
     scored: list[tuple[float, Finding]] = []
     for turn in (turn for turn in reading.turns if not reading.is_disputed(turn.answer)):
         for index in range(turn.first, turn.answer + 1):
-            for passage in reading.passages(index) if prose.length(reading.steps[index].text) >= 50 else ():
+            is_telling = mentions(reading.steps[index].text, f"{_ANY_TRIAL}|{_ANY_CHOICE}|{_ANY_WARNING}")
+            for passage in reading.passages(index) if is_telling else ():
                 if not _NOT_YET_TRUE.search(passage.heading) and (found := _lesson(reading, turn, index, passage)):
                     label, statement = found
                     source = reading.source(index, "agent-claimed", reading.quote(index, statement))
@@ -66,7 +70,7 @@ def _lesson(reading: Dialogue, turn: Turn, index: int, passage: Passage) -> tupl
         warning = prose.around(prose.told(passage.text), 0, _MAX_CHARS)
         if (names := prose.anchors(warning)) and not reading.has_overtaken(index, names):
             return None if prose.is_about_the_chores(warning) else ("fact", warning)
-    if not (_TRIAL.search(whole) or may_decide):
+    if not (mentions(whole, _ANY_TRIAL) or (may_decide and (is_listed or mentions(whole, _ANY_CHOICE)))):
         return None
     said = prose.told(passage.text)
     for number, sentence in enumerate(said):

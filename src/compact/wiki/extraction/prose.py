@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise, takewhile
 
 from markdown_it import MarkdownIt
@@ -16,7 +17,10 @@ from compact.wiki.words import UNSPACED, fold
 _MAX_PASSAGE_CHARS = 4_000
 _MARKDOWN = MarkdownIt("commonmark").enable("table")
 _DECORATION = re.compile(r"(?m)^`?(?:★ Insight )?─{5,}`?$|^::.*$|[\U0001f300-\U0001faff\u2600-\u27bf\ufe0f] ?")
+_MARKUP = re.compile(r"[^\w\s.,:;?'\"’“”()/—–%@$=+-]|(?<![^\W_])_|(?m:^[\s\d+=:-](?<!\n))")
+"""Most of what an agent says between two calls has none, and needs no parser."""
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\betc)(?<!\.\.)[.!?][\"”)]?\s+|[。！？]\s*")
+_LINE_NUMBER = re.compile(r"[:#]L?\d")
 _CLAUSE_END = re.compile(r"[;，；]| — |: |, (?=so|which|but|and|then|\w+ing\b)| because |$")
 
 _SCRATCH = re.compile(
@@ -113,6 +117,8 @@ class Passage(Struct, frozen=True):
 
 
 def passages(markdown: str) -> list[Passage]:
+    if not _MARKUP.search(CODE_SPAN.sub("x", markdown)):
+        return [Passage(_tidy(part)) for part in markdown.split("\n\n") if 0 < len(part.strip()) <= _MAX_PASSAGE_CHARS]
     found: list[Passage] = []
     heading = intro = ""
     depth = 0
@@ -163,6 +169,7 @@ def capitalised(text: str) -> str:
     return text[0].upper() + text[1:] if first.isalpha() and first.islower() else text
 
 
+@lru_cache(maxsize=256)
 def words_only(text: str) -> str:
     """For matching: what is quoted or is code says nothing about the sentence around it."""
     return re.sub(r'"[^"]{1,200}"|“[^”]{1,200}”', "X", CODE_SPAN.sub("X", fold(text)))
@@ -241,7 +248,7 @@ def is_test_file(path: str) -> bool:
 
 def length(text: str) -> int:
     """In characters of English: one of Chinese says about as much as three."""
-    return len(text) + 2 * len(re.findall(f"[{UNSPACED}]", text))
+    return len(text) if text.isascii() else len(text) + 2 * len(re.findall(f"[{UNSPACED}]", text))
 
 
 def headline(text: str, max_chars: int = 110) -> str:
@@ -275,5 +282,8 @@ def _plain(children: list[Token]) -> tuple[str, str]:
 
 def _tidy(text: str) -> str:
     """Without its number in a list, and without line numbers, which go stale first."""
-    text = re.sub(rf"({PATH.pattern})(?::L?|#L)\d+(?:[-:–]L?\d+)?", r"\1", re.sub(r"^\d\d?[.)] ", "", text))
+    text = re.sub(r"^\d\d?[.)] ", "", text)
+    if not _LINE_NUMBER.search(text):
+        return one_line(text)
+    text = re.sub(rf"({PATH.pattern})(?::L?|#L)\d+(?:[-:–]L?\d+)?", r"\1", text)
     return one_line(re.sub(rf"({PATH.pattern})(?:(?:,|,? (?:and|through|then|to)) \1)+", r"\1", text))

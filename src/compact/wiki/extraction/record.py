@@ -53,7 +53,7 @@ def _blocks(reading: Dialogue) -> Iterator[tuple[int, float, str]]:
         if summary := summaries.get(index):
             yield index, 0, speech("Summary", _said(reading, summary.summary.rpartition("</analysis>")[2]))
         if step.text.strip():
-            yield index, 0, speech("Agent", reading.said(index), index + 1)
+            yield index, 0, speech("Agent", _said(reading, step.text), index + 1)
         for call in step.calls:
             yield from ((index, 0, block) for block in (*_call(reading, call, runs.get(place)), *changed[place]))
             place += 1

@@ -62,6 +62,7 @@ _FAILURE = re.compile(
     r"|^error(?:\[\w+\])?:|\b[1-9]\d* (?:failed|failures?|fail|errors?)\b|\berror TS\d+|command not found|ELIFECYCLE"
     r"|^\S+\.go:\d+:\d+: "
 )
+_MAY_BE_FAILURE = re.compile(r"FAIL|fail|rror|ERR|Traceback|panic|\*\* |not found|ELIFE|\.go:")
 _SUCCESS = re.compile(
     r"(?m)\b\d+ pass(?:ed|ing)?\b|^(?:ok|OK|PASS)\b|\b0 (?:fail\w*|errors|issues)\b|checks passed|built in|No fixes"
 )
@@ -115,7 +116,7 @@ def runs_of(calls: list[tuple[int, ToolCall]], clean: Callable[[str], str]) -> l
         if call.name == _LASTING_SHELL and call.result and "cd " in line:
             is_reset = "cwd was reset" in call.result.text[-300:]
             stayed_in = "" if is_reset else _folder_after(clean(line[:_MAX_COMMAND_CHARS]), stayed_in)
-        if call.result and 0 < len(line) <= _MAX_COMMAND_CHARS and _programs(line):
+        if call.result and 0 < len(line) <= _MAX_COMMAND_CHARS and _programs(line, start):
             programs, workdir = _programs(clean(line), start), clean(_workdir(call))
             result = _final_result(calls[place + 1 : place + _MOST_POLLS], call.result)
             output, is_alone = _both_ends(result.text), len(programs) == 1
@@ -185,7 +186,9 @@ def bare(command: str) -> str:
 
 def outcome_line(output: str, clean: Callable[[str], str]) -> str:
     """The last line, which is where most programs sum up."""
-    lines = clean(_both_ends(output)[-1_500:]).strip().splitlines()[len(output) > 1_500 :]
+    if "PRIVATE KEY" in output:
+        return ""
+    lines = clean(_both_ends(output[-500:])).strip().splitlines()[len(output) > 500 :]
     return next((line.strip("= ") for line in reversed(lines) if not _ENVELOPE.match(line)), "")[:160]
 
 
@@ -205,6 +208,7 @@ def _both_ends(output: str) -> str:
     return printable(output.replace("\\n", "\n") if '"output":' in output else output)
 
 
+@lru_cache(maxsize=256)
 def _programs(line: str, folder: str = "") -> list[tuple[str, str, bool]]:
     """Each program, the folder it ran in, and whether its failure would be the line's."""
     pieces = _PIECE.findall(_HEREDOC.sub(r"<<\2", line).replace("\\\n", " ").strip())
@@ -240,7 +244,12 @@ def _passed(is_error: bool, output: str, decides_exit: bool) -> bool | None:
     exit_code = _EXIT_CODE.search(output[:300])
     exited_badly = is_error or bool(exit_code and exit_code[1] != "0")
     if decides_exit and not exited_badly:
-        return bool(_SUCCESS.search(output) and not _FAILURE.search(output[-300:])) or not _FAILURE.search(output)
-    if decides_exit or _FAILURE.search(output):
+        return not _shows_failure(output) or bool(_SUCCESS.search(output) and not _shows_failure(output[-300:]))
+    if decides_exit or _shows_failure(output):
         return False
     return True if _SUCCESS.search(output) and not exited_badly else None
+
+
+def _shows_failure(output: str) -> bool:
+    lines = (line for line in output.split("\n") if _MAY_BE_FAILURE.search(line))
+    return any(map(_FAILURE.search, lines))
