@@ -137,7 +137,8 @@ class Provider(ThreadingHTTPServer):
         if script := self._scripts[request.thread]:
             reply = script.popleft()
             return reply(request) if callable(reply) else reply
-        fallback = {"compaction": f"<summary>{NATIVE_SUMMARY}</summary>", "side": SIDE_ANSWER}
+        side = f"<notes>{SIDE_ANSWER}</notes>" if request.asks_for_notes else SIDE_ANSWER
+        fallback = {"compaction": f"<summary>{NATIVE_SUMMARY}</summary>", "side": side}
         return [text(fallback.get(request.thread, "OK."))]
 
     def advance(self, seconds):

@@ -1,5 +1,6 @@
 import threading
 import time
+from itertools import groupby
 
 import psutil
 import pytest
@@ -23,7 +24,7 @@ def test_apec_summarises_on_the_clients_login_while_the_agent_works(claude, prov
 
     def slow_summary(request):
         assert may_answer.wait(120)
-        return [text("PARTS-ARE-SOUND")]
+        return [text("<notes>PARTS-ARE-SOUND</notes>")]
 
     def step_that_lets_it_finish(request):
         wait_until(lambda: states(claude) == ["started"])
@@ -37,6 +38,7 @@ def test_apec_summarises_on_the_clients_login_while_the_agent_works(claude, prov
 
     [summary] = [request for request in turn.requests if request.thread == "side"]
     assert summary.headers["x-api-key"] == DUMMY_KEY
+    assert summary.usage["cache_read_input_tokens"] > 0.9 * summary.prompt_tokens
     assert cut_positions(provider.main) in ([20], [21])
     assert "PARTS-ARE-SOUND" in provider.main[21].text
     assert {output_of(number) for number in range(15, 21)} <= set(provider.main[21].results)
@@ -55,7 +57,7 @@ def play_a_turn_that_ends_before_its_summary(claude, provider):
         wait_until(lambda: any(request.thread == "side" for request in provider.requests))
         return [text("OK.")]
 
-    provider.play(lambda request: may_answer.wait(120) and [text("PARTS-ARE-SOUND")], thread="side")
+    provider.play(lambda request: may_answer.wait(120) and [text("<notes>PARTS-ARE-SOUND</notes>")], thread="side")
     provider.play(*work(claude, range(17)), answer_once_the_summary_is_asked_for)
     return may_answer
 
@@ -102,8 +104,21 @@ def test_a_headless_run_of_several_prompts_keeps_its_summary_for_the_next(claude
     assert "PARTS-ARE-SOUND" in provider.main[-1].text
 
 
+def test_after_a_resume_the_summary_follows_the_first_call(claude, provider):
+    provider.play(*work(claude, range(17)))
+    session = claude.ask("Check the parts.", COMPACT_POLICY="none").session
+    provider.play([text("<notes>PARTS-ARE-SOUND</notes>")], thread="side")
+    provider.play(
+        *work(claude, [17]), lambda request: wait_until(lambda: states(claude) == ["ready"]) and [text("OK.")]
+    )
+    requests = claude.ask("Go on.", resume=session, **APEC).requests
+    [summary] = [request for request in requests if request.thread == "side"]
+    assert summary.asks_for_notes and "Go on." in summary.text
+    assert summary.usage["cache_read_input_tokens"] > 0.9 * summary.prompt_tokens
+
+
 def test_a_blocking_summary_uses_the_clients_login_too(claude, provider):
-    provider.play([text("PARTS-ARE-SOUND")], thread="side")
+    provider.play([text("<notes>PARTS-ARE-SOUND</notes>")], thread="side")
     provider.play(*work(claude, range(17)))
     turn = claude.ask("Check the parts.", **APEC | {"COMPACT_POLICY": "summary"})
     [position] = cut_positions(provider.main)
@@ -111,11 +126,24 @@ def test_a_blocking_summary_uses_the_clients_login_too(claude, provider):
     assert "PARTS-ARE-SOUND" in provider.main[position].text
 
 
+def test_a_model_that_goes_on_with_its_task_is_asked_apart_and_both_calls_are_charged(claude, provider):
+    provider.play([text("I will check the next part.")], [text("PARTS-ARE-SOUND")], thread="side")
+    provider.play(*work(claude, range(17)))
+    turn = claude.ask("Check the parts.", **APEC | {"COMPACT_POLICY": "summary"})
+    sides = [request for request in turn.requests if request.thread == "side"]
+    assert [request.asks_for_notes for request in sides] == [True, False]
+    assert "PARTS-ARE-SOUND" in provider.main[-1].text and "next part" not in provider.main[-1].text
+    cost_usd = sum(request.cost_usd for request in sides)
+    assert compact_json("report")["totals"]["summariser_cost_usd"] == pytest.approx(cost_usd, abs=1e-6)
+
+
 def test_a_failed_summary_drops_nothing_and_is_not_asked_for_at_every_step(claude, provider):
     provider.refuse = lambda request: "No." if request.thread == "side" else None
     provider.play(*work(claude, range(20)))
     turn = claude.ask("Check the parts.", **APEC | {"COMPACT_POLICY": "summary"})
-    assert (cut_positions(provider.main), provider.rejected) == ([], ["No."])
+    assert cut_positions(provider.main) == [] and not any(request.refusal for request in provider.main)
+    # The client tries a refused fork in several forms.
+    assert [thread for thread, _ in groupby(request.thread for request in turn.requests)] == ["main", "side", "main"]
     assert [cut.state for cut in cuts_of(turn.session)] == ["failed"]
 
 

@@ -33,6 +33,8 @@ class ClaudeCode(Adapter):
     name = "claude"
     title = "Claude Code"
     cuts_at_boundaries = cuts_live = True
+    cuts_at_boundaries = cuts_live = live_cuts_copy_requests = True
+    continues_for_summaries = True
     min_calls_between_cuts = 3
     """It takes cuts that come closer for thrashing, and aborts the turn."""
     programs = ("claude", "claude-code")

@@ -47,6 +47,8 @@ class Question(Struct, frozen=True):
     cut_id: str = ""
     why: str = ""
     reply: Reply = Reply()
+    forked: Reply = Reply()
+    """To the summary's request as one more turn of the conversation. If that gave no notes, `reply` was asked for."""
     query: str = ""
 
     @property

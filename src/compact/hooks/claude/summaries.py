@@ -1,9 +1,12 @@
 """Summaries on the live route. The client writes them on its own login, unless the user named another summariser."""
 
+from msgspec.structs import replace
+
 from compact.config import names_summariser
 from compact.cutting import lifecycle
 from compact.cutting.summaries import LedgerSummaries, charge, write_summary
 from compact.cutting.summarisers import Attempt, Written
+from compact.cutting.summarisers.continuation import may_continue, notes_in
 from compact.errors import CompactError
 from compact.history.cuts import SummaryRequest
 from compact.history.sessions import Session
@@ -23,6 +26,7 @@ def order_for(workspace: Workspace, request: SummaryRequest) -> Payload:
         "model": settings.model,
         "system": request.instructions,
         "prompt": request.text,
+        "follow_up": request.follow_up if may_continue(request, settings) else "",
         "max_tokens": request.max_tokens,
         "timeout_ms": round(settings.timeout_seconds * 1000),
     }
@@ -39,10 +43,13 @@ def summarised(payload: Payload) -> Payload:
     question = question_in(payload)
     with open_workspace() as workspace:
         request = _request(workspace, question.cut_id)
-        if question.reply.was_stopped and not question.reply.text:
+        forked, notes = question.forked, notes_in(question.forked.text)
+        if question.reply.was_stopped and not (notes or question.reply.text):
             abandon_unfinished(workspace, question.session)
         else:
-            LedgerSummaries(workspace, question.session).finish(request, _written(question.reply, request))
+            written = Written(notes, forked.model) if notes else _written(question.reply, request)
+            attempts = (*_attempts(forked), *written.attempts)
+            LedgerSummaries(workspace, question.session).finish(request, replace(written, attempts=attempts))
     return {}
 
 
@@ -55,6 +62,10 @@ def abandon_unfinished(workspace: Workspace, session: Session) -> None:
             is_ours = lifecycle.abandon(workspace.ledger, record.id, "the session ended before its summary came back")
             if is_ours and calls and _client_writes(workspace):
                 read = Usage(text_tokens(request.instructions + request.text))
+                if may_continue(request, workspace.config.summariser):
+                    # A fork finds the cache entry of the call before the last.
+                    cached, last = (call.usage.prompt_tokens for call in (calls[-2:][0], calls[-1]))
+                    read = Usage(text_tokens(request.follow_up) + max(last - cached, 0), cache_read_tokens=cached)
                 charge(workspace, session, [Attempt(workspace.config.summariser.model or calls[-1].model, "", read)])
 
 
@@ -68,14 +79,18 @@ def _request(workspace: Workspace, cut_id: str) -> SummaryRequest:
     return summary.request
 
 
-def _written(reply: Reply, request: SummaryRequest) -> Written:
+def _attempts(reply: Reply) -> tuple[Attempt, ...]:
     counts = reply.usage or Counts()
     usage = Usage(
         counts.input_tokens, counts.output_tokens, counts.cache_read_input_tokens, counts.cache_creation_input_tokens
     )
     # A refused call is free; one that was cut short may have been billed.
-    attempts = (Attempt(reply.model, "", usage),) if usage.total_tokens or reply.reason == "aborted" else ()
-    if usage.output_tokens >= request.max_tokens:
+    return (Attempt(reply.model, "", usage),) if usage.total_tokens or reply.reason == "aborted" else ()
+
+
+def _written(reply: Reply, request: SummaryRequest) -> Written:
+    attempts = _attempts(reply)
+    if reply.usage and reply.usage.output_tokens >= request.max_tokens:
         return Written(None, reply.model, "the summary ran into its cap", attempts)
     if not reply.text.strip():
         return Written(None, reply.model, f"{reply.reason} {reply.error}".strip() or "the summary was empty", attempts)

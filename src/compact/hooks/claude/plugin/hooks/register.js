@@ -12,6 +12,7 @@ const WAIT_MS = 10_000
 const SUMMARY_WAIT_MS = 600_000
 const CHARS_PER_TOKEN = 3
 const CUT_MARK = /\n\[compact cut [0-9a-f]{12}\]$/
+const NOTES = /<notes>\s*\S[^]*<\/notes>/
 const OUR_TOOLS = /^mcp__plugin_compact_compact__/
 
 /** Null on a client that is too old. */
@@ -39,6 +40,8 @@ function newSession(isInteractive) {
     armed: null, // The user's own threshold, while ours stands in its place.
     canArm: true,
     canCompact: true,
+    canFork: false, // The client's last request is of the conversation as it stands: no rewind can have come since.
+    onStep: null,
     stopSummary: null, // Gives up the one that the client is writing in the background.
   }
 }
@@ -76,21 +79,36 @@ function review($) {
   )
 }
 
+/** The client's last request again, with our question, so that it is read from the cache. Null if it would not be. */
+async function fork($, request, signal) {
+  const isReady = async () => session.canFork && (await $.session.usage()).promptCache?.isWarm !== false
+  const asking = session
+  if (!request.blocking && !(await isReady())) await new Promise(resolve => (asking.onStep = resolve))
+  if (session !== asking || signal?.aborted || !(await isReady())) return null
+  return $.model.fork({ prompt: request.follow_up }, { signal }).catch(() => null)
+}
+
 async function summarise($, request, signal) {
   // Taken now, since /clear may begin another session before the summary is back.
   const details = { ...(await whereabouts($)), cut_id: request.id }
   if (!request.prompt) return ask($, 'summarise', details, SUMMARY_WAIT_MS)
   const { system, prompt, max_tokens: maxTokens } = request
   const model = request.model || (await $.session.model())
-  const reply = await $.model
-    .complete({ model, system, prompt, maxTokens, timeoutMs: request.timeout_ms }, { signal })
-    .catch(error => ({ reason: String(error) }))
-  return ask($, 'summarised', { ...details, reply: { model, ...reply, was_stopped: signal?.aborted } })
+  const forked = request.follow_up ? await fork($, request, signal) : null
+  const isOver = NOTES.test(forked?.text ?? '') || signal?.aborted
+  const reply = isOver
+    ? {}
+    : await $.model
+        .complete({ model, system, prompt, maxTokens, timeoutMs: request.timeout_ms }, { signal })
+        .catch(error => ({ reason: String(error) }))
+  const replies = { forked: { model, ...forked }, reply: { model, ...reply, was_stopped: signal?.aborted } }
+  return ask($, 'summarised', { ...details, ...replies })
 }
 
 /** The cut to make now, if there is one. */
 async function decide($, question) {
   const asking = session
+  if (question.trigger || question.moment === 'resume') asking.canFork = false
   let answer = await ask($, 'decide', question)
   if (answer.summary?.blocking) {
     await summarise($, answer.summary)
@@ -269,6 +287,8 @@ export function register(on) {
       session.tokens = input_tokens + cache_read_input_tokens + cache_creation_input_tokens + output_tokens
       session.calls += 1
       session.callsSinceCut += 1
+      session.canFork = true
+      session.onStep?.()
       if (!session.watch || session.callsSinceCut === 1) review($)
     }
     return step
@@ -291,6 +311,7 @@ export function register(on) {
     const result = await next(e)
     if (!session || e.agentId) return result
     if (session.cut) await giveUp($, session.cut, 'the turn ended first')
+    session.onStep?.()
     // `claude -p` would put off its exit for a summary that no call is left to use. Only a second turn shows that it
     // reads a stream of prompts.
     const mayExit = ++turnsEnded === 1 && (await $.env.get('CLAUDE_CODE_ENTRYPOINT')) === 'sdk-cli'
