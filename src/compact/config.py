@@ -107,6 +107,24 @@ def load_config(cwd: str | Path = "", **flags: Any) -> Config:
     return msgspec.convert(merged, Config, strict=False)
 
 
+def save_setting(*keys: str, value: object) -> None:
+    """In the user's config, whose comments and layout stay."""
+    import tomlkit
+
+    from compact.files import replace_file
+
+    path = config_file().resolve()
+    _read(path)
+    document = table = tomlkit.parse(path.read_bytes().decode("utf-8-sig") if path.is_file() else "")
+    for key in keys[:-1]:
+        table = table.setdefault(key, tomlkit.table(is_super_table=key != keys[-2]))
+    table[keys[-1]] = value
+    try:
+        replace_file(path, tomlkit.dumps(document).encode())
+    except OSError as error:
+        raise CompactError(f"Cannot write {path}: {error.strerror}.") from error
+
+
 def names_summariser() -> bool:
     """Whether the user chose one. If not, an assistant that can write summaries on its own login may."""
     return "kind" in _read(config_file()).get("summariser", {})

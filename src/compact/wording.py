@@ -4,7 +4,18 @@ import re
 import time
 
 WHY_NEGATIVE = "below zero: a cut's cache rewrite and our tools are paid for first, and repaid over later calls"
+STATE_WORDS = {
+    "started": "summarising",
+    "ready": "ready",
+    "applied": "waiting",
+    "consumed": "sent",
+    "abandoned": "not used",
+    "failed": "failed",
+    "undone": "undone",
+}
+"""For each state of a cut. JSON keeps the state's own name."""
 
+_LINK = re.compile(r"(?<!\w)!?\[([^\[\]]{1,200})\]\((?=[^\s)]*[:/.])[^\s)]*(?:\)|$)")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 
@@ -16,6 +27,11 @@ def harmless(text: str) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(harmless(text).split())
+
+
+def without_links(title: str) -> str:
+    """Markdown links become their text. Apps write a mentioned file or skill as one."""
+    return _LINK.sub(r"\1", title)
 
 
 def tokens(count: float) -> str:

@@ -14,7 +14,7 @@ def test_bars_fit_the_width_keep_their_order_and_never_hide_the_peak(sizes, widt
     starts = sorted(data.draw(st.sets(st.integers(0, len(sizes)), max_size=20)))
     account = Account([], [Epoch(1, "cut", "", 0, start, 1, 0, 0, 0, None) for start in starts], [], [], Budget(), 300)
     report = SessionReport(Session("claude", "a", ""), "", account, account.totals)
-    bars = _bars(Curve(report, sizes, [size // 2 for size in sizes], [], "auto", None), width, rows_per_token=1)
+    bars = _bars(Curve(report, sizes, [size // 2 for size in sizes], [], [], "auto", None), width, rows_per_token=1)
     assert len(bars) <= width
     assert bars == sorted(bars, key=lambda bar: bar.first_call)
     assert max(bar.height for bar in bars) == max(sizes)

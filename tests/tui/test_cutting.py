@@ -24,18 +24,19 @@ async def test_a_cut_is_previewed_confirmed_explained_and_undone():
         await shown.press("c")
         await shown.shows("y Cut")
         await shown.press("y")
-        await shown.shows("▽ cliff applied", "reached the threshold", "none consumed")
+        await shown.shows("▽ cliff waiting", "reached the threshold", "none sent yet")
+        await shown.hides("Working…")
         assert transcript.path.read_bytes().startswith(before)
 
         transcript.at = None
         transcript.resume(prompt_tokens=9_000)
         transcript.user("Go on.")
         transcript.work(6, chars=300)
-        await shown.shows("2 ▼ cliff consumed", "net estimate")
+        await shown.shows("2 ▼ cliff sent", "Cuts saved")
         await shown.press("3")
         await shown.shows("against the real bill", "after its 1 cut")
         await shown.press("1", "enter", "enter")
-        await shown.shows("Epoch 2, opened by a cut", "started → ready → applied → consumed", "the last 3 steps whole")
+        await shown.shows("Epoch 2, opened by a cut", "ready → waiting → sent", "the last 3 steps whole")
         ref = re.search(r"compact recall (\w+)", shown.text)[1]
 
         await shown.press("escape", "u")
@@ -84,7 +85,7 @@ async def test_the_picked_policy_is_the_one_that_the_running_watcher_applies(hom
     open_in_a_client(home, transcript)
     async with screen(policy="none", threshold_tokens=20_000) as shown:
         await shown.press("p", "up")
-        await shown.shows('policy = "window"', "until you quit")
+        await shown.shows("Save for every route", "until you quit")
         await shown.press("enter")
         await shown.shows("policy window", "window from 20.0K")
         (home / ".claude" / "sessions" / "1.json").unlink()

@@ -106,7 +106,7 @@ async def test_the_figures_are_named_and_kept_apart():
     transcript.assistant("Second.", used=usage(100_000, read=100_000, output=0))
     async with screen() as shown:
         # 100K written at $6.25 and read at $0.50, against twice 100K at $5.
-        await shown.shows("Cost $0.68 list prices", "Cache saved $0.32 reported", "Cuts saved – none consumed")
+        await shown.shows("Cost $0.68 list prices", "Cache saved $0.32 not by us", "Cuts saved – none sent yet")
         await shown.shows("50% cached", "Would save $0.00 auto, simulated", "cache cold")
 
 

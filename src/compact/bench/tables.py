@@ -59,7 +59,7 @@ def parts_of(comparison: Comparison) -> Iterator[Part]:
     headers = ["Policy", "Of", "Count", "Least", "Median", "90th percentile", "Most"]
     yield Table(headers, [row for result in policies for row in _time_rows(result)], 2)
     yield Heading("Cuts in all trials")
-    yield Table(["Policy", "Started", "Applied", "Consumed", "Assistant's own"], [*map(_cuts_row, policies)])
+    yield Table(["Policy", "Started", "Delivered", "Sent", "Assistant's own"], [*map(_cuts_row, policies)])
     yield Heading("Cost against accuracy")
     yield Chart(cost_against_accuracy(policies))
     if comparison.differences:

@@ -6,7 +6,7 @@ import click
 
 from compact.cli.options import json_option, session_argument
 from compact.cli.output import print_json, print_table, say
-from compact.wording import counted, dollars, moment, one_line, tokens
+from compact.wording import STATE_WORDS, counted, dollars, moment, one_line, tokens, without_links
 
 if TYPE_CHECKING:
     from compact.ledger.accounts import Account
@@ -75,7 +75,7 @@ def _print(inspection: "Inspection") -> None:
     from compact.cli.report_text import print_totals
 
     session, account = inspection.report.session, inspection.report.account
-    say(f"{session.assistant} {session.id}: {one_line(session.title)}\n", bold=True)
+    say(f"{session.assistant} {session.id}: {one_line(without_links(session.title))}\n", bold=True)
     rows = [
         (e.number, e.opened_by, moment(e.started_at), e.calls, tokens(e.first_tokens), tokens(e.peak_tokens),
          dollars(e.cost_usd))
@@ -88,7 +88,7 @@ def _print(inspection: "Inspection") -> None:
             _print_drop(drop)
             _print_harm(account, "", epoch.started_at)
     for cut in account.cuts:
-        say(f"\nCut {cut.id}: {cut.state}", bold=True)
+        say(f"\nCut {cut.id}: {STATE_WORDS[cut.state]}", bold=True)
         sizes = f", {tokens(cut.tokens_before)} to about {tokens(cut.tokens_after)} tokens" * bool(cut.tokens_before)
         say(f"  {moment(cut.reached['started'])}, {cut.policy} on the {cut.route} route{sizes}")
         for line in filter(None, (cut.reason, cut.note, cut.summariser and f"summary by {cut.summariser}")):

@@ -5,14 +5,13 @@ from pathlib import PurePath
 
 from compact.assistants import adapters
 from compact.cli.output import print_table, say
-from compact.history.harm import CALLS_AFTER_A_CUT
 from compact.ledger import baseline
 from compact.ledger.totals import Totals, total_of
 from compact.reports.accounts import SessionReport, breakdowns, rebuilds_by_cause
 from compact.reports.contents import Contents
-from compact.reports.harm import compared
+from compact.reports.harm import HARM_COLUMNS, HARM_TITLE, HARM_UNITS, harm_rows
 from compact.tui.session_order import project_of
-from compact.wording import WHY_NEGATIVE, counted, dollars, duration, moment, saving, short_id, tokens
+from compact.wording import WHY_NEGATIVE, counted, dollars, duration, moment, saving, short_id, tokens, without_links
 
 _FIRST_ROWS = 10
 
@@ -48,33 +47,10 @@ def print_report(
         if contents.tokens_by_tool:
             say()
             _print_shares("Tool", dict(list(contents.tokens_by_tool.items())[:limit]), whole)
-    _print_harm(reports)
+    if harm := harm_rows(report.account for report in reports):
+        say(f"\n{HARM_TITLE} ({HARM_UNITS})", bold=True)
+        print_table(HARM_COLUMNS, harm)
     print_totals(reports, filters)
-
-
-def _print_harm(reports: Sequence[SessionReport]) -> None:
-    groups = compared(report.account for report in reports)
-    if not (groups["ours"][0] or groups["native"][0]):
-        return
-    say(
-        f"\nDone again in the {CALLS_AFTER_A_CUT} calls after a cut (text in tokens a call, the rest per 100 calls)",
-        bold=True,
-    )
-    names = {"ours": "our cuts", "native": "the assistant's own", "elsewhere": "no cut"}
-    rows = [
-        (
-            names[name],
-            cuts or "",
-            *(f"{count / signs.calls:,.0f}" for count in (signs.repeated_tokens, signs.refetched_tokens)),
-            *(
-                f"{100 * n / signs.calls:.1f}"
-                for n in (signs.recalls, signs.failed_edits, signs.repeated_commands, signs.restatements)
-            ),
-        )
-        for name, (cuts, signs) in groups.items()
-        if signs.calls
-    ]
-    print_table(("After", "Cuts", "Text", "Dropped", "Recalls", "Failed edits", "Commands", "Instructions"), rows)
 
 
 def print_totals(reports: Sequence[SessionReport], filters: str = "") -> None:
@@ -123,7 +99,7 @@ def _print_sessions(reports: Sequence[SessionReport], limit: int | None) -> None
         (
             short_id(report.session.id),
             moment(report.session.active_at)[:10],
-            ": ".join(filter(None, (project_of(report.session), report.session.title))),
+            ": ".join(filter(None, (project_of(report.session), without_links(report.session.title)))),
             f"{report.totals.calls:,}",
             tokens(report.account.context_tokens),
             _cost(report.totals),

@@ -148,7 +148,7 @@ def _print(simulations: Sequence["Simulation"], setup: "Setup") -> None:
     say(f"{counted(first.sessions, 'session')}, {counted(first.calls, 'call')}, {setup.route} route\n", bold=True)
     rows: list[tuple[str, ...]] = [("real bill", dollars(first.bill_usd), "", tokens(real_peak), "", "", "", "", "")]
     rows += map(_row, (*baseline_totals(simulations), *results))
-    print_table(("Policy", "Cost", "Saving", "Peak", "Started", "Consumed", "Blocking", "Overlap", "Misses"), rows)
+    print_table(("Policy", "Cost", "Saving", "Peak", "Started", "Sent", "Waits", "Overlap", "Misses"), rows)
     say()
     for note in (f"The baseline is {BASELINE}.", *_notes(results, setup)):
         say(textwrap.fill(note, 80))

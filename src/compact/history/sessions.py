@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from compact.history.usage import Usage
+from compact.wording import without_links
 
 UNIQUE_ID_CHARS = 20
 _USUAL_TIERS = ("auto", "default", "standard", "on_demand")
@@ -92,7 +93,7 @@ def known_time(seconds: object) -> float:
 
 
 def title_from(request: str) -> str:
-    return " ".join(request[:1_000].split())[:120]
+    return " ".join(without_links(request[:1_000]).split())[:120]
 
 
 def call_key(response_id: str, usage: Usage) -> str:

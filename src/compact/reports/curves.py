@@ -27,6 +27,8 @@ class Curve(Struct, frozen=True):
     cached_tokens: Sequence[int]
     appending_cut_calls: Sequence[int]
     """The first call to carry each cut that opened no epoch."""
+    rereads: Sequence[tuple[int, int]]
+    """The first call after a cut or a compaction, and the dropped tokens that the next ten fetched again."""
     policy: str
     threshold_tokens: int | None
     is_proxied: bool = False
@@ -45,7 +47,9 @@ def curve_of(workspace: Workspace, report: SessionReport) -> Curve:
     session, account = report.session, report.account
     times, prompts, cached = workspace.ledger.sessions.prompt_sizes(session)
     appended = [cut.reached["consumed"] for cut in account.cuts if cut.was_consumed and not cut.opens_epoch]
-    sizes = prompts, cached, [bisect_left(times, at) for at in appended]
+    hurt = [cut for cut in (account.harm.aftermaths if account.harm else ()) if cut.signs.refetched_tokens]
+    rereads = [(bisect_left(times, cut.at), cut.signs.refetched_tokens) for cut in hurt]
+    sizes = prompts, cached, [bisect_left(times, at) for at in appended], rereads
     row = workspace.ledger.sessions.row(session)
     is_proxied = row is not None and row.proxied_at > (times[-2] if len(times) > 1 else 0)
     proxys = workspace.ledger.derived.decoded(*_proxy_choice(session), Config) if is_proxied else None

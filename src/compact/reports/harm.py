@@ -9,12 +9,16 @@ from msgspec.structs import asdict
 
 from compact.cutting.harm import count_harm
 from compact.errors import CompactError
-from compact.history.harm import Aftermath, Harm, Signs
+from compact.history.harm import CALLS_AFTER_A_CUT, Aftermath, Harm, Signs
 from compact.history.steps import History
 from compact.ledger.accounts import Account
 from compact.wording import counted, tokens
 from compact.workspace import Workspace, history_of
 
+HARM_TITLE = f"Done again in the {CALLS_AFTER_A_CUT} calls after a cut"
+HARM_UNITS = "tokens a call; counts per 100 calls"
+HARM_COLUMNS = ("After", "Cuts", "Text", "Dropped", "Recalls", "Bad edits", "Commands", "Requests")
+_GROUPS = {"ours": "our cuts", "native": "assistant's own", "elsewhere": "no cut"}
 _COMPARED_SESSIONS = 20
 
 
@@ -47,6 +51,17 @@ def compared(accounts: Iterable[Account]) -> dict[str, tuple[int, Signs]]:
         "native": (len(natives), sum(natives, Signs())),
         "elsewhere": (0, sum((harm.elsewhere for harm in harms), Signs())),
     }
+
+
+def harm_rows(accounts: Iterable[Account]) -> list[tuple[str, ...]]:
+    """Under `HARM_COLUMNS`. None without a cut or a compaction."""
+    groups, rows = compared(accounts), []
+    for name, (cuts, signs) in groups.items() if any(cuts for cuts, _ in groups.values()) else ():
+        if calls := signs.calls:
+            texts = (f"{count / calls:,.0f}" for count in (signs.repeated_tokens, signs.refetched_tokens))
+            counts = signs.recalls, signs.failed_edits, signs.repeated_commands, signs.restatements
+            rows.append((_GROUPS[name], str(cuts or ""), *texts, *(f"{100 * count / calls:.1f}" for count in counts)))
+    return rows
 
 
 def aftermath_of(account: Account, cut_id: str, at: float = 0) -> Aftermath | None:

@@ -11,6 +11,7 @@ from compact.sessions.lookup import newest_in_project
 from compact.wording import counted, one_line
 from compact.workspace import Workspace
 
+LIMITS = f"Limits: {pins.USER_LIMIT_TOKENS:,} tokens for your pins, {pins.AGENT_LIMIT_TOKENS:,} for the agent's."
 _SHOWN_CHARS = 80
 
 
@@ -40,15 +41,14 @@ class Steering:
         return f"Unpinned {_name(chosen[0])}." if len(chosen) == 1 else f"Unpinned {counted(len(chosen), 'pin')}."
 
     def pin_list(self) -> str:
-        if not (found := self._pins()):
-            return f"Nothing is pinned for {self._scope}."
-        lines = [
+        return "\n".join([*lines, LIMITS]) if (lines := self.pin_lines()) else f"Nothing is pinned for {self._scope}."
+
+    def pin_lines(self) -> list[str]:
+        return [
             f"{number}. {_name(pin)} ({'session' if pin.scope.session else 'project'}"
             f"{', by the agent' * pin.by_agent}; {self._cost(pin)})"
-            for number, pin in enumerate(found, 1)
+            for number, pin in enumerate(self._pins(), 1)
         ]
-        limits = f"Limits: {pins.USER_LIMIT_TOKENS:,} tokens for yours, {pins.AGENT_LIMIT_TOKENS:,} for the agent's."
-        return "\n".join([*lines, limits])
 
     def pause(self) -> str:
         controls.pause(self._scope)

@@ -47,6 +47,8 @@ class CompactApp(InOrderApp[str]):
     TITLE = "compact"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = None
+    """Each page sets the focus. With no sessions, Textual would give it to the hidden filter."""
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -65,6 +67,7 @@ class CompactApp(InOrderApp[str]):
         super().__init__(ansi_color=has_no_colour or None)
         config = load_config(**flags)
         self.model = Model(Monitor(self._post, flags, observe=observe), config.policy.strip().lower(), observe, is_demo)
+        self._read_saved_policy()
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
         self.theme = themes.WITHOUT_COLOUR if has_no_colour else config.theme
@@ -129,7 +132,12 @@ class CompactApp(InOrderApp[str]):
         if name:
             self.model.policy = name
             self.model.monitor.choose_policy(name)
+            self._read_saved_policy()
             self._show()
+
+    def _read_saved_policy(self) -> None:
+        with suppress(CompactError):
+            self.model.saved_policy = load_config().policy.strip().lower()
 
     def _post(self, news: News) -> None:
         """From any thread. The watcher may still have something to say once the screen has gone."""

@@ -30,6 +30,8 @@ class Model:
     """The newest first, each with its time."""
     forecast: Forecast | None = None
     is_forecasting: bool = False
+    saved_policy: str = ""
+    """The one that the other routes go by."""
 
     @property
     def report(self) -> SessionReport | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from textual.content import Content
 
 from compact.history.sessions import Session
-from compact.wording import dollars, harmless, one_line, short_id
+from compact.wording import dollars, harmless, one_line, short_id, without_links
 
 MUTED = "$foreground 62%"
 STATE_STYLES = {"consumed": "$success", "failed": "$error", "abandoned": MUTED, "undone": MUTED}
@@ -44,7 +44,7 @@ def bar(share: float, cells: int) -> Content:
 
 
 def title_of(session: Session) -> str:
-    return one_line(session.title or short_id(session.id))
+    return one_line(without_links(session.title) or short_id(session.id))
 
 
 def from_home(path: Path) -> str:

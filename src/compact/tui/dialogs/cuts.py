@@ -14,7 +14,7 @@ from compact.tui.text import line, muted, title_of
 from compact.watch.boundary import cut_at_boundary, undo
 from compact.watch.previews import preview_by_hand, preview_undo
 from compact.watch.subprocesses import run_in_subprocess
-from compact.wording import tokens
+from compact.wording import STATE_WORDS, tokens
 
 
 class _Confirmation(Dialog[None]):
@@ -93,7 +93,7 @@ class UndoDialog(_Confirmation):
         cut = await run_in_subprocess(self._flags, preview_undo, self._session)
         regained = cut.removed_tokens or cut.tokens_before - cut.tokens_after
         return [
-            fact("Cut", f"{cut.policy} on the {cut.route} route, {cut.state}", muted(f"  {cut.id}")),
+            fact("Cut", f"{cut.policy} on the {cut.route} route, {STATE_WORDS[cut.state]}", muted(f"  {cut.id}")),
             fact("Context", f"grows by about {tokens(regained)} tokens" if regained else "grows by what was dropped"),
             "",
             muted("The next request holds what this cut dropped, and every turn made since."),

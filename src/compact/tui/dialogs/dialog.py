@@ -33,6 +33,7 @@ def fact(name: str, *value: Content | str | tuple[str, str]) -> Fact:
 class Dialog(ModalScreen[T]):
     """A title, text that scrolls, and a line of keys."""
 
+    AUTO_FOCUS = "*"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", show=False)]
 
     def __init__(self, title: str) -> None:

@@ -11,11 +11,12 @@ from compact.history.sessions import Session
 from compact.ledger.cuts import CutRecord
 from compact.reports.curves import Stage
 from compact.reports.epochs import Inspection, inspect
+from compact.reports.harm import aftermath_of, harm_words
 from compact.tui.dialogs.dialog import Dialog, Fact, Part, fact
 from compact.tui.dialogs.drops import described, replacement, sizes
 from compact.tui.text import STATE_STYLES, line, muted
 from compact.watch.subprocesses import run_in_subprocess
-from compact.wording import counted, dollars, moment, tokens
+from compact.wording import STATE_WORDS, counted, dollars, moment, tokens
 
 _OPENERS = {
     "start": "the start of the session",
@@ -53,6 +54,9 @@ class EpochDialog(Dialog[None]):
     def _contents(self, inspection: Inspection) -> Iterator[Part]:
         epoch, cut = self._stage.epoch, self._stage.cut
         drop = inspection.drops_by_cut.get(cut.id) if cut else epoch and inspection.drops_by_epoch.get(epoch.number)
+        account = inspection.report.account
+        if account.harm and (after := aftermath_of(account, cut.id if cut else "", self._stage.at * (not cut))):
+            yield fact("After", harm_words(after, account.harm.elsewhere))
         if drop:
             yield from described(drop, is_ours=cut is not None)
             yield fact("Recall", f"compact recall {drop.ref}")
@@ -79,6 +83,6 @@ def _facts(stage: Stage) -> Iterator[Fact]:
 
 
 def _states(cut: CutRecord) -> Content:
-    earlier = "".join(f"{state} → " for state in cut.reached if state != cut.state)
-    waiting = ", not yet carried by a call" * (cut.state == "applied")
-    return Content.assemble(muted(earlier), (cut.state, STATE_STYLES.get(cut.state, "$warning")), muted(waiting))
+    earlier = "".join(f"{STATE_WORDS[state]} → " for state in cut.reached if state not in (cut.state, "started"))
+    state = STATE_WORDS[cut.state], STATE_STYLES.get(cut.state, "$warning")
+    return Content.assemble(muted(earlier), state, muted(" for a call to carry it" * (cut.state == "applied")))

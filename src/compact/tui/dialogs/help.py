@@ -7,7 +7,7 @@ from textual.content import Content
 
 from compact.ledger import baseline
 from compact.tui.dialogs.dialog import Dialog, Part, fact
-from compact.tui.widgets.chart import MARKS, WAITING_MARK
+from compact.tui.widgets.chart import MARKS, REREAD_MARK, WAITING_MARK
 
 _SECTIONS = {
     "Everywhere": {
@@ -20,6 +20,8 @@ _SECTIONS = {
         "→  ←": "unfold and fold a session's subagents",
         "enter": "go to the epochs; on one, see what was kept and dropped",
         "c  u": "cut now, undo the last cut; both ask first",
+        "i  z  Z": "pins; pause or unpause this session; the same for its project",
+        "o": "hand the task over to another assistant",
     },
     "Bill": {
         "←  →  a": "change table; all sessions or only the selected one",
@@ -38,17 +40,18 @@ _SECTIONS = {
     "Chart": {
         f"{MARKS['cut']}  {WAITING_MARK}": "a cut that a call has carried; one still waiting",
         f"{MARKS['native compaction']}  {MARKS['undo']}": "the assistant's own compaction; an undo",
+        REREAD_MARK: "dropped tokens that the agent fetched again in the next ten calls",
         "╌": "the size below which the policy does not cut",
     },
     "Words": {
         "epoch": "a run of calls in which the prefix is only added to",
         "boundary": "a session has ended, or its cache has expired",
-        "consumed": "a request has carried the cut; only then does it save",
+        "sent": "a request has carried the cut; only then does it save",
     },
     "Three savings, never added": {
-        "cache saved": "by the provider's cache, from reported usage",
         "cuts saved": f"an estimate, net of rewrites and summaries, against {baseline.NAME}",
         "would save": "a simulation of a policy, against the real bill",
+        "cache saved": "by the provider's cache and not by us, from reported usage",
         "$": "API list prices, also for subscribers; + leaves out unknown ones",
     },
 }

@@ -1,8 +1,12 @@
 """The policy picker."""
 
-from textual.app import ComposeResult
-from textual.content import Content
+from typing import ClassVar
 
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from compact.config import save_setting
+from compact.errors import CompactError
 from compact.locations import config_file
 from compact.policies import POLICIES, policy_named
 from compact.policies.base import AnyPolicy
@@ -12,6 +16,8 @@ from compact.tui.widgets.table import Column, Table
 
 
 class PolicyDialog(Dialog[str]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("s", "save", show=False)]
+
     def __init__(self, in_use: str, offered: str) -> None:
         super().__init__("Policy")
         self._offered = offered
@@ -36,13 +42,19 @@ class PolicyDialog(Dialog[str]):
         policy = self._table.rows[self._table.cursor]
         self.say(
             policy.description,
-            Content.assemble(
-                muted("It applies until you quit. To keep it, also for the plugin and the proxy, put "),
-                (f'policy = "{policy.name}"', "bold"),
-                muted(f" at the top of {from_home(config_file())}"),
-            ),
-            keys={"enter": "Use it", "esc": "Cancel"},
+            muted(f"Saved in {from_home(config_file())}, it applies to the plugins and the proxy too."),
+            muted("If you only use it here, it lasts until you quit, and they go on with the policy they have."),
+            keys={"s": "Save for every route", "enter": "Use it in this watch only", "esc": "Cancel"},
         )
+
+    def action_save(self) -> None:
+        name = self._table.rows[self._table.cursor].name
+        try:
+            save_setting("policy", value=name)
+        except CompactError as error:
+            self.say(line(str(error), "$error"))
+        else:
+            self.dismiss(name)
 
     async def _choose(self, policy: AnyPolicy) -> None:
         self.dismiss(policy.name)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import PurePath
 from typing import Any, ClassVar
 
@@ -19,6 +20,7 @@ from compact.ledger.sessions import identity
 from compact.ledger.totals import Totals
 from compact.reports.accounts import RebuildTotals, SessionReport, breakdowns, rebuilds_by_cause
 from compact.reports.epochs import inspect
+from compact.reports.harm import HARM_COLUMNS, HARM_TITLE, HARM_UNITS, harm_rows
 from compact.simulation.forecast import POLICY
 from compact.tui.model import Model
 from compact.tui.pages import Page
@@ -49,6 +51,14 @@ _REBUILD_COLUMNS: list[Column[tuple[Session, Rebuild]]] = [
     Column("Tokens", lambda row: tokens(row[1].tokens), 6, is_number=True),
     Column("Extra", lambda row: dollars(row[1].cost_usd), 7, is_number=True),
 ]
+_HARM_COLUMNS: list[Column[tuple[str, ...]]] = [
+    Column(HARM_COLUMNS[0], itemgetter(0)),
+    *(
+        Column[tuple[str, ...]](name, itemgetter(i), max(len(name), 5), is_number=True)
+        for i, name in enumerate(HARM_COLUMNS)
+        if i
+    ),
+]
 
 
 def _total_columns(name: str) -> list[Column[tuple[str, Totals]]]:
@@ -57,8 +67,8 @@ def _total_columns(name: str) -> list[Column[tuple[str, Totals]]]:
         Column("Calls", lambda row: f"{row[1].calls:,}", 7, is_number=True),
         Column("Cached", lambda row: f"{row[1].cached_share:.0%}", 6, is_number=True, from_width=70),
         Column("Cost", lambda row: dollars(row[1].cost_usd, is_partial=row[1].is_partial), 10, is_number=True),
-        Column("Cache saved", lambda r: dollars(r[1].known_cache_saving_usd, is_partial=r[1].is_partial), 11, True),
         Column("Cuts saved", lambda row: dollars(row[1].cut_saving_usd), 10, is_number=True),
+        Column("Cache saved", lambda r: dollars(r[1].known_cache_saving_usd, is_partial=r[1].is_partial), 11, True),
     ]
 
 
@@ -67,6 +77,7 @@ _TABLES: dict[str, tuple[str, Sequence[Column[Any]]]] = {
     "rebuilds": ("Each cache rebuild", _REBUILD_COLUMNS),
     "context": ("What fills the context", share_columns("Kind")),
     "tools": ("Its tool calls and results", share_columns("Tool")),
+    "harm": (f"{HARM_TITLE}: {HARM_UNITS}", _HARM_COLUMNS),
     "days": ("By day", _total_columns("Day")),
     "projects": ("By project", _total_columns("Project")),
     "models": ("By model", _total_columns("Model")),
@@ -155,7 +166,8 @@ class BillPage(Page):
         self._figures.border_title = titled(scope, size)
         self._figures.show(lines([figures(reports, self._forecast(), is_brief=False), *self._footnotes()]))
         for name, rows in (await asyncio.to_thread(_rows, reports)).items():
-            self._tables[name].show(rows, when_empty="No cache was rebuilt." if reports else "No calls yet.")
+            nothing = "No cut was measured yet." if name == "harm" else "No cache was rebuilt."
+            self._tables[name].show(rows, when_empty=nothing if reports else "No calls yet.")
 
     def _forecast(self) -> Content:
         forecast = self.model.forecast
@@ -204,6 +216,7 @@ def _rows(reports: Sequence[SessionReport]) -> dict[str, Sequence[Any]]:
     return {
         "causes": list(rebuilds_by_cause(reports).items()),
         "rebuilds": sorted(rebuilds, key=lambda row: -row[1].at),
+        "harm": harm_rows(report.account for report in reports),
         "days": sorted(groups["day"].items(), key=lambda row: (row[0] != "unknown", row[0]), reverse=True),
         "projects": sorted(groups["project"].items(), key=lambda row: -row[1].priced_usd),
         "models": sorted(groups["model"].items(), key=lambda row: -row[1].priced_usd),

@@ -7,13 +7,16 @@ from itertools import islice
 from textual.content import Content
 
 from compact.assistants import adapters
+from compact.cutting.controls import load_controls
+from compact.cutting.situations import session_scopes
+from compact.errors import CompactError
 from compact.history.sessions import PROXIED
 from compact.ledger.totals import total_of
 from compact.reports.accounts import SessionReport
 from compact.reports.curves import Curve
 from compact.tui.model import Model
 from compact.tui.text import MUTED, from_home, line, lines, muted, title_of, titled
-from compact.tui.widgets.chart import CACHED, CUT, FRESH, MARKS, THRESHOLD
+from compact.tui.widgets.chart import CACHED, CUT, FRESH, MARKS, REREAD_MARK, THRESHOLD
 from compact.tui.widgets.figures import figure
 from compact.watch.events import Notice
 from compact.wording import dollars, duration, short_id, tokens
@@ -39,6 +42,8 @@ def legend(curve: Curve, *, has_colour: bool) -> Content:
     keys.append((MARKS["cut"], CUT, "cut"))
     if any(epoch.opened_by == "native compaction" for epoch in curve.report.account.epochs):
         keys.append((MARKS["native compaction"], MUTED, "native"))
+    if curve.rereads:
+        keys.append((REREAD_MARK, FRESH, "reread"))
     return Content("  ").join(Content.assemble((sign, style), muted(f" {name}")) for sign, style, name in keys)
 
 
@@ -55,6 +60,12 @@ def countdown(report: SessionReport, now: float) -> Content:
 
 
 def decision(report: SessionReport, *, is_live: bool) -> Content:
+    try:
+        if scope := load_controls().pause_of(session_scopes(report.session)):
+            where = "this session; z" if scope.session else "this project; Z"
+            return Content.assemble(("Paused ", "bold $warning"), f"No cuts are made in {where} turns them on again.")
+    except CompactError as error:
+        return line(str(error), "$error")
     if report.decision:
         text = line(report.decision)
     elif report.session.parent_id:

@@ -135,8 +135,8 @@ class ComparePage(Page):
             Column("Saving", _saving, 7, is_number=True),
             Column("Peak", lambda total: tokens(total.peak_tokens), 6, is_number=True),
             Column("Started", lambda total: str(total.cuts_started), 7, is_number=True),
-            Column("Consumed", lambda total: str(total.cuts_consumed), 8, is_number=True),
-            Column("Blocking", _blocking, 8, is_number=True),
+            Column("Sent", lambda total: str(total.cuts_consumed), 8, is_number=True),
+            Column("Waits", _blocking, 8, is_number=True),
             Column("Misses", lambda total: f"{total.misses_per_100_calls:.1f}", 6, is_number=True),
             Column("", lambda total: muted(f"  {policy_named(total.policy).description}"), from_width=120),
         ]

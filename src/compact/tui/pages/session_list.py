@@ -22,7 +22,7 @@ _AGE_REFRESH_SECONDS = 30
 class SessionList(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash", "filter", "Filter", key_display="/"),
-        Binding("s", "sort", "Sort"),
+        Binding("s", "sort", "Sort", show=False),
         Binding("right,l", "fold(False)", show=False),
         Binding("left,h", "fold(True)", show=False),
         Binding("escape", "clear_filter", show=False),

@@ -3,6 +3,8 @@
 import asyncio
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 from textual import events, on, work
@@ -15,17 +17,20 @@ from compact.history.sessions import Session
 from compact.ledger.sessions import identity
 from compact.reports.accounts import SessionReport
 from compact.reports.curves import Stage, epoch_at, stages_of
+from compact.sessions.steering import Steering
 from compact.simulation.forecast import POLICY, forecast_for
 from compact.tui.model import Model
 from compact.tui.pages import Page, captions, timeline
 from compact.tui.pages.session_list import SessionList
 from compact.tui.session_order import Entry, Identity, family_of
-from compact.tui.text import lines, muted, saving
+from compact.tui.text import lines, muted, saving, title_of
 from compact.tui.widgets.chart import ContextChart
 from compact.tui.widgets.figures import PENDING, figure, figures
 from compact.tui.widgets.label import Label
 from compact.tui.widgets.table import Table
 from compact.watch.subprocesses import run_in_subprocess
+from compact.wording import harmless
+from compact.workspace import open_workspace
 
 _DWELL_SECONDS = 0.6
 _GROWTH_WORTH_A_REPLAY = 1.25
@@ -39,6 +44,10 @@ class SessionsPage(Page):
         Binding("escape", "back", "Back"),
         Binding("c", "cut", "Cut"),
         Binding("u", "undo", "Undo"),
+        Binding("i", "pins", "Pins"),
+        Binding("z", "pause(False)", "Pause"),
+        Binding("Z", "pause(True)", show=False),
+        Binding("o", "hand_over", show=False),
     ]
 
     def __init__(self, model: Model, name: str) -> None:
@@ -113,6 +122,38 @@ class SessionsPage(Page):
 
         if report := self.model.report:
             await self.app.push_screen(UndoDialog(self.model.monitor.flags, report.session))
+
+    async def action_pins(self) -> None:
+        from compact.tui.dialogs.pins import PinsDialog
+
+        with self._reporting_errors():
+            if report := self.model.report:
+                steerings = (self._steering(report.session, of_project) for of_project in (False, True))
+                await self.app.push_screen(PinsDialog(title_of(report.session), *steerings))
+
+    def action_pause(self, of_project: bool) -> None:
+        with self._reporting_errors():
+            if report := self.model.report:
+                steering = self._steering(report.session, of_project)
+                self.notify(harmless(steering.unpause() if steering.is_paused else steering.pause()), markup=False)
+                self._show_selected()
+
+    async def action_hand_over(self) -> None:
+        from compact.tui.dialogs.handoff import HandoffDialog
+
+        if report := self.model.report:
+            await self.app.push_screen(HandoffDialog(self.model.monitor.flags, report.session))
+
+    def _steering(self, session: Session, of_project: bool) -> Steering:
+        with open_workspace(**self.model.monitor.flags) as workspace:
+            return Steering(workspace, session.cwd, None if of_project else session)
+
+    @contextmanager
+    def _reporting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (CompactError, OSError) as error:
+            self.notify(harmless(str(error)), severity="error", markup=False)
 
     def action_go_to_epochs(self) -> None:
         self.screen.set_focus(self._epochs)

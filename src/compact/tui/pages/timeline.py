@@ -6,7 +6,7 @@ from compact.reports.curves import Stage
 from compact.tui.text import MUTED, STATE_STYLES, line
 from compact.tui.widgets.chart import CUT, MARKS, WAITING_MARK
 from compact.tui.widgets.table import Column
-from compact.wording import dollars, moment, tokens
+from compact.wording import STATE_WORDS, dollars, moment, tokens
 
 _OPENERS = {
     "start": "  start",
@@ -19,7 +19,7 @@ def _opener(stage: Stage) -> Content:
     if cut := stage.cut:
         mark = MARKS["cut"] if cut.was_consumed else WAITING_MARK
         return Content.assemble(
-            (f"{mark} ", CUT), f"{cut.policy} ", (cut.state, STATE_STYLES.get(cut.state, "$warning"))
+            (f"{mark} ", CUT), f"{cut.policy} ", (STATE_WORDS[cut.state], STATE_STYLES.get(cut.state, "$warning"))
         )
     return Content(_OPENERS[stage.epoch.opened_by] if stage.epoch else "")
 

@@ -18,7 +18,7 @@ from compact.wording import tokens
 
 CACHED, FRESH, THRESHOLD, CUT = "$primary", "$warning", "$error", "$accent"
 MARKS = {"cut": "▼", "native compaction": "◆", "undo": "▲"}
-WAITING_MARK = "▽"
+WAITING_MARK, REREAD_MARK = "▽", "↻"
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _AXIS_CELLS = 6
@@ -151,6 +151,12 @@ def _draw_marks(grid: list[list[_Cell]], curve: Curve, bars: list[_Bar]) -> None
             if row[x] in ((" ", ""), ("╌", THRESHOLD)):
                 row[x] = "┊", colour
         grid[-1][x] = mark, colour
+    top = grid[-1]
+    for call, count in curve.rereads:
+        x, label = _column(bars, call) + 1, REREAD_MARK + axis_tokens(count)
+        room = min([*(other for other in marks if other >= x), len(top)]) - x
+        shown = label if len(label) <= room else label[: min(room, 1)]
+        top[x : x + len(shown)] = [(character, FRESH) for character in shown]
 
 
 def _label_spacing(rows: int) -> int:

@@ -7,7 +7,7 @@ from textual.content import Content
 from compact.ledger.totals import total_of
 from compact.reports.accounts import SessionReport
 from compact.tui.text import lines, muted, saving
-from compact.wording import counted, dollars
+from compact.wording import WHY_NEGATIVE, counted, dollars
 
 _NAME_CELLS, _AMOUNT_CELLS = 11, 11
 PENDING = muted("…")
@@ -23,12 +23,14 @@ def figures(reports: Sequence[SessionReport], simulated: Content, *, is_brief: b
     totals = total_of(report.totals for report in reports)
     consumed = sum(cut.was_consumed for report in reports for cut in report.account.cuts)
     cost = Content.styled(dollars(totals.cost_usd, is_partial=totals.is_partial), "bold")
-    by_cache = saving(totals.known_cache_saving_usd, is_partial=totals.is_partial)
+    by_cache = Content(dollars(totals.known_cache_saving_usd, is_partial=totals.is_partial))
     if consumed or totals.summariser_calls or totals.cut_saving_tokens:
-        net = "net estimate" if is_brief else f"estimated for {counted(consumed, 'consumed cut')}, net of their costs"
+        net = "net estimate" if is_brief else f"estimated for {counted(consumed, 'cut')} sent, net of their costs"
+        if (totals.cut_saving_usd or 0) < 0:
+            net = "not repaid yet" if is_brief else WHY_NEGATIVE
         by_cuts = figure("Cuts saved", saving(totals.cut_saving_usd), net)
     else:
-        by_cuts = figure("Cuts saved", muted("–"), "none consumed" if is_brief else "no call has carried a cut yet")
+        by_cuts = figure("Cuts saved", muted("–"), "none sent yet" if is_brief else "no call has carried a cut yet")
     prices = "list prices" if is_brief else "at API list prices" + "; + leaves out unknown ones" * totals.is_partial
-    usage = "reported" if is_brief else "from reported usage"
-    return lines([figure("Cost", cost, prices), figure("Cache saved", by_cache, usage), by_cuts, simulated])
+    usage = "not by us" if is_brief else "by the provider's cache and not by us, from reported usage"
+    return lines([by_cuts, simulated, figure("Cost", cost, prices), figure("Cache saved", by_cache, usage)])

@@ -53,6 +53,7 @@ def _state(model: Model) -> Content:
     return Content.assemble(
         ("observing " if model.observe else "policy ", "$warning" if model.observe else MUTED),
         (model.policy, "bold"),
+        (" here only" * (model.policy != model.saved_policy and not (model.observe or model.is_demo)), "$warning"),
         (f"  ● {live} live", "$success") if live else "",
     )
 
