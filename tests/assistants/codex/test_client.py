@@ -273,3 +273,25 @@ def test_an_answer_to_a_question_outlasts_a_cut(provider):
     cut_now(ADAPTER, session)
 
     assert f"<user-message>\\nAnswer to question 1: Tabs; {RULE}\\n" in resumed(codex, session).text
+
+
+def test_the_mode_folder_and_model_that_a_thread_has_reached_outlast_a_cut(provider):
+    codex = Codex(provider, model="gpt-5.4")
+    (folder := codex.project / "parser").mkdir()
+    (folder / "AGENTS.md").write_text("NESTED-RULE")
+    reached = {"cwd": str(folder), "collaborationMode": {"mode": "plan", "settings": {"model": PLAIN_MODEL}}}
+    provider.script(say("Hello."), *work(71))
+    with codex.app_server() as server:
+        thread = server.call("thread/start")["thread"]["id"]
+        server.turn(thread, "Hello.")
+        server.turn(thread, "Plan it.", **reached)
+    before = provider.requests[-1]
+    cut_now(ADAPTER, session_of(ADAPTER, thread))
+    with codex.app_server() as server:
+        server.call("thread/resume", threadId=thread)
+        server.turn(thread, "Go on.", **reached)
+    after = provider.requests[-1]
+
+    assert "[compact cut " in after.text
+    for words in ("# Plan Mode", f"<cwd>{folder}</cwd>", "<model_switch>", "NESTED-RULE"):
+        assert after.text.count(words) >= before.text.count(words) > 0, words
