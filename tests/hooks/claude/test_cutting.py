@@ -215,7 +215,9 @@ def test_behind_our_proxy_only_the_proxy_cuts(claude, provider):
     session = json.loads(claude.compact("run", "--", *client, **CLIFF).stdout)["session_id"]
     wait_for_workers(claude.home)
     assert cut_positions(provider.main)
-    assert {cut.route for cut in cuts_of(session)} == {"proxy"}
+    # The last cut is carried over to the transcript when the command ends.
+    *made, carried = (cut.route for cut in cuts_of(session))
+    assert (set(made), carried) == ({"proxy"}, "boundary")
 
 
 def test_under_the_threshold_the_steps_start_no_python(bare_claude, provider, tmp_path):

@@ -53,8 +53,8 @@ def test_the_brief_comes_once_and_does_not_change_within_an_epoch(claude, provid
     claude.ask("Check the parts.", resume=first.session, **CLIFF)
 
     wait_for_workers(claude.home)
-    assert len(cut_positions(provider.main)) == 1
-    assert not any("Friday" in request.text for request in provider.main)
+    [cut] = cut_positions(provider.main)
+    assert ["Friday" in request.text for request in provider.main] == [i >= cut for i in range(len(provider.main))]
 
     assert claude.compact("apply", first.session, "--force", "--policy", "window").returncode == 0
     claude.ask("Go on.", resume=first.session)

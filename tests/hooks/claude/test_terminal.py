@@ -29,7 +29,7 @@ def test_the_interactive_client_is_cut_at_the_end_of_a_turn_and_again_after_clea
         terminal.say("Check the other parts.")
         screen = terminal.wait_for("THIRD-ANSWER")
 
-    assert "ctrl+o shows the record" in screen
+    assert "cliff cut" in screen
     assert "result dropped" not in screen
     assert "output 10 line 5" in provider.main[-1].results[-1]
     assert "output 0 line 5" not in provider.main[-1].results[-1]
