@@ -48,7 +48,7 @@ def state_in(request):
         "MCP tools": "mcp__shop__refund" in request.text and "SERVER-RULE" in request.text,
         "loaded tool": "mcp__shop__order" in request.tools,
         "CLAUDE.md": "ROOT-RULE" in request.text,
-        "nested CLAUDE.md": "NESTED-RULE" in request.text,
+        "nested CLAUDE.md": request.text.count("NESTED-RULE") == 1,
         "skill": request.text.count("SKILL-RULE") == 1,
     }
 
@@ -62,7 +62,7 @@ def test_the_state_that_the_session_has_reached_outlasts_a_cut(bare_claude, prov
     for name, content in FILES.items():
         (claude.project / name).parent.mkdir(parents=True, exist_ok=True)
         (claude.project / name).write_text(content)
-    steps = work(claude, range(8))
+    steps = work(claude, range(16 if route == "live" else 8))
     claude.run("sh", "-c", "git init -q && git add -A && git -c user.name=a -c user.email=a@b commit -qm first")
     session = claude.ask("Look around.", ANTHROPIC_MODEL="claude-sonnet-5-5").session
     if route == "live":
@@ -90,6 +90,12 @@ def test_the_state_that_the_session_has_reached_outlasts_a_cut(bare_claude, prov
 
     first = next(request for request in provider.main if cut_id_in(request) or NATIVE_SUMMARY in request.text)
     assert [name for name, is_there in state_in(first).items() if not is_there] == []
+    if route == "live":
+        # By now the client's own compaction would have lost the nested rules.
+        assert (cut_id_in(provider.main[-1]) != cut_id_in(first), state_in(provider.main[-1])) == (
+            True,
+            state_in(first),
+        )
     assert (NATIVE_SUMMARY in first.text, provider.rejected) == (route == "native", [])
     assert [request.thread for request in provider.requests].count("compaction") == (route == "native")
     if "proxy" in route:

@@ -53,6 +53,7 @@ class Attachment(Struct, rename="camel", gc=False):
     origin: Any = None
     is_meta: bool | None = None
     hook_event: Any = None
+    path: Any = None
     content: Any = None
 
     @property

@@ -110,7 +110,7 @@ def messages_of(record: Record, at: float) -> list[Message]:
         if queued.type != "queued_command":
             # A changed file is sent again and again, and is on the disk in a newer state.
             is_history = queued.is_said_once and queued.type != "edited_text_file"
-            text = _attached_text(queued, record.rendered) if is_history else ""
+            text = attached_text(queued, record.rendered) if is_history else ""
             return [Message("harness", text, at=at)] if text else []
         texts, images = texts_and_images(queued.prompt)
         origin, is_clients = queued.origin, queued.is_meta or queued.command_mode not in (None, "prompt")
@@ -126,7 +126,7 @@ def messages_of(record: Record, at: float) -> list[Message]:
     return SPEECH.of_subagent(record.is_sidechain).messages(texts, images, at, is_typed=is_typed)
 
 
-def _attached_text(attachment: Attachment, rendered: Any) -> str:
+def attached_text(attachment: Attachment, rendered: Any) -> str:
     """Older clients record only what they made the text from."""
     parts = [part.get("content") for part in rendered if isinstance(part, dict)] if isinstance(rendered, list) else []
     if not parts:

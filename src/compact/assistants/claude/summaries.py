@@ -16,8 +16,12 @@ _OURS = re.compile(
 
 def summary_text(request: str, blocks: Sequence[str]) -> str:
     opening = f"{_BEFORE_REQUEST}{request}{_AFTER_REQUEST}" if request.strip() else ""
-    # The client makes one empty line of several. A space on every other one keeps them all.
-    return re.sub(r"\n\n(?=\n)", "\n\n ", opening + "\n\n".join(blocks))
+    return opening + "\n\n".join(blocks)
+
+
+def with_empty_lines(text: str) -> str:
+    """The client makes one empty line of several in a summary. A space on every other one keeps them all."""
+    return re.sub(r"\n\n(?=\n)", "\n\n ", text)
 
 
 def parts_of_ours(summary: str) -> list[str]:

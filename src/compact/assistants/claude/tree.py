@@ -187,3 +187,11 @@ def _parents_first(lines: list[tuple[Record, int]]) -> Iterator[tuple[Record, in
 
 def _in_order(nodes: Iterable[Node]) -> list[Node]:
     return sorted(nodes, key=lambda node: node.position)
+
+
+def nested_rules(tree: Tree) -> list[Node]:
+    """The newest record of each subfolder's CLAUDE.md. The client restores only those above its last five files."""
+    nodes = [node for node in tree.branch(tree.leaf) if (a := node.record.attachment) and a.type == "nested_memory"]
+    # One that the plugin left out as a repeat has no text.
+    nodes.sort(key=lambda node: bool(node.record.rendered))
+    return _in_order({node.record.attachment and str(node.record.attachment.path): node for node in nodes}.values())

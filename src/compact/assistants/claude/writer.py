@@ -11,7 +11,7 @@ from compact.assistants.claude.checkpoints import checkpoints_for
 from compact.assistants.claude.reader import read_history
 from compact.assistants.claude.records import COPY_SUFFIX, Ours
 from compact.assistants.claude.summaries import parts_of_ours
-from compact.assistants.claude.tree import Node, Tree, prompt_key
+from compact.assistants.claude.tree import Node, Tree, nested_rules, prompt_key
 from compact.assistants.jsonl import append, timestamp_now
 from compact.errors import CannotCut
 from compact.history.cuts import BLOCK_OPENING, Cut
@@ -48,7 +48,11 @@ def append_cut(tree: Tree, cut: Cut) -> None:
     }
     kept = sorted(filter(_is_conversation, tail), key=lambda node: node.position)
     copies = _copies(tree, kept)
-    rows = [summary, *_nested_rules(tree), *(_without_thinking(copies) if binds_thinking(history.model) else copies)]
+    rows = [
+        summary,
+        *_copies(tree, nested_rules(tree)),
+        *(_without_thinking(copies) if binds_thinking(history.model) else copies),
+    ]
     _append_context(tree, leaf, rows, Ours(FORMAT_VERSION, cut=cut.id), cut.tokens_before)
 
 
@@ -95,13 +99,6 @@ def _checked_leaf(tree: Tree) -> Node:
     if version.partition(".")[0] not in KNOWN_MAJOR_VERSIONS:
         raise CannotCut(f"The format of Claude Code {version} is not known, so this session is only observed.")
     return tree.leaf
-
-
-def _nested_rules(tree: Tree) -> Iterable[_Json]:
-    """The CLAUDE.md files of subfolders. The client would send one again only after its folder was next read in."""
-    nodes = [node for node in tree.loaded(tree.leaf) if (a := node.record.attachment) and a.type == "nested_memory"]
-    rows = _copies(tree, nodes)
-    return {str(row["attachment"].get("path")): row for row in rows}.values()
 
 
 def _loaded_tools(tree: Tree) -> list[str]:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from compact.assistants.claude.speech import messages_of
-from compact.assistants.claude.summaries import summary_text
-from compact.assistants.claude.tree import Node, Tree
+from compact.assistants.claude.speech import attached_text, messages_of
+from compact.assistants.claude.summaries import summary_text, with_empty_lines
+from compact.assistants.claude.tree import Node, Tree, nested_rules
 from compact.assistants.jsonl import unix_seconds
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
@@ -69,7 +69,13 @@ def rows_of(cut: Cut, tree: Tree, history: History) -> Rows:
     )
     summary = summary_text(request, cut.blocks)
     ending = _end_of_plan_mode(loaded[loaded.index(holder) : start]) if holder else ""
-    return Rows(summary + ending, [_uuid(holder)] if holder else [], _uuid(loaded[start]), list(map(_uuid, thinking)))
+    rules = [attached_text(a, node.record.rendered) for node in nested_rules(tree) if (a := node.record.attachment)]
+    return Rows(
+        with_empty_lines("\n\n".join(filter(None, [summary, *rules, ending]))),
+        [_uuid(holder)] if holder else [],
+        _uuid(loaded[start]),
+        list(map(_uuid, thinking)),
+    )
 
 
 def objection_to(cut: Cut, tree: Tree, history: History) -> str:
@@ -95,7 +101,7 @@ def _end_of_plan_mode(dropped: list[Node]) -> str:
     kinds = [node.record.attachment.type for node in dropped if node.record.attachment]
     modes = [kind for kind in kinds if kind in ("plan_mode", "plan_mode_exit")]
     has_ended = "plan_mode" in modes and modes[-1] == "plan_mode_exit"
-    return "\n\nPlan mode has ended since the request that follows was made." if has_ended else ""
+    return "Plan mode has ended since the request that follows was made." if has_ended else ""
 
 
 def opening_for_protocol_1(cut: Cut, tree: Tree, history: History) -> dict[str, object]:

@@ -1,6 +1,6 @@
 // Tells Python when a cut could be made, and carries out its answer. A hook that throws is skipped by the client.
 import { COMMAND, ENVIRONMENT } from './program.js'
-import { holdsSkills, keptRows, signOf, summaryResponse, withTail } from './summary.js'
+import { isRepeat, keptRows, signOf, summaryResponse, withTail } from './summary.js'
 
 const PROTOCOL = 2
 // Earlier clients take a plugin's compaction, but lose it at the next resume.
@@ -330,10 +330,10 @@ export function register(on) {
     return value ? { value } : next(e)
   })
 
-  on('prompt.attachment', { type: 'invoked_skills' }, async ($, e, next) => {
+  on('prompt.attachment', { type: /^(invoked_skills|nested_memory)$/ }, async ($, e, next) => {
     const attached = await next(e)
-    const isRepeat = session && !e.agentId && holdsSkills(session.summary, attached.text ?? '')
-    return isRepeat ? { text: null } : attached
+    const isHeld = session && !e.agentId && isRepeat(session.summary, e.type, attached.text ?? '')
+    return isHeld ? { text: null } : attached
   })
 
   // Dropped text is worth little if each recall waits for a person. A rule or hook of the user's still decides.

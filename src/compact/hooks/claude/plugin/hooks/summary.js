@@ -53,9 +53,9 @@ export function withTail(compacted, cut, kept) {
   return { ...compacted, messages: [first, ...kept] }
 }
 
-/** Whether the cut already holds every line of the skills that the client is about to send again. */
-export function holdsSkills(summary, attached) {
-  const skills = attached.split(/^(?:---\n\n)?### Skill: .*\nPath: .*\n/m).slice(1)
+/** Whether the cut already holds every line of the skills or the CLAUDE.md that the client is about to send again. */
+export function isRepeat(summary, type, attached) {
+  const texts = type === 'invoked_skills' ? attached.split(/^(?:---\n\n)?### Skill: .*\nPath: .*\n/m).slice(1) : [attached]
   const isHeld = line => summary.includes(line.trim()) || line.startsWith('[... skill content truncated')
-  return skills.length > 0 && skills.every(skill => skill.split('\n').every(isHeld))
+  return Boolean(summary) && texts.length > 0 && texts.every(text => text.split('\n').every(isHeld))
 }
