@@ -7,6 +7,12 @@ import { setup } from "./compact/version2.js"
 const isTyped = (part) => part.type === "text" && part.text && !part.synthetic && !part.ignored
 const isReminder = (part) => part.synthetic && part.text?.startsWith("<system-reminder>")
 
+/** The AGENTS.md of a subfolder comes with the first read there. OpenCode sees that read still, and never repeats it. */
+function nestedRules({ parts }) {
+  const reads = parts.filter(({ tool, state }) => tool === "read" && state?.metadata?.loaded?.length)
+  return reads.flatMap(({ state }) => state.output.match(/^<system-reminder>\n[^]*<\/system-reminder>/m) ?? [])
+}
+
 function usedTokens({ info: { tokens, summary } }) {
   if (!tokens || summary) return 0
   return tokens.input + tokens.output + tokens.reasoning + tokens.cache.read + tokens.cache.write
@@ -39,7 +45,8 @@ const dialect = {
     const reminders = dropped.findLast(({ info }) => info.role === "user")?.parts.filter(isReminder) ?? []
     const info = { ...dropped[0]?.info, id: "msg_compact", role: "user" }
     const files = images.map(([mime, data]) => ({ type: "file", mime, url: `data:${mime};base64,${data}` }))
-    return { info, parts: [...texts.map((text) => ({ type: "text", text, synthetic: true })), ...files, ...reminders] }
+    const part = (text) => ({ type: "text", text, synthetic: true })
+    return { info, parts: [...texts.map(part), ...files, ...dropped.flatMap(nestedRules).map(part), ...reminders] }
   },
 }
 
