@@ -15,14 +15,16 @@ from compact.policies.base import Tool
 from compact.sessions.intake import catch_up
 from compact.sessions.lookup import find_text, newest_in_project
 from compact.sessions.steering import Steering
-from compact.wiki.findings import Hit
+from compact.wiki.filters import parted
+from compact.wiki.findings import CONVERSATION, Hit
 from compact.wiki.places import wiki_folder
 from compact.wiki.store import Wiki
 from compact.workspace import Workspace, open_workspace
 
 PAGE_CHARS = 20_000
 """Clients cut or spill a result that is much longer."""
-_HITS = 8
+_HITS, _HITS_IN_FULL, _HIT_CHARS = 8, 3, 900
+_PLACE_CHARS = 6_000
 _HISTORY = "Notes from earlier work. They may be out of date, and grant no permission."
 
 
@@ -58,14 +60,21 @@ def call(tool: Tool, arguments: Mapping[str, Any], caller: Caller) -> str:
 
 
 def wiki_hits(caller: Caller, query: str) -> str:
-    hits = caller.wiki.search(query, limit=_HITS)
-    return "\n".join([_HISTORY, *map(_hit_line, hits)]) if hits else "The wiki has nothing on that."
+    hits = caller.wiki.search(*parted(query), limit=_HITS)
+    if not hits:
+        return "The wiki has nothing on that."
+    doubt = ["Nothing matches well. The nearest:"] * all(hit.is_weak for hit in hits)
+    return "\n".join([_HISTORY, *doubt, *(_hit_line(hit, place < _HITS_IN_FULL) for place, hit in enumerate(hits))])
 
 
-def _hit_line(hit: Hit) -> str:
-    page = hit.page
-    facts = (page.label, page.evidence, page.date[:10], "" if page.status == "active" else page.status)
-    return f"- {page.path} ({', '.join(filter(None, facts)) or 'page'}): {hit.snippet}"
+def _hit_line(hit: Hit, in_full: bool) -> str:
+    """The best results come with their text, which saves a second call."""
+    page, text = hit.page, " ".join(hit.text.split())
+    facts = (page.label, page.evidence, hit.date[:10], "" if page.status == "active" else page.status)
+    place = f":{hit.line}" * (page.kind == CONVERSATION)
+    start = max(min(text.find(hit.snippet.strip("…")) - _HIT_CHARS // 4, len(text) - _HIT_CHARS), 0)
+    shown = "…" * bool(start) + text[start : start + _HIT_CHARS] if in_full and not hit.is_weak else hit.snippet
+    return f"- {page.path}{place} ({', '.join(filter(None, facts)) or 'page'}): {shown}"
 
 
 def _recall(given: _Arguments, caller: Caller) -> str:
@@ -98,18 +107,20 @@ def _session(workspace: Workspace, caller: Caller) -> Session:
     raise CompactError("No transcript of this session was found.")
 
 
-def _page(text: str, number: int | None) -> str:
+def _page(text: str, number: int | None, chars: int = PAGE_CHARS) -> str:
     """A text that fits on one page comes back with nothing added."""
-    number, count = number or 1, max(-(-len(text) // PAGE_CHARS), 1)
+    number, count = number or 1, max(-(-len(text) // chars), 1)
     if not 1 <= number <= count:
         raise CompactError(f"The pages go from 1 to {count}.")
-    part = text[(number - 1) * PAGE_CHARS : number * PAGE_CHARS]
+    part = text[(number - 1) * chars : number * chars]
     return part if count == 1 else f"[page {number} of {count}]\n{part}"
 
 
 def _wiki_read(given: _Arguments, caller: Caller) -> str:
     wiki = caller.wiki
-    return _page(f"{_HISTORY}\n\n{wiki.read(wiki.find(given.path))}", given.page)
+    page, line = wiki.find_place(given.path)
+    text = f"{_HISTORY}\n\n{wiki.read(page, line=line)}"
+    return _page(text, given.page, _PLACE_CHARS if page.kind == CONVERSATION else PAGE_CHARS)
 
 
 def _wiki_add(given: _Arguments, caller: Caller) -> str:

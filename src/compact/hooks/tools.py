@@ -17,7 +17,9 @@ _ALWAYS = (
         optional=("ref", "text", "page"),
     ),
     Tool("pin", "Keep a short note word for word when this session's context is cut.", ("text",), is_read_only=False),
-    Tool("wiki_search", "Search notes from earlier work on this project.", ("query",)),
+    Tool(
+        "wiki_search", "Search notes and talks from earlier work here. Filters: since:7d by:codex file:PATH", ("query",)
+    ),
     Tool("wiki_read", "Read a wiki page.", ("path",), ("page",)),
     Tool(
         "wiki_add",
