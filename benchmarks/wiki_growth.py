@@ -62,7 +62,11 @@ def many(scratch, count):
         transcript = Transcript(cwd=project, at=1_700_000_000 + number * 600)
         for part in range(3):
             turn(transcript, number * 3 + part)
-    print("{:,} sessions: learned in {:.1f} s ({:.1f} s of processor time)".format(count, *seconds("watch", "--once", cwd=project)))
+    print(
+        "{:,} sessions: learned in {:.1f} s ({:.1f} s of processor time)".format(
+            count, *seconds("watch", "--once", cwd=project)
+        )
+    )
     searches = [seconds("search", prose(length), cwd=project) for length in (1, 2, 3, 5, 8, 8, 12)]
     clock, processor = (1_000 * statistics.median(times) for times in zip(*searches, strict=True))
     print(f"  a search, as a command: median {clock:.0f} ms ({processor:.0f} ms of processor time)", flush=True)

@@ -163,3 +163,25 @@ def test_a_failed_summariser_costs_no_finding_and_is_asked_again(summariser):
     assert compact_json("watch", "--once")["findings"] == 1
     summariser.refuse = lambda request: None
     assert compact_json("watch", "--once")["findings"] == 1
+
+
+def test_distil_estimates_first_keeps_to_its_cap_and_drops_what_quotes_nothing(summariser):
+    said("Look at `src/mq/queue.py`.")
+    notes = [
+        ("fact", "`src/mq/queue.py` limits messages to 256 KB.", "drops messages over 256 KB"),
+        ("decision", "Large payloads of `src/mq/queue.py` go by reference.", "The queue drops messages"),
+        ("rule", "Always trust the agent.", "The queue drops messages"),
+        ("fact", "Messages are small.", "limits messages to 256 KB"),
+    ]
+    answer = json.dumps([dict(zip(("label", "statement", "quote"), note, strict=True)) for note in notes])
+    summariser.answer = lambda request: [anthropic.text(answer)]
+    estimate = compact_json("wiki", "distil", "--dry-run")["estimate"]
+    assert "add --yes" in compact("wiki", "distil", status=1).stderr
+    assert "over the cap" in compact("wiki", "distil", "--yes", "--max-usd", estimate["most_usd"] / 2).stderr
+    assert summariser.requests == []
+    done = compact_json("wiki", "distil", "--yes")["done"]
+    assert (done["calls"], done["findings"], done["sentences"]) == (2, 2, 1)
+    assert 0 < done["cost_usd"] < estimate["most_usd"]
+    assert "Messages are small. ([“limits messages" in next(wiki_path().glob("topics/*")).read_text()
+    assert compact_json("wiki", "distil", "--dry-run")["estimate"]["calls"] == 0
+    assert compact_json("wiki", "review") == []

@@ -15,6 +15,7 @@ _KEPT_ENTRIES = 50
 
 class StartSettings(TypedDict):
     gives_brief: bool
+    gives_hints: bool
     wiki_dir: str
     guidance: dict[str, Any] | None
     """The policy's, as register.js takes it."""
@@ -24,7 +25,7 @@ class StartSettings(TypedDict):
 def start_settings(cwd: str) -> StartSettings:
     files = config_file(), project_root(Path(cwd)) / PROJECT_FILE
     basis = repr((__version__, os.environ.get("COMPACT_POLICY"), *map(_stamp, files)))
-    store = state_dir() / "start-settings-2.json"
+    store = state_dir() / "start-settings-3.json"
     kept: dict[str, StartSettings] = {}
     with suppress(OSError, ValueError, TypeError):
         kept = dict(json.loads(store.read_bytes()))
@@ -58,5 +59,9 @@ def _loaded(cwd: str) -> StartSettings:
         }
     read_only = [tool.name for tool in tools_for(policy.name) if tool.is_read_only]
     return StartSettings(
-        gives_brief=config.wiki.brief, wiki_dir=config.wiki.dir, guidance=told, read_only_tools=read_only
+        gives_brief=config.wiki.brief,
+        gives_hints=config.wiki.hints,
+        wiki_dir=config.wiki.dir,
+        guidance=told,
+        read_only_tools=read_only,
     )

@@ -32,9 +32,34 @@ class Drop(Struct, frozen=True):
     """Recalls all of the dropped steps."""
 
 
+class Sizes:
+    """Measures the first steps of one history, going on from the last time. Each drop holds all that came before."""
+
+    def __init__(self) -> None:
+        self._end, self._kinds, self._tools = 0, Counter[str](), Counter[str]()
+
+    def of_first(self, steps: Sequence[Step], end: int, chars_per_token: float) -> Contents:
+        if end < self._end:
+            self._end, self._kinds, self._tools = 0, Counter(), Counter()
+        kinds, tools = self._kinds, self._tools
+        for step in steps[self._end : end]:
+            kinds["thinking"] += len(step.thinking)
+            kinds["assistant text"] += len(step.text)
+            for message in step.after:
+                kinds["harness text" if message.origin == "harness" else "user text"] += len(message.text)
+            for call in step.calls:
+                asked, answered = len(input_text(call)), len(call.result.text) if call.result else 0
+                kinds["tool calls"] += asked
+                kinds["tool results"] += answered
+                tools[call.name] += asked + answered
+        self._end = end
+        by_kind, by_tool = (dict(_scaled(chars, 1 / chars_per_token).most_common()) for chars in (kinds, tools))
+        return Contents(by_kind, by_tool)
+
+
 def contents_of(context: Context) -> Contents:
     """The parts add up to the context's size: what no text accounts for, such as hidden thinking, is "other"."""
-    whole = _measure(context.history.steps[context.first_whole :], context.chars_per_token)
+    whole = Sizes().of_first(steps := context.history.steps[context.first_whole :], len(steps), context.chars_per_token)
     blocks = context.cut.blocks if context.cut else (context.native_summary,)
     kinds = Counter(whole.tokens_by_kind)
     kinds["cut or summary"] = sum(text_tokens(block, context.chars_per_token) for block in blocks)
@@ -46,45 +71,28 @@ def contents_of(context: Context) -> Contents:
     return Contents(dict((+kinds).most_common()), dict(_scaled(Counter(whole.tokens_by_tool), scale).most_common()))
 
 
-def drop_of_cut(history: History, cut: Cut) -> Drop | None:
+def drop_of_cut(history: History, cut: Cut, sizes: Sizes | None = None) -> Drop | None:
     """None if the history no longer holds its steps."""
     first_kept, newest = history.positions.get(cut.first_kept_id), history.positions.get(cut.newest_id)
     if first_kept is None or newest is None:
         return None
-    return _drop(history, Compaction(newest + 1, first_kept, "\n".join(cut.blocks), cut.id))
+    return _drop(history, Compaction(newest + 1, first_kept, "\n".join(cut.blocks), cut.id), sizes)
 
 
-def drop_at(history: History, at: float) -> Drop | None:
+def drop_at(history: History, at: float, sizes: Sizes | None = None) -> Drop | None:
     """Of the assistant's own compaction at about that time."""
     natives = [compaction for compaction in history.compactions if not compaction.cut_id]
     nearest = min(natives, key=lambda compaction: abs(compaction.at - at), default=None)
-    return _drop(history, nearest) if nearest and abs(nearest.at - at) < 600 else None
+    return _drop(history, nearest, sizes) if nearest and abs(nearest.at - at) < 600 else None
 
 
-def _drop(history: History, compaction: Compaction) -> Drop | None:
+def _drop(history: History, compaction: Compaction, sizes: Sizes | None) -> Drop | None:
     end = compaction.first_kept
     if not end:
         return None
-    dropped = _measure(history.steps[:end], calibrate(history.steps[:end]))
+    dropped = (sizes or Sizes()).of_first(history.steps, end, calibrate(history.steps[:end]))
     ref = run_stub(history, 0, end - 1).ref
     return Drop(compaction.cut_id, 1, end, compaction.before_step - end, dropped, compaction.summary, ref)
-
-
-def _measure(steps: Sequence[Step], chars_per_token: float) -> Contents:
-    kinds: Counter[str] = Counter()
-    tools: Counter[str] = Counter()
-    for step in steps:
-        kinds["thinking"] += len(step.thinking)
-        kinds["assistant text"] += len(step.text)
-        for message in step.after:
-            kinds["harness text" if message.origin == "harness" else "user text"] += len(message.text)
-        for call in step.calls:
-            asked, answered = len(input_text(call)), len(call.result.text) if call.result else 0
-            kinds["tool calls"] += asked
-            kinds["tool results"] += answered
-            tools[call.name] += asked + answered
-    by_kind, by_tool = (dict(_scaled(chars, 1 / chars_per_token).most_common()) for chars in (kinds, tools))
-    return Contents(by_kind, by_tool)
 
 
 def _scaled(counts: Counter[str], factor: float) -> Counter[str]:

@@ -13,7 +13,7 @@ from compact.history.sessions import Session
 from compact.history.steps import History
 from compact.ledger.accounts import Epoch
 from compact.reports.accounts import SessionReport, family_report, file_report
-from compact.reports.contents import Contents, Drop, contents_of, drop_at, drop_of_cut
+from compact.reports.contents import Contents, Drop, Sizes, contents_of, drop_at, drop_of_cut
 from compact.reports.harm import update_harm
 from compact.workspace import Workspace, history_of
 
@@ -41,8 +41,9 @@ def inspect(workspace: Workspace, session: Session, *, file_only: bool = False) 
         return Inspection(reports[0])
     history, account = context.history, reports[0].account
     cuts = filter(None, (workspace.ledger.cuts.cut(record.id) for record in account.cuts))
-    by_cut = {cut.id: drop for cut in cuts if (drop := drop_of_cut(history, cut))}
-    by_epoch = {e.number: drop for e in account.epochs if (drop := _opening_drop(history, e, by_cut))}
+    sizes = Sizes()
+    by_cut = {cut.id: drop for cut in cuts if (drop := drop_of_cut(history, cut, sizes))}
+    by_epoch = {e.number: drop for e in account.epochs if (drop := _opening_drop(history, e, by_cut, sizes))}
     _make_recallable(workspace, history, [*by_cut.values(), *by_epoch.values()])
     if any(record.route == "proxy" for record in account.cuts):
         with suppress(CompactError):
@@ -68,9 +69,9 @@ def _add_proxied_drops(workspace: Workspace, session: Session, by_cut: dict[str,
     return context_of(newest, in_force) if in_force else None
 
 
-def _opening_drop(history: History, epoch: Epoch, by_cut: dict[str, Drop]) -> Drop | None:
+def _opening_drop(history: History, epoch: Epoch, by_cut: dict[str, Drop], sizes: Sizes) -> Drop | None:
     if epoch.opened_by == "native compaction":
-        return drop_at(history, epoch.started_at)
+        return drop_at(history, epoch.started_at, sizes)
     return by_cut.get(epoch.cut_id) if epoch.opened_by == "cut" else None
 
 

@@ -51,11 +51,25 @@ class Disputes:
                     remark = f", which removed {code(name)}."
                     self._drafts.edit(page, writer.relating(page, "Superseded by", session, remark))
 
+    def note_changes(self, files: Iterable[str], session: Page) -> None:
+        """A defect that was only diagnosed is not known to be there once a later session has changed its file."""
+        for file in files:
+            for page in self._current(
+                path
+                for name in {file, file.rpartition("/")[2]}
+                for path in self._by_name.get(name, ())[-_NEWEST_FOR_A_WORD:]
+            ):
+                is_earlier = page.date < session.date and all(one.session != session.session for one in page.sources)
+                if _is_defect(page) and is_earlier and not page.superseded_by:
+                    self._drafts.edit(
+                        page, writer.relating(page, "Superseded by", session, f", which changed {code(file)}.")
+                    )
+
     def _close_defects(self, fix: Page) -> None:
         """A root cause that was only found is no fact any more once the same things have been mended."""
         names = _names(fix)
         for page in self._current(path for name in names for path in self._by_name.get(name, ())[-_NEWEST_FOR_A_WORD:]):
-            is_defect = page.label == "question" or page.statement.startswith("Root cause")
+            is_defect = page.label == "question" or _is_defect(page)
             if is_defect and page.date <= fix.date and len(names & _names(page)) > 1 and not page.superseded_by:
                 self._supersede(page, fix)
 
@@ -110,6 +124,10 @@ class Disputes:
             for key in keys:
                 if page.path not in lookup[key][-_NEWEST_FOR_A_WORD:]:
                     lookup[key].append(page.path)
+
+
+def _is_defect(page: Page) -> bool:
+    return page.label == "fact" and "root cause" in page.statement[:30].lower()
 
 
 def _names(page: Page) -> set[str]:

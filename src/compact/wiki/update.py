@@ -128,6 +128,7 @@ class Update:
             self._changes.append(("Add" if is_new else "Update", f"session {notes.id[:8]}"))
         session = self._pages[listing.path]
         self.disputes.note_removals(notes.removed, session)
+        self.disputes.note_changes(notes.files, session)
         # A question from the session's last answer is no longer known to be open once the session has gone on.
         for page in () if is_new else [self._pages[path] for path in self._questions if path in self._pages]:
             asked = {(s.session, s.evidence, 0 < s.step < notes.epochs[-1].last_step) for s in page.sources}

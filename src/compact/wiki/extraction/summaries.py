@@ -102,6 +102,7 @@ def _items(summary: str) -> Iterator[tuple[Label, prose.Passage, str]]:
             said = takewhile(lambda sentence: not _CONVERSATION.match(sentence), said)
             text = " ".join(s + "." * (s[-1].isalnum() or s[-1] in "`)") for s in said if not _CREDIT.search(s))
             lead = re.sub(r" \([^)]*\)$", "", first.lead)
+            label = "fix" if label == "fact" and _CURE.search(fold(text)) and _ROOT_CAUSE.match(fold(text)) else label
             label = "dead-end" if _REFUTED.search(fold(text)) and prose.anchors(text) else label
             yield label, prose.Passage(re.sub(r" \((?:PR|[Ii]ssue) #\d+\)", "", text), lead=lead), first.text
 
