@@ -14,12 +14,14 @@ import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
+from statistics import median
 
 from compact.assistants import adapter_named
 from compact.sessions.intake import Source
 from compact.sessions.lookup import session_in
 
 COMMAND = [sys.executable, "-m", "compact", "simulate"]
+FOOTING = ("answer", "asked", "plan", "skills", "notes", "reports")
 TRANSCRIPTS = {"claude": "claude/projects/*/*.jsonl", "codex": "codex/**/*.jsonl", "pi": "pi/**/*.jsonl"}
 
 
@@ -63,12 +65,21 @@ def print_simulated(paths, assistant, route, env):
 def print_judged(shared, env):
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(shared / "tools"))
-    judge = import_module("judge")
-    rows = []
+    judge, footing = import_module("judge"), import_module("footing")
+    sessions, rows, kept_rows = list(judge.long_sessions(shared / "corpus")), [], []
     for options in (["auto"], ["cliff"], ["cliff", "--threshold", "100000"]):
-        score = judge.score_command(shared / "corpus", [*COMMAND, "--policy", *options], env)
-        rows.append((f"`{' '.join(options)}`", f"{score['saving']}%", score["misses"], score["cuts"]))
-    print_table("The judge", ("Policy", "Saving", "Misses", "Cuts"), rows)
+        name, command, pairs = f"`{' '.join(options)}`", [*COMMAND, "--policy", *options], []
+        for path, session in sessions:
+            trace = subprocess.run([*command, path, "--trace"], env=env, check=True, stdout=subprocess.PIPE).stdout
+            pairs.append((session, judge.from_trace(session, list(map(json.loads, trace.splitlines())))))
+        score, each = judge.score(pairs), sorted(judge.score([pair])["wary"] for pair in pairs)
+        spread = f"{each[0]:.0f}% to {each[-1]:.0f}%, median {median(each):.0f}%"
+        rows.append((name, spread, f"{score['wary']}%", f"{score['saving']}%", score["misses"], score["cuts"]))
+        kept = footing.score_command(shared / "corpus", command, env)
+        kept_rows.append((name, *(kept.get(kind, "-") for kind in FOOTING), f"{kept['block_chars']:,}"))
+    headers = ("Policy", "Wary saving by session", "In all", "Without the re-read", "Misses", "Cuts")
+    print_table("The judge", headers, rows)
+    print_table("The footing", ("Policy", *map(str.title, FOOTING), "Block, characters"), kept_rows)
 
 
 def main():

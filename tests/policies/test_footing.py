@@ -140,7 +140,7 @@ SKILL = lines("RULE", 200)
     ],
 )
 def test_a_skill_in_use_stays_whole(name, loading):
-    task = task_in(cut_text(loading, step("a", text="Which version?", user="2.0"), name=name))
+    task = task_in(cut_text(loading, step("a", tool("Bash"), user="Make it version 2.0."), name=name))
     assert "The skill release" in task and task.count(quoted(SKILL)) == 1
 
 
@@ -289,3 +289,10 @@ def test_step_numbers_go_on_from_a_record_that_is_already_in_the_opening(name):
     earlier, later = ({int(n) for n in re.findall(r"\bsteps? (\d+)", made.text)} for made in (first, second))
     assert min(later) == first.first_kept + 1 > max(earlier)
     assert any(f"--- step {min(later)}: assistant\nHi again." in resolve(past, stub) for stub in second.cut.stubs)
+
+
+def test_a_fork_keeps_the_footing_that_it_inherited_in_a_block():
+    inherited = cut_text(step("p", tool("ExitPlanMode", "Approved.", plan=PLAN)))
+    fork = history(*work(start=30))
+    fork = replace(fork, opening=(*fork.opening, Message("harness", inherited)))
+    assert quoted(quoted(PLAN)) in task_in(made_by("auto", fork).text)

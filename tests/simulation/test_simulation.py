@@ -1,5 +1,7 @@
 import json
 import sys
+from functools import cache
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -218,14 +220,21 @@ def test_mistakes_get_a_message():
     assert "needs a model" in compact("simulate", "--call-summariser", status=1).stderr
 
 
-def test_auto_meets_its_target_by_the_independent_judge(shared, monkeypatch):
+def test_auto_meets_its_targets_by_the_independent_judges(shared, monkeypatch):
     monkeypatch.syspath_prepend(shared / "tools")
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    import footing
     import judge
 
-    def traced(path, session):
-        lines = compact("simulate", path, "--policy", "auto", "--trace").stdout.splitlines()
-        return session, judge.from_trace(session, list(map(json.loads, lines)))
+    @cache
+    def traced(path):
+        return SimpleNamespace(stdout=compact("simulate", path, "--policy", "auto", "--trace").stdout)
 
-    score = judge.score(traced(*pair) for pair in judge.long_sessions(shared / "corpus"))
-    assert score["saving"] >= 42 and score["misses"] <= 3.5 and not score["dearer"]
+    # Both tools start the program for each session. One replay, in this process, serves the two.
+    replayer = SimpleNamespace(run=lambda command, **_: traced(command[0]), PIPE=None)
+    for module in (judge, footing):
+        monkeypatch.setattr(module, "subprocess", replayer)
+    score, kept = judge.score_command(shared / "corpus", []), footing.score_command(shared / "corpus", [])
+    assert score["wary"] >= 37 and score["misses"] <= 2.5 and score["cuts"] <= 100 and not score["dearer"]
+    targets = {"answer": 98, "plan": 98, "skills": 98, "asked": 90, "notes": 90, "reports": 70}
+    assert {kind: kept[kind] for kind, target in targets.items() if kept[kind] < target} == {}

@@ -64,6 +64,9 @@ class Adapter(ABC):
     cuts_live = False
     """It has a plugin that cuts while the session runs."""
 
+    recall_tool = ""
+    """What that plugin's recall tool is called in this client. The agent may use it without asking."""
+
     continues_for_summaries = False
     """Its plugin can have a summary written as one more turn of the conversation, which is read from the cache."""
 

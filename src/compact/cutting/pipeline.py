@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from compact.assistants import adapter_named
 from compact.cutting import lifecycle
 from compact.cutting.controls import load_controls
 from compact.cutting.harm import count_harm, rereads_after
@@ -133,6 +134,8 @@ def _decision(
     config = workspace.config_for(session.cwd)
     policy, settings = config.chosen()
     situation = situation_of(workspace, config, context, moment, forced, pressure)
+    if delivery.route == "live":
+        situation = replace(situation, recall_tool=adapter_named(session.assistant).recall_tool)
     if delivery.new_model:
         cold = Cache(situation.cache.ttl_seconds, situation.cache.ttl_seconds)
         situation = replace(

@@ -25,20 +25,24 @@ _SKILL_FILE = re.compile(r"[/\\]\.[\w-]+[/\\](?:.*[/\\])?([^/\\]+)[/\\]SKILL\.md
 def skills(history: History, requests: Sequence[Request]) -> list[Quote]:
     """Each skill as last loaded.
 
-    Those of the first request and of the last three turns stay whole. So do older ones, as far as a small budget goes.
+    Those of the first request and of the last three turns stay whole. An agent that reads a skill's file by itself
+    does so again in each turn that needs it. Older ones stay whole as far as a small budget goes.
     """
     # A reply to a question, or a word put in while the agent works, does not start another piece of work.
     turns = sorted({r.position for r in requests if r.position != OPENING and not history.steps[r.position].calls})
     since = turns[-_TURNS_IN_USE] if len(turns) >= _TURNS_IN_USE else OPENING
-    loaded = list(_in_messages(history, OPENING, "", history.after_first_request, ""))
+    loaded = [
+        (name, quote, True) for name, quote in _in_messages(history, OPENING, "", history.after_first_request, "")
+    ]
     for index, step in enumerate(history.steps):
-        loaded += _in_step(history, index, step)
+        loaded += ((name, quote, not turns or index > turns[-1]) for name, quote in _read_in(history, index, step))
+        loaded += ((name, quote, index >= since) for name, quote in _called_in(history, index, step))
     chosen, lines, room_chars = list[Quote](), dict[str, set[str]](), _OLDER_SKILLS_CHARS
-    for name, quote in reversed(loaded):
-        is_in_use = quote.position >= since or quote.position == OPENING
+    for name, quote, is_in_use in reversed(loaded):
         if name in lines:
             # Loaded again with other arguments, or read in several parts.
             other = "\n".join(line for line in quote.text.split("\n") if line not in lines[name])
+            other = quote.text if 2 * len(other) > len(quote.text) else other
             if is_in_use and other:
                 label = f"Further lines of the skill {name}, from step {history.number_of(quote.position)}"
                 chosen.append(Quote(quote.position, label, other, quote.step_id, quote.source or quote.text))
@@ -51,21 +55,23 @@ def skills(history: History, requests: Sequence[Request]) -> list[Quote]:
     return chosen[::-1]
 
 
-def _in_step(history: History, index: int, step: Step) -> Iterator[tuple[str, Quote]]:
+def _called_in(history: History, index: int, step: Step) -> Iterator[tuple[str, Quote]]:
     called = ""
     for call in step.calls:
-        if call.result is None or call.result.is_error:
-            continue
-        if kind_of(call) == "skill":
+        if call.result and not call.result.is_error and kind_of(call) == "skill":
             called = inline(str(call.input.get("skill") or call.input.get("name") or call.input.get("command")), 80)
             if len(call.result.text) > _RECEIPT_CHARS or not step.after:
                 yield called, Quote(index, _label(history, index, called), call.result.text, step.id)
-        elif "SKILL.md" in "".join((*paths_of(call), command_of(call))):
+    yield from _in_messages(history, index, step.id, step.after, called)
+
+
+def _read_in(history: History, index: int, step: Step) -> Iterator[tuple[str, Quote]]:
+    for call in step.calls:
+        if call.result and "SKILL.md" in "".join((*paths_of(call), command_of(call))):
             for access in accesses(call, history.session.cwd):
                 if isinstance(access, Read) and (found := _SKILL_FILE.search(access.path)):
                     name, text = inline(found[1], 80), "\n".join(access.lines)
                     yield name, Quote(index, _label(history, index, name), text, step.id, call.result.text)
-    yield from _in_messages(history, index, step.id, step.after, called)
 
 
 def _in_messages(

@@ -27,7 +27,7 @@ def test_a_cut_is_sent_replayed_recalled_and_undone(client, provider):
     before = first.requests[first.requests.index(cut) - 1]
     assert cut.prompt_tokens < before.prompt_tokens
     assert 1 not in needles(cut) and needles(cut)[-1] == needles(before)[-1] + 1
-    assert cut.text.count("Count and never use sudo") == 1
+    assert cut.text.count("Count and never use sudo") == 1 and "call the tool compact_recall" in cut.text
     assert not any(item.get("reasoning_content", "").strip() for item in cut.items)
     assert set(client.cut_states()) == {"consumed"}
 

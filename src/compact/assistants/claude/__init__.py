@@ -35,6 +35,7 @@ class ClaudeCode(Adapter):
     cuts_at_boundaries = cuts_live = True
     cuts_at_boundaries = cuts_live = live_cuts_copy_requests = True
     continues_for_summaries = True
+    recall_tool = "mcp__plugin_compact_compact__recall"
     min_calls_between_cuts = 3
     """It takes cuts that come closer for thrashing, and aborts the turn."""
     programs = ("claude", "claude-code")

@@ -26,6 +26,7 @@ class Hermes(Adapter):
     name = "hermes"
     title = "Hermes"
     cuts_live = True
+    recall_tool = "compact_recall"
     speech = SPEECH
     stores_live_cuts = True
 

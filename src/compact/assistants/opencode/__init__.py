@@ -33,6 +33,7 @@ class OpenCode(Adapter):
     name = "opencode"
     title = "OpenCode"
     cuts_live = True
+    recall_tool = "compact_recall"
     speech = SPEECH
 
     def roots(self) -> list[Path]:

@@ -22,6 +22,7 @@ class Pi(Adapter):
     name = "pi"
     title = "pi"
     cuts_live = True
+    recall_tool = "compact_recall"
     speech = SPEECH
 
     def roots(self) -> list[Path]:

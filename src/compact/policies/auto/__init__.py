@@ -20,6 +20,9 @@ _SMALLEST_HISTORY_TOKENS = 16_000
 _MIN_GAIN_SHARE_IF_IT_PAYS = 0.1
 _SHARE_OF_HISTORY_KEPT = 0.5
 _SMALLEST_WORKING_SET_CHARS = 3_000
+_FORCED_SHARE = 0.4
+_SMALLEST_FORCED_CHARS = 8_000
+"""Enough for the agent's account and the last calls."""
 
 
 class AutoSettings(Settings, frozen=True, kw_only=True):
@@ -51,7 +54,8 @@ def decide(situation: Situation, settings: AutoSettings) -> Cut | NoCut:
     footing_chars = len(kept.task.text) + len(kept.earlier().text)
     if situation.forced:
         # A forced cut is wanted for the room that it makes.
-        budget_chars = max(budget_chars - footing_chars, budget_chars // 2)
+        summary_chars = len(blocks.native_summary(situation).text)
+        budget_chars = max(budget_chars - footing_chars - summary_chars, min(budget_chars, _SMALLEST_FORCED_CHARS))
     if (room := room_chars(situation)) is not None:
         budget_chars = max(min(budget_chars, room - footing_chars), 0)
     if refusal := _refusal(situation, settings, first_kept, footing_chars + min(likely_chars, budget_chars)):
@@ -84,7 +88,7 @@ def _working_set_chars(situation: Situation, settings: AutoSettings) -> int:
     fitting = round(_SHARE_OF_HISTORY_KEPT * history_tokens * context.chars_per_token)
     chars = min(settings.working_set_chars, max(fitting, _SMALLEST_WORKING_SET_CHARS))
     # A forced cut is wanted for the room that it makes.
-    return chars // (2 if situation.forced else 1) >> 2 * situation.pressure
+    return round(chars * (_FORCED_SHARE if situation.forced else 1)) >> 2 * situation.pressure
 
 
 def _likely_chars(context: Context, budget_chars: int) -> int:

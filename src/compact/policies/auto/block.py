@@ -9,9 +9,9 @@ from compact.policies.blocks import LAST_RESORT, Passage, dropped_steps, joined,
 from compact.policies.footing import Footing
 from compact.policies.tails import after_native_summary
 
-_CALLS_CHARS = 1_200
-_ACCOUNT_CHARS = 9_000
-_MOST_FOR_THE_ACCOUNT = 0.5
+_CALLS_CHARS = 800
+_ACCOUNT_CHARS = 5_000
+_MOST_FOR_THE_ACCOUNT = 0.75
 
 
 def block(situation: Situation, first_kept: int, footing: Footing, budget_chars: int) -> Passage:

@@ -13,7 +13,7 @@ from compact.policies.auto.names import names_in
 from compact.policies.auto.working_set import WorkingSet
 from compact.policies.blocks import quoted
 
-_MIN_WORTH = 0.06
+_MIN_WORTH = 0.08
 _CHARS_OF_ANY_WORTH = 4_000
 """So little costs less than one re-read."""
 _FEWEST_LINES, _MOST_LINES = 5, 16
@@ -47,7 +47,10 @@ def chosen_paragraphs(work: WorkingSet, budget_chars: float) -> list[Paragraph]:
     chars, chosen, shown = 0, [], {path: set(work.tail_lines) for path in work.files}
     for worth, paragraph in sorted(zip(_worths(work, paragraphs), paragraphs, strict=True), key=lambda pair: -pair[0]):
         lines = paragraph.text.split("\n")
-        if shown[paragraph.path].issuperset(lines):
+        # Text that has lost its place may be an older state of lines that are shown already.
+        is_placed = work.files[paragraph.path].sheets[paragraph.sheet_index].is_numbered
+        new_chars = sum(len(line) for line in lines if line not in shown[paragraph.path])
+        if new_chars <= (0 if is_placed else len(paragraph.text) / 3):
             continue
         chars += len(paragraph.text) + 2 * len(lines)
         if chars > (budget_chars if worth >= _MIN_WORTH else min(budget_chars, _CHARS_OF_ANY_WORTH)):
@@ -116,7 +119,7 @@ def _worths(work: WorkingSet, paragraphs: Sequence[Paragraph]) -> Iterator[float
     names = [names_in(paragraph.text) for paragraph in paragraphs]
     spread = Counter(chain.from_iterable(names))
     talk_of = {name: work.intent.get(name, 0) / count for name, count in spread.items()}
-    appetite = ((0.5 + work.edit_pace) * work.share_from_memory) ** 0.5
+    appetite = ((0.5 + work.edit_pace) * work.share_from_memory) ** 0.8
     for paragraph, found in zip(paragraphs, names, strict=True):
         file = work.files[paragraph.path]
         sightings = set(file.sheets[paragraph.sheet_index].sightings[paragraph.start : paragraph.end])

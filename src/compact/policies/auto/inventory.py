@@ -8,7 +8,7 @@ from compact.policies.auto.working_set import WorkingSet
 from compact.policies.blocks import Passage, inline
 
 _CODE_SHARE = 0.8
-_MIN_NAME_WORTH = 0.00025
+_MIN_NAME_WORTH = 0.00035
 _LABEL_CHARS = 15
 
 

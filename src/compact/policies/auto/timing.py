@@ -17,8 +17,10 @@ _SURVIVING_SHARE = 0.6
 """Of the fixed prompt. The rest (memory files, reminders, the first request) is written again with the block."""
 _GROWTH_STEPS = 100
 _SLOWEST_GROWTH_TOKENS = 500
-_REGROWTH_SHARE = 0.5
-"""At a steady pace, the bill is lowest if a cut repays in half the calls that the context takes to grow back."""
+_MOST_CALLS = 30
+"""The session may end at any time, so a cut that needs longer to repay is a gamble."""
+_REGROWTH_SHARE = 0.6
+"""At a steady pace, the bill is lowest if a cut repays in about half the calls that the context takes to grow back."""
 _REGROWTH_SHARE_AFTER_A_COMMIT = 1.2
 _REGROWTH_SHARE_AT_A_REQUEST = 1.5
 """Once a piece of work has ended, less of it is needed again. A request also starts a run of calls."""
@@ -61,4 +63,4 @@ def _likely_calls(situation: Situation, gain: int) -> float:
     growth = max(sum(step.chars for step in recent) / len(recent) / context.chars_per_token, _SLOWEST_GROWTH_TOKENS)
     share = _REGROWTH_SHARE_AFTER_A_COMMIT if any(map(ends_work, recent[-1].calls)) else _REGROWTH_SHARE
     share = _REGROWTH_SHARE_AT_A_REQUEST if situation.moment == "resume" else share
-    return min(share * gain / growth, len(context.history.steps))
+    return min(share * gain / growth, len(context.history.steps), _MOST_CALLS)

@@ -3,12 +3,13 @@
 Pins are part of it too. `blocks.build_cut` adds those, so that they outlast a cut under every policy.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from compact.history.cuts import EARLIER_HEADING, TASK_HEADING
+from compact.history.cuts import BLOCK_OPENING, EARLIER_HEADING, TASK_HEADING
 from compact.history.notices import is_attached, is_brief
 from compact.history.situation import Situation
 from compact.history.steps import History
@@ -26,6 +27,8 @@ NEARLY_FULL_SHARE = 0.8
 _SHARE_OF_A_FULL_WINDOW = 0.5
 _DIGESTED_REPORTS_CHARS = 12_000
 _SHORTENED_REPORT_CHARS = 600
+_REQUESTS_ON_AN_INHERITED_TASK = 3
+_TASK = re.compile(rf"^{TASK_HEADING}[^\n]*\n(.*?)^(?:{EARLIER_HEADING}$|\[steps? \d)", re.DOTALL | re.MULTILINE)
 _LABEL_CHARS = 30
 _FEWEST_CHARS = 200
 
@@ -58,7 +61,12 @@ def footing(situation: Situation, first: int, end: int, request_tokens: int) -> 
         return first <= max(quote.position, 0) < end
 
     indexes = range(max(start, first), end)
-    standing = list(filter(is_dropped, (*_briefs(history), *skills(history, requests), *plans(history, start))))
+    standing = list(
+        filter(
+            is_dropped,
+            (*_briefs(history), *_inherited(history, requests), *skills(history, requests), *plans(history, start)),
+        )
+    )
     asked = [quote for index in indexes for quote in dialogue.questions(history, index)]
     attached = list(filter(is_dropped, _attachments(history, requests, start)))
     # A client may deliver one report twice: as a tool's result and as a notice.
@@ -126,6 +134,19 @@ def _briefs(history: History) -> Iterator[Quote]:
     """Most clients send it before the first request, or again after a cut. pi sends it once, after that request."""
     for message in filter(is_brief, history.after_first_request):
         yield Quote(OPENING, "The wiki's brief", message.text)
+
+
+def _inherited(history: History, requests: Sequence[Request]) -> Iterator[Quote]:
+    """A fork of a session that we cut has the footing of its first steps only in that cut's block."""
+    if sum(request.position != OPENING for request in requests) >= _REQUESTS_ON_AN_INHERITED_TASK:
+        return
+    for message in history.after_first_request:
+        if (
+            message.origin == "harness"
+            and message.text.startswith(BLOCK_OPENING)
+            and (task := _TASK.search(message.text))
+        ):
+            yield Quote(OPENING, "The task as an earlier cut recorded it", task[1], source=message.text)
 
 
 def _attachments(history: History, requests: Sequence[Request], start: int) -> Iterator[Quote]:
