@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from compact.learning import reading
+from compact.learning import freshness, reading
 from compact.locations import config_file
 from tests.rigs import anthropic, scripted
 from tests.rigs.claude import Claude
@@ -185,3 +185,13 @@ def test_distil_estimates_first_keeps_to_its_cap_and_drops_what_quotes_nothing(s
     assert "Messages are small. ([“limits messages" in next(wiki_path().glob("topics/*")).read_text()
     assert compact_json("wiki", "distil", "--dry-run")["estimate"]["calls"] == 0
     assert compact_json("wiki", "review") == []
+
+
+def test_the_quick_check_for_news_sees_a_grown_and_a_new_transcript(monkeypatch):
+    monkeypatch.setattr(freshness, "_WORTH_IT_FROM_FILES", 1)
+    transcript = said("Always sign your tags.")
+    assert (len(titles()), freshness.is_fresh(wiki_path())) == (1, True)
+    transcript.user("Never rebase main.")
+    assert len(titles()) == 2
+    said("Always pin versions.")
+    assert len(titles()) == 3

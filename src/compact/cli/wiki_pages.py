@@ -8,6 +8,7 @@ import click
 
 from compact.cli.output import tell, warn
 from compact.errors import CompactError
+from compact.learning.freshness import is_fresh
 from compact.wiki import news
 from compact.wiki.findings import SEARCH_LABELS, Page, age_seconds
 from compact.wiki.places import wiki_folder
@@ -41,6 +42,13 @@ def open_wiki(folder: Path | None) -> Wiki:
 
 def caught_up(folder: Path | None) -> None:
     """Learns from the sessions that have ended since. The pages can be read even if that fails."""
+    if not (folder and is_fresh(folder)):
+        _learn(folder)
+    for line in news.take(folder) if folder and sys.stderr.isatty() else ():
+        tell(line)
+
+
+def _learn(folder: Path | None) -> None:
     from compact.learning.sessions import learn_briefly
     from compact.workspace import open_workspace
 
@@ -50,8 +58,6 @@ def caught_up(folder: Path | None) -> None:
                 tell("Some sessions have not been read yet. To read them all: compact watch --once")
     except CompactError as error:
         warn(f"The newest sessions were not read. {error}")
-    for line in news.take(folder) if folder and sys.stderr.isatty() else ():
-        tell(line)
 
 
 def byline(page: Page) -> str:

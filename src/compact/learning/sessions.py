@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from compact.assistants import adapter_named
 from compact.errors import CompactError
 from compact.history.sessions import Session
+from compact.learning import freshness
 from compact.ledger.sessions import SessionRow
 from compact.sessions.intake import catch_up
 from compact.wiki import news
@@ -74,7 +75,7 @@ def learn_all(
 
 def learn_briefly(workspace: Workspace, folder: Path | None, seconds: float) -> bool:
     """Before one wiki, or all, is read: learns from ended sessions, with no model. False if the time ran out."""
-    deadline = time.monotonic() + seconds
+    deadline, started = time.monotonic() + seconds, time.time()
 
     def is_late() -> bool:
         return time.monotonic() > deadline
@@ -83,11 +84,19 @@ def learn_briefly(workspace: Workspace, folder: Path | None, seconds: float) -> 
     if is_late():
         return False
     by_wiki: dict[_Place, list[SessionRow]] = defaultdict(list)
+    is_waiting = False
     for row, place in _placed(workspace, workspace.ledger.sessions.all(), is_quiet=True):
         if folder in (None, place.folder):
-            by_wiki[place] += [row] * (_is_due(workspace, row, place) and _has_ended(row))
+            rows = by_wiki[place]
+            if _is_due(workspace, row, place):
+                rows += [row] * (has_ended := _has_ended(row))
+                is_waiting |= not has_ended
     _added(_learn(workspace, by_wiki, is_late))
-    return not (is_late() and any(_is_due(workspace, row, place) for place, rows in by_wiki.items() for row in rows))
+    if is_late():
+        return not any(_is_due(workspace, row, place) for place, rows in by_wiki.items() for row in rows)
+    if folder and not is_waiting:
+        freshness.note(folder, workspace.ledger.transcripts.stamps(), started)
+    return True
 
 
 def new_rules(workspace: Workspace, session: Session | None = None) -> list[str]:

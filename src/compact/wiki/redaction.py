@@ -18,9 +18,11 @@ _VENDORS = re.compile(
     r"""(?<![A-Za-z0-9])(?:
         sk-(?:ant|proj|or|svcacct|admin)-[\w-]{12,} | sk-(?=[\w-]{0,40}[A-Z0-9])[\w-]{20,}
       | (?:[sr]k_(?:live|test|prod)|whsec|gh[pousr]|github_pat|sbp|sb_secret|do[opr]_v1|shp(?:at|ss|ca|pa)|lin_api
-          |pscale_[a-z]+|glsa|sntry[su]|shippo_(?:live|test)|duffel_(?:live|test)|dnkey|sgp)_[\w=.+/-]{12,}
-      | (?:npm|hf|gsk|r8|ntn|rdme|tfp|glc|fo1|api_org|pnu)_[A-Za-z0-9][\w=+/-]{23,}(?<![a-z_]{24})
-      | (?:gl(?:pat|ptt|rt|dt|ft|cbt|imt|oas|soat|agent|ffct)|xox[abeoprs]|xapp|GOCSPX|tvly|pplx|xkeysib|PMAK
+          |pscale_[a-z]+|glsa|sntry[su]|shippo_(?:live|test)|duffel_(?:live|test)|dnkey|sgp|sm_[aps]at|persona_production)_[\w=.+/-]{12,}
+      | (?:npm|hf|gsk|r8|ntn|rdme|tfp|glc|fo1|api_org|pnu)_[A-Za-z0-9]{24}[\w=+/-]* | ATAT[\w=-]{100,}
+      | (?:nvapi|fio-u|SWM(?:TKN|KEY)-1|configcat-sdk-1|gcntfy|s-s4t2[a-z]+|v1\.0)[-/][\w+/-]{40,}
+      | pat\w{14}\.[0-9a-f]{64} | \w{14}\.atlasv1\.[\w=-]{60,} | eyJrIjoi[\w+/=]{40,}
+      | (?:gl(?:pat|ptt|rt|dt|ft|cbt|imt|oas|soat|agent|ffct)|xox[a-eoprs]|xapp|GOCSPX|tvly|pplx|xkeysib|PMAK
           |NR(?:AK|II|JS)|FLW(?:SEC|PUB)K_TEST|sq0(?:atp|csp))-[\w.-]{10,}
       | xai-[A-Za-z0-9]{24,} | pypi-Ag[\w-]{20,} | (?:AKIA|ASIA|ABIA|ACCA|LTAI|AKID)[A-Za-z0-9]{12,}
       | AIza[\w-]{30,} | ya29\.[\w.-]{20,} | (?:hv[sb]|dp\.pt|dt0c01|SG)\.[\w.=-]{30,} | \d{8,10}:AA[\w-]{30,}
@@ -30,7 +32,9 @@ _VENDORS = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
-_RUN = re.compile(r"[\w+=-]{24,}", re.ASCII)
+_RUN = re.compile(r"[\w+-]{24,}", re.ASCII)
+_BASE64 = re.compile(r"(?<![\w./-])[A-Za-z0-9][A-Za-z0-9+/]{39,}(?![\w.-])")
+_ONE_CASE = re.compile(r"(?<![\w/])(?:[a-z_]+_)?(?![0-9a-f]+(?![a-z0-9]))(?=[a-z]*\d[a-z]+\d+[a-z]+\d)[a-z0-9]{32,}")
 # The ids of calls and sessions are random too, and pages are found by them.
 _ID = re.compile(r"(?:msg|toolu|srvtoolu|call|ses|prt|resp|req|chatcmpl|gen|sha\d+)[_-]")
 _ID_KEYS = ('step_id: "', 'session: "', "session: ")
@@ -89,6 +93,7 @@ _ANNOUNCED = [
         ("identified", r"(\bidentified (?:with \w+ )?by ')([^'\n]+)"),
         ("sudo stdin chpasswd",
          rf"(\becho (?:-n )?[\"']?){_VALUE}(?=[\"']? ?\| ?(?:sudo -S|chpasswd|.{{0,80}}-stdin))"),
+        ("value=", r"(=\"\w*(?:password|secret|api_?key)\"\s*value=\")([^\"\n]+)"),
         ("value:", rf"(name: \w*(?:password|secret|token|api_key)\w*\s+value: [\"']?){_VALUE}"),
     )
     for word in words.split()
@@ -143,8 +148,9 @@ def _by_shape(text: str) -> Iterator[_Span]:
 
 @lru_cache(maxsize=4_096)
 def _keys_in(word: str) -> list[str]:
-    keys = _VENDORS.findall(word)
-    return keys + [run for run in _RUN.findall(word) if _is_generated(run) and not any(key in run for key in keys)]
+    keys = _VENDORS.findall(word) + [run for run in _ONE_CASE.findall(word) if not _ID.match(run)]
+    runs = (*_RUN.findall(word), *_BASE64.findall(word))
+    return keys + [run for run in runs if _is_generated(run) and not any(key in run for key in keys)]
 
 
 def _places(text: str, word: str) -> Iterator[int]:
@@ -155,7 +161,7 @@ def _places(text: str, word: str) -> Iterator[int]:
 
 def _is_generated(run: str) -> bool:
     """Letters of both cases and digits, in stretches too short to be words."""
-    if run.islower() or _ID.match(run) or "=" in run.rstrip("=") or not _has_digits(run):
+    if run.islower() or _ID.match(run) or not _has_digits(run):
         return False
     in_words = sum(map(len, re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{5,}|[0-9a-f]{6,}|[_-]", run)))
     return len(re.findall("[a-z0-9][A-Z]", run)) >= 3 and _changes(run) >= 12 and in_words < 0.62 * len(run)
