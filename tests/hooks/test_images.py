@@ -15,7 +15,7 @@ from tests.hooks.sessions import configure, cut_id_in, ours, wait_for_workers, w
 from tests.rigs.codex import PLAIN_MODEL, Codex
 from tests.rigs.gemini import Gemini, Google
 from tests.rigs.openai import OpenAI
-from tests.rigs.plugged import Hermes, OpenCode, Pi, output
+from tests.rigs.plugged import Hermes, OpenCode, OpenCode2, Pi, output
 from tests.rigs.program import compact
 from tests.rigs.scripted import call, say
 
@@ -89,11 +89,12 @@ def attaching(client, image):
     path.write_bytes(image)
     flags = {Codex: [f"--image={path}"], OpenCode: [f"--file={path}", "--thinking"], Hermes: ["--image", str(path)]}
     if type(client) is Gemini:
-        return f"See @{path}", {}
+        return "See this", {}
+    flags[OpenCode2] = flags[OpenCode]
     return "See this", {"flags": flags.get(type(client), [f"@{path}"])}
 
 
-@pytest.mark.parametrize("kind", [Codex, Gemini, OpenCode, Pi, Hermes])
+@pytest.mark.parametrize("kind", [Codex, Gemini, OpenCode, OpenCode2, Pi, Hermes])
 def test_the_other_assistants(kind, home):
     configure('policy = "cliff"\nthreshold_tokens = 16000')
     with (Google if kind is Gemini else OpenAI)() as provider:
@@ -103,6 +104,13 @@ def test_the_other_assistants(kind, home):
         for image, replies in ((OLD, []), (NEW, map(output, range(1, 7)))):
             prompt, options = attaching(client, image)
             turn = client.ask(prompt, *replies, say("Seen."), session=session, **options)
+            if kind is Gemini:
+                # The headless client attaches no image, so one is added to the request that it recorded.
+                part = json.dumps({"inlineData": {"mimeType": "image/png", "data": base64.b64encode(image).decode()}})
+                before, typed, after = (
+                    (chat := client.transcript(session)).read_text().rpartition('{"text":"See this"}')
+                )
+                chat.write_text(f"{before}{typed},{part}{after}")
         if not is_live:
             compact("apply", session, "--force")
             turn = client.ask("Go on", say("Done."), session=session)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from compact.assistants.opencode.records import Entry, Info, Part, Times, Tokens, ToolState
+from compact.history.pictures import url_of
 
 _DENIED_BY_RULE = "Permission denied: "
 
@@ -91,7 +92,10 @@ def _said(message: Message) -> Iterator[Part]:
         yield Part("text", f"Ran `{message.command}`\n{output}", synthetic=True)
     yield Part("text", message.text, synthetic=message.type != "user")
     for file in message.files:
-        yield Part("text", _file_text(file), synthetic=True) if file.mime == "text/plain" else Part(mime=file.mime)
+        if file.mime == "text/plain":
+            yield Part("text", _file_text(file), synthetic=True)
+        else:
+            yield Part(mime=file.mime, url=url_of({"mimeType": file.mime, "data": file.data}))
 
 
 def _file_text(file: _Piece) -> str:

@@ -19,6 +19,8 @@ function withoutItemId(part) {
 /** A request's messages lack their usage, and do not say who wrote them. The stored ones have both. */
 function dialectOf(stored) {
   const byId = new Map(stored.map((message) => [message.id, message]))
+  const newestMedia = (messages) =>
+    messages.findLast(({ id }) => byId.get(id)?.type === "user")?.content.filter(({ type }) => type !== "text") ?? []
   return {
     stepIds: ({ id, role }) => (role === "assistant" && byId.get(id)?.type === "assistant" ? [id] : []),
     usedTokens({ id, role }) {
@@ -32,8 +34,8 @@ function dialectOf(stored) {
       content: message.content.filter((part) => part.type !== "reasoning").map(withoutItemId),
     }),
     // OpenCode states a changed instruction or mode only once.
-    blocksMessage: (texts, dropped) => [
-      { role: "user", content: texts.map(textPart) },
+    blocksMessage: (texts, dropped, images) => [
+      { role: "user", content: [...texts.map(textPart), ...(images.length ? newestMedia(dropped) : [])] },
       ...dropped.filter(isModeReminder).slice(-1),
       ...dropped.filter(({ role }) => role === "system"),
     ],
