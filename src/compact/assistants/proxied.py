@@ -18,6 +18,7 @@ from compact.errors import CompactError
 from compact.history.sessions import PROXIED, Call, Session, message_key
 from compact.history.speech import merged
 from compact.history.steps import History, Message, Step
+from compact.history.usage import Seconds
 from compact.locations import state_dir
 
 FORMAT_VERSION = 1
@@ -52,6 +53,7 @@ class Exchange(Struct, frozen=True, tag="call"):
     """The cut that the request carried."""
     is_measured: bool = True
     """Whether its usage tells the size of the request."""
+    seconds: Seconds | None = None
 
 
 class Seal(Struct, frozen=True, tag="step"):
@@ -78,7 +80,7 @@ def answered(step: Step, exchange: Exchange) -> Step:
     """The step with what is known of the call that made it."""
     call = exchange.call
     usage = call.usage if exchange.is_measured else None
-    return replace(step, at=call.at, model=call.model, provider=call.provider, usage=usage)
+    return replace(step, at=call.at, model=call.model, provider=call.provider, usage=usage, seconds=exchange.seconds)
 
 
 def ledger_key(key: str) -> str:

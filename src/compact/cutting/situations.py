@@ -18,6 +18,7 @@ from compact.history.steps import History
 from compact.history.tokens import usage_misses_text
 from compact.ledger.baseline import budget_of
 from compact.ledger.cache import lifetime_seconds
+from compact.ledger.model_names import is_local
 from compact.workspace import Workspace
 
 
@@ -58,7 +59,12 @@ def situation_of(
     natives = workspace.ledger.sessions.compactions(session)
     listed = workspace.prices.window_tokens(model, provider)
     budget = budget_of(
-        config.window_tokens or session.window_tokens, listed, peak, natives, config.output_reserve_tokens
+        config.window_tokens or session.window_tokens,
+        listed,
+        peak,
+        natives,
+        config.output_reserve_tokens,
+        is_local(model, provider),
     )
     idle_seconds = max(time.time() - max(steps[-1].at, steps[-1].warmed_at), 0) if steps and steps[-1].at else 0
     prices = workspace.prices.prices(model, provider, context.tokens)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from compact.history.sessions import Session
-from compact.history.usage import Usage
+from compact.history.usage import Seconds, Usage
 
 Origin = Literal["user", "agent", "harness"]
 """Who wrote text that travels in the user's role: a person, a parent agent, or the assistant's own program."""
@@ -67,6 +67,7 @@ class Step(Struct, frozen=True, dict=True):
     """It cannot be parted from the step before, for example because a result of that step arrived inside it."""
     warmed_at: float = 0
     """When the client last sent this call's request again, only to keep it in the cache."""
+    seconds: Seconds | None = None
 
     @cached_property
     def chars(self) -> int:

@@ -30,6 +30,13 @@ class Usage(Struct, frozen=True, array_like=True, gc=False):
         return self.prompt_tokens + self.output_tokens
 
 
+class Seconds(Struct, frozen=True, array_like=True):
+    """What a call took, as the server itself reports."""
+
+    prefill: float
+    output: float
+
+
 class Prices(Struct, frozen=True):
     """List prices in dollars per million tokens. Where writing the cache is free, a write costs what input does."""
 

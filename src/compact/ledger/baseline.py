@@ -92,7 +92,12 @@ class Baseline:
 
 
 def budget_of(
-    stated: int | None, listed: int | None, peak_tokens: int, natives: Sequence[NativeCompaction], reserve_tokens: int
+    stated: int | None,
+    listed: int | None,
+    peak_tokens: int,
+    natives: Sequence[NativeCompaction],
+    reserve_tokens: int,
+    is_local: bool = False,
 ) -> Budget:
     """With the window that the client works with: as the user or the client states it, or as the session shows it."""
     if stated:
@@ -103,4 +108,5 @@ def budget_of(
         window = _SMALL_WINDOW_TOKENS
     else:
         window = listed or _SMALL_WINDOW_TOKENS
-    return Budget(window, reserve_tokens)
+    # The usual reserve is for hosted models, whose clients set that much aside for a long answer.
+    return Budget(window, min(reserve_tokens, window // 8) if is_local else reserve_tokens)

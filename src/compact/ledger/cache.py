@@ -10,6 +10,8 @@ from compact.history.usage import Usage
 FIVE_MINUTES, HALF_AN_HOUR, AN_HOUR = 300, 1_800, 3_600
 SMALLEST_CACHED_TOKENS = 1_024
 RECENT_CALLS = 200
+_UNTIL_REPLACED = 86_400
+"""llama.cpp keeps a prompt until it needs the room."""
 
 Cause = (
     PrefixChange
@@ -33,6 +35,8 @@ class Timed(Protocol):
     @property
     def model(self) -> str: ...
     @property
+    def provider(self) -> str: ...
+    @property
     def usage(self) -> Usage | None: ...
 
 
@@ -41,6 +45,8 @@ def lifetime_seconds(calls: Sequence[Timed]) -> float:
     recent = [call for call in calls[-RECENT_CALLS:] if call.usage is not None]
     if not recent:
         return FIVE_MINUTES
+    if recent[-1].provider == "llama.cpp":
+        return _UNTIL_REPLACED
     model = recent[-1].model.lower()
     written = next((c.usage for c in reversed(recent) if c.usage and c.usage.cache_write_tokens), None)
     if written and written.cache_write_1h_tokens:

@@ -158,7 +158,7 @@ class Summarising:
         settings = self.settings
         room = soft_threshold(self.situation, settings) - self.situation.context.fixed_tokens
         wanted = min(settings.retained_tokens - settings.summary_tokens, round(settings.max_tail_share * room))
-        return max(wanted, settings.min_tail_tokens)
+        return max(wanted, min(settings.min_tail_tokens, self.situation.budget.usable_tokens // 4))
 
     def _cut_with(self, summary: Summary) -> Cut | NoCut:
         request, context = summary.request, self.situation.context

@@ -40,7 +40,7 @@ def continued_summary(plan: Plan, settings: SummariserSettings, request: Summary
         answer = Answer()
     if not (answer and notes_in(answer.text)):
         _log.warning("%s wrote no summary when asked, so it is extractive.", plan.model or "The model")
-    attempt = Attempt(answer.model or plan.model, "", answer.usage) if answer else None
+    attempt = Attempt(answer.model or plan.model, plan.server.provider, answer.usage) if answer else None
     return written_or_extracted(request, answer.text if answer else "", attempt)
 
 

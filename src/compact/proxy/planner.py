@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from compact.assistants import adapter_named
 from compact.assistants.proxied import Exchange
 from compact.history.context import Context
@@ -93,5 +95,6 @@ class Planner(ABC):
         # The assistant's own transcript may have told the ledger of its project and window.
         row = self._recorder.workspace().ledger.sessions.row(plan.session)
         session = row.session if row else plan.session
+        session = replace(session, window_tokens=plan.server.window_tokens or session.window_tokens)
         add_interjections(session, plan.conversation.steps)
         return context_in(plan.body, plan.conversation, session, cut, exchanges)

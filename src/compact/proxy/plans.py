@@ -1,7 +1,7 @@
 """A request for the model, and how it is to be sent."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from compact.history.context import Context
@@ -25,6 +25,8 @@ class Ask:
     is_billed: bool
     at: float
     takes_breakpoints: bool = True
+    servers: "Mapping[str, Server]" = field(default_factory=dict)
+    """By model. It may gain this request's while the answer comes."""
     send_again: "Callable[[bytes, float], Reply | None] | None" = None
     """Sends another body with this request's headers, and waits at most so many seconds. None if it was refused."""
 
@@ -34,6 +36,15 @@ class Reply:
     chunks: Sequence[bytes]
     coding: str
     request_id: str
+
+
+@dataclass(frozen=True)
+class Server:
+    """What the upstream has said of itself."""
+
+    window_tokens: int = 0
+    provider: str = ""
+    """Its software's name, if it is the user's own and so has no price."""
 
 
 @dataclass
@@ -63,3 +74,7 @@ class Plan:
     @property
     def model(self) -> str:
         return str(self.body.get("model") or "") if self.body else ""
+
+    @property
+    def server(self) -> Server:
+        return self.ask.servers.get(self.model, Server())

@@ -104,9 +104,12 @@ class Recorder:
         answer = _answer(plan, reply)
         conversation = None if plan.is_aside else plan.conversation
         session = plan.session = plan.session or self.session_for(None, conversation, answer.call_id or answer.text)
+        session = replace(session, window_tokens=plan.server.window_tokens or session.window_tokens)
         model = answer.model or plan.model
         key = _key(plan, answer, reply.request_id)
-        call = Call(key, session.id, plan.ask.at, model, answer.usage, copied=True, aside=plan.is_aside)
+        call = Call(
+            key, session.id, plan.ask.at, model, answer.usage, plan.server.provider, copied=True, aside=plan.is_aside
+        )
         change = self._changes.before(session.id, plan.body) if plan.body and conversation else ""
         call = replace(call, terms=answer.terms, change=change)
         cut = plan.layout.cut if plan.rewritten else None
@@ -116,6 +119,7 @@ class Recorder:
             answer.text if conversation else "",
             cut.id if cut else "",
             _is_measured(plan, cut, answer),
+            answer.seconds,
         )
         try:
             self.transcript(session).add(conversation, exchange)

@@ -17,6 +17,7 @@ from compact.proxy.callers import caller_of
 from compact.proxy.compression import MAX_BODY_BYTES, accept_only_readable, inflate
 from compact.proxy.continuations import send_again
 from compact.proxy.guards import error_response, refusal
+from compact.proxy.local_servers import LocalServers
 from compact.proxy.planner import Planner
 from compact.proxy.plans import Ask, Plan, Reply
 from compact.proxy.upstream import Upstream, end_to_end, forwarded_headers
@@ -37,6 +38,7 @@ class Relay:
 
     def __init__(self, upstream: Upstream, planner: Planner, workers: Executor) -> None:
         self._upstream, self._planner, self._workers = upstream, planner, workers
+        self._servers = LocalServers(upstream)
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         if (refused := refusal(request)) is not None:
@@ -79,6 +81,7 @@ class Relay:
             is_billed=not path.endswith(COUNTING),
             at=time.time(),
             takes_breakpoints=takes_breakpoints(host, request.headers),
+            servers=self._servers.known,
             send_again=None
             if is_subscription(host, request.headers)
             else partial(send_again, self._upstream.url, request),
@@ -92,6 +95,7 @@ class Relay:
     async def _forward(self, request: web.BaseRequest, plan: Plan, response: "_Relayed") -> None:
         for retries_left in reversed(range(MAX_RETRIES + 1)):
             async with await self._send(request, plan) as answer:
+                await self._servers.learn(request, answer, plan.model)
                 if answer.status == 200:
                     held = await self._stream(request, plan, answer, response)
                 elif response.prepared:

@@ -61,6 +61,7 @@ class Total(Struct, frozen=True):
     overlapped_share: float | None
     """Of the time spent on summaries, the share in which the agent went on working."""
     parts_usd: dict[Part, float]
+    uncached_tokens: int
     misses: int
     misses_per_100_calls: float
     is_inferred: bool
@@ -161,6 +162,7 @@ def _total(bills: Sequence[float | None], outcomes: Sequence[Outcome]) -> Total:
         blocking_seconds=known_sum(o.blocking_seconds for o in outcomes),
         overlapped_share=sum(o.overlapped_seconds for o in outcomes) / summary_seconds if summary_seconds else None,
         parts_usd={name: sum(part[name] for part in parts) for name in parts[0]} if parts else {},
+        uncached_tokens=sum(outcome.uncached_tokens for outcome in outcomes),
         misses=misses,
         misses_per_100_calls=100 * misses / calls if calls else 0,
         is_inferred=any(o.is_inferred for o in outcomes),

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from compact.history.usage import Usage
 from compact.ledger.baseline import NATIVE_SUMMARY_TOKENS
+from compact.ledger.model_names import is_local
 from compact.ledger.prices import PriceList
 from compact.simulation.calls import RecordedCall
 
@@ -21,12 +22,14 @@ class Bill:
     def __init__(self, prices: PriceList) -> None:
         self._prices = prices
         self._charges: list[float | None] = []
+        self.uncached_tokens = 0
         self.parts_usd: dict[Part, float] = dict.fromkeys(get_args(Part), 0.0)
 
     def charge(self, usage: Usage, model: str, provider: str, at: float, parts: tuple[Part, Part, Part]) -> None:
         """`parts` take what was read from the cache, the rest of the prompt, and the output."""
         prices = self._prices.prices(model, provider, usage.prompt_tokens, at)
         self._charges.append(prices.cost_usd(usage) if prices and usage.total_tokens else None)
+        self.uncached_tokens += usage.prompt_tokens - usage.cache_read_tokens
         if prices:
             read = prices.cost_usd(Usage(cache_read_tokens=usage.cache_read_tokens))
             output = prices.cost_usd(Usage(output_tokens=usage.output_tokens))
@@ -83,4 +86,4 @@ def surviving_tokens(call: RecordedCall, unchanged_block_tokens: int, *, has_bre
     if needs_breakpoint:
         return call.head_tokens if is_claude else call.outlook.fixed_tokens
     tokens = call.outlook.fixed_tokens + unchanged_block_tokens
-    return tokens - tokens % _AUTOMATIC_CACHE_UNIT_TOKENS
+    return tokens if is_local(call.step.model, call.step.provider) else tokens - tokens % _AUTOMATIC_CACHE_UNIT_TOKENS

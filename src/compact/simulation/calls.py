@@ -13,6 +13,7 @@ from compact.history.tokens import calibrate, estimated_tokens, measured_tokens,
 from compact.history.usage import Usage
 from compact.ledger.baseline import budget_of
 from compact.ledger.cache import lifetime_seconds, was_warm
+from compact.ledger.model_names import is_local
 from compact.ledger.prices import PriceList
 from compact.simulation.needs import Need, needs_of
 
@@ -75,7 +76,7 @@ def _calls(history: History, config: Config, prices: PriceList) -> Iterator[Reco
         if native:
             natives.append(NativeCompaction("", history.session.id, native.at, prompt))
         stated, listed = config.window_tokens or history.session.window_tokens, prices.window_tokens(model, provider)
-        budget = budget_of(stated, listed, peak, natives, config.output_reserve_tokens)
+        budget = budget_of(stated, listed, peak, natives, config.output_reserve_tokens, is_local(model, provider))
         cache = Cache(
             lifetime_seconds(recent), max(step.at - max(previous.at, previous.warmed_at), 0) if previous.at else 0
         )

@@ -38,6 +38,8 @@ class Outcome(Struct, kw_only=True):
     policy: str
     cost_usd: float | None = None
     parts_usd: dict[Part, float] = {}
+    uncached_tokens: int = 0
+    """Of all prompts. On a local server, what it has to evaluate."""
     cuts_started: int = 0
     cuts_consumed: int = 0
     native_compactions: int = 0
@@ -104,6 +106,7 @@ class Replay:
             self._send(call)
             self._fetch_what_is_missing(call)
         self._outcome.cost_usd, self._outcome.parts_usd = self._bill.cost_usd, self._bill.parts_usd
+        self._outcome.uncached_tokens = self._bill.uncached_tokens
         return self._outcome
 
     def _clear(self, index: int) -> None:

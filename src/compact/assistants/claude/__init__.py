@@ -33,7 +33,6 @@ class ClaudeCode(Adapter):
     name = "claude"
     title = "Claude Code"
     cuts_at_boundaries = cuts_live = True
-    cuts_at_boundaries = cuts_live = live_cuts_copy_requests = True
     continues_for_summaries = True
     recall_tool = "mcp__plugin_compact_compact__recall"
     min_calls_between_cuts = 3

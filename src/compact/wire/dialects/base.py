@@ -11,7 +11,7 @@ from compact.history.pictures import url_of
 from compact.history.sessions import Call, Terms
 from compact.history.speech import Speech
 from compact.history.steps import Message, Step
-from compact.history.usage import Usage
+from compact.history.usage import Seconds, Usage
 from compact.wire.bodies import Body, Item, decode, encode
 
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
@@ -42,6 +42,7 @@ class Answer(Struct, frozen=True):
     terms: Terms | None = None
     calls_beside: Callable[[Call], Iterable[Call]] = lambda call: ()
     """The other inferences that the request was billed for, such as an advisor's."""
+    seconds: Seconds | None = None
 
 
 class Dialect(ABC):

@@ -8,8 +8,10 @@ import msgspec
 from compact.history.sessions import terms_of
 from compact.history.speech import Speech
 from compact.history.steps import Message, Step, ToolCall, ToolResult
+from compact.history.usage import Seconds, Usage
 from compact.wire.bodies import Body, Item
 from compact.wire.dialects.base import (
+    MALFORMED,
     Answer,
     Dialect,
     Parsed,
@@ -56,17 +58,28 @@ class Chat(Dialect):
         head: dict[str, Any] = {}
         pieces: list[Item] = []
         for event in events:
-            head |= {key: event[key] for key in ("id", "model", "usage", "service_tier") if event.get(key)}
+            head |= {key: event[key] for key in ("id", "model", "usage", "service_tier", "timings") if event.get(key)}
             choices = (choice for choice in event.get("choices") or () if not choice.get("index"))
             pieces += (choice.get("delta") or choice.get("message") or {} for choice in choices)
+        usage, seconds = _timed(head.get("timings"))
         return Answer(
             head.get("id", ""),
             head.get("model", ""),
-            openai_usage(head.get("usage"), "prompt_tokens", "completion_tokens"),
+            usage or openai_usage(head.get("usage"), "prompt_tokens", "completion_tokens"),
             "".join(text_and_attachments(piece)[0] for piece in pieces),
             next((call.get("id") or "" for piece in pieces for call in piece.get("tool_calls") or ()), ""),
             terms_of(head.get("service_tier")),
+            seconds=seconds,
         )
+
+
+def _timed(timings: Any) -> tuple[Usage, Seconds] | tuple[None, None]:
+    """llama.cpp's own counts. A stream has them even if the client asked for no usage."""
+    try:
+        usage = Usage(*(int(timings[key]) for key in ("prompt_n", "predicted_n", "cache_n")))
+        return usage, Seconds(timings["prompt_ms"] / 1000, timings["predicted_ms"] / 1000)
+    except MALFORMED:
+        return None, None
 
 
 def _is_claudes(thought: Item) -> bool:
