@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from compact.api import CompactError, Compactor
 from compact.locations import state_dir
-from tests.rigs.anthropic_rules import refusal, signature
+from compact.selftest.provider.anthropic_rules import refusal, signature
 from tests.rigs.openai import OpenAI
 from tests.rigs.proxy import KEY, REQUEST, RULE, count_cuts, output
 from tests.rigs.scripted import run, say

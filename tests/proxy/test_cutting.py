@@ -17,11 +17,11 @@ from compact.locations import config_file, ledger_file, state_dir
 from compact.policies.focus_spans import REMINDER
 from compact.reports.accounts import report_on
 from compact.reports.curves import curve_of
+from compact.selftest.provider.anthropic_rules import breakpoints
 from compact.sessions.intake import catch_up
 from compact.workspace import open_workspace
 from tests.rigs.anthropic import Provider, bash, text, thinking, tool
 from tests.rigs.anthropic_cache import prompt_tokens
-from tests.rigs.anthropic_rules import breakpoints
 from tests.rigs.program import wait_until
 from tests.rigs.proxy import REQUEST, RULE, Agent, Proxy, compact, compact_json, count_cuts, cut_in, post
 from tests.rigs.scripted import Rejected, run

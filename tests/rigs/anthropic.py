@@ -1,4 +1,4 @@
-"""A scripted Messages API on loopback. It caches, bills and refuses as the real one is documented to.
+"""The product's loopback Messages API, with threads, a prompt cache and a bill as the real one's are documented.
 
 with Provider() as provider:
     provider.play([thinking("Look first."), bash("ls")], [text("Done.")])
@@ -9,14 +9,13 @@ with Provider() as provider:
 import json
 import threading
 import time
-import uuid
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from compact.selftest.provider.anthropic import events, message_of, request_id
+from compact.selftest.provider.anthropic_rules import blocks, canonical, prompt_of, refusal
+from compact.selftest.provider.server import Server, error
 from tests.rigs.anthropic_cache import PromptCache, block_tokens, prompt_tokens
-from tests.rigs.anthropic_rules import blocks, canonical, prompt_of, refusal, signature
 
 NATIVE_SUMMARY = "NATIVE-SUMMARY"
 SIDE_ANSWER = "SIDE-ANSWER"
@@ -107,15 +106,9 @@ def _texts(messages):
     return "\n".join(_texts([part]) if part["type"] == "tool_result" else part.get("text", "") for part in parts)
 
 
-class Provider(ThreadingHTTPServer):
-    """Serves on a free loopback port for the length of a `with` block."""
-
-    daemon_threads = True
-    request_queue_size = 128
-
+class Provider(Server):
     def __init__(self, *, window_tokens=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__()
         self.window_tokens = window_tokens
         """A longer prompt is refused."""
         self.requests = []
@@ -124,8 +117,6 @@ class Provider(ThreadingHTTPServer):
         """From a request to the blocks of its reply. Replace it for a model that is not a list of replies."""
         self.refuse = lambda request: None
         """A text that it returns becomes a 400."""
-        self.event_gap_seconds = 0
-        """At 0.15 Claude Code interleaves parallel calls with their results."""
         self._scripts = {thread: deque() for thread in ("main", "agent", "compaction", "side")}
         self._cache, self._skipped_seconds, self._lock = PromptCache(), 0, threading.Lock()
 
@@ -158,6 +149,24 @@ class Provider(ThreadingHTTPServer):
     def bill_usd(self):
         return sum(request.cost_usd for request in self.requests)
 
+    def respond(self, path, headers, raw):
+        route = path.partition("?")[0]
+        try:
+            body = json.loads(raw)
+        except ValueError:
+            return 400, error("The request body is not valid JSON.")
+        if route.endswith("/v1/messages/count_tokens"):
+            return 200, {"input_tokens": prompt_tokens(body)}
+        if not route.endswith("/v1/messages"):
+            return 404, error(route, "not_found_error")
+        self.serve(request := Request(path, headers, raw, body))
+        if request.refusal:
+            return 400, error(request.refusal)
+        return 200, list(events(request.reply)) if body.get("stream") else request.reply
+
+    def response_headers(self):
+        return request_id()
+
     def serve(self, request):
         body = request.body
         request.refusal = refusal(body) or self._too_long(body) or self.refuse(request)
@@ -166,110 +175,10 @@ class Provider(ThreadingHTTPServer):
             if request.refusal:
                 return
             usage = self._cache.usage(body, time.time() + self._skipped_seconds)
-        content = [_finished(block, body) for block in self.answer(request)]
-        request.reply = {
-            "id": _fresh_id("msg"),
-            "type": "message",
-            "role": "assistant",
-            "model": body["model"],
-            "content": content,
-            "stop_reason": "tool_use" if content[-1]["type"] == "tool_use" else "end_turn",
-            "stop_sequence": None,
-            "usage": usage | {"output_tokens": sum(map(block_tokens, content))},
-        }
+        request.reply = message_of(body, self.answer(request), usage)
+        request.usage["output_tokens"] = sum(map(block_tokens, request.reply["content"]))
 
     def _too_long(self, body):
         if self.window_tokens and (tokens := prompt_tokens(body)) > self.window_tokens:
             return f"prompt is too long: {tokens} tokens > {self.window_tokens} maximum"
         return None
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-
-def _fresh_id(prefix):
-    return f"{prefix}_{uuid.uuid4().hex[:24]}"
-
-
-def _finished(block, body):
-    if block["type"] == "thinking":
-        return block | {"signature": signature(body, block["thinking"])}
-    return {"id": _fresh_id("toolu")} | block if block["type"] == "tool_use" else block
-
-
-def _events(message):
-    opening = {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 1}}
-    yield "message_start", {"message": message | opening}
-    for index, block in enumerate(message["content"]):
-        if block["type"] == "text":
-            start, deltas = text(""), [{"type": "text_delta", "text": block["text"]}]
-        elif block["type"] == "thinking":
-            start = thinking("") | {"signature": ""}
-            deltas = [{"type": f"{key}_delta", key: block[key]} for key in ("thinking", "signature")]
-        else:
-            start = block | {"input": {}}
-            deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
-        yield "content_block_start", {"index": index, "content_block": start}
-        for delta in deltas:
-            yield "content_block_delta", {"index": index, "delta": delta}
-        yield "content_block_stop", {"index": index}
-    ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-    yield "message_delta", {"delta": ending, "usage": message["usage"]}
-    yield "message_stop", {}
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *_):
-        pass
-
-    def handle(self):
-        with suppress(ConnectionError):
-            super().handle()
-
-    def do_GET(self):
-        self._fail(404, "not_found_error", self.path)
-
-    do_HEAD = do_GET
-
-    def do_POST(self):
-        raw = self.rfile.read(int(self.headers.get("content-length") or 0))
-        route = self.path.partition("?")[0]
-        try:
-            body = json.loads(raw)
-        except ValueError:
-            return self._fail(400, "invalid_request_error", "The request body is not valid JSON.")
-        if route.endswith("/v1/messages/count_tokens"):
-            return self._send(200, [json.dumps({"input_tokens": prompt_tokens(body)})])
-        if not route.endswith("/v1/messages"):
-            return self._fail(404, "not_found_error", route)
-        request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, raw, body)
-        self.server.serve(request)
-        if request.refusal:
-            return self._fail(400, "invalid_request_error", request.refusal)
-        if not body.get("stream"):
-            return self._send(200, [json.dumps(request.reply)])
-        events = [
-            f"event: {name}\ndata: {json.dumps({'type': name} | data)}\n\n" for name, data in _events(request.reply)
-        ]
-        return self._send(200, events, "text/event-stream")
-
-    def _fail(self, status, kind, message):
-        self._send(status, [json.dumps({"type": "error", "error": {"type": kind, "message": message}})])
-
-    def _send(self, status, pieces, content_type="application/json"):
-        self.send_response(status)
-        self.send_header("content-type", content_type)
-        self.send_header("content-length", str(sum(map(len, pieces))))
-        self.send_header("request-id", _fresh_id("req"))
-        self.end_headers()
-        for piece in pieces if self.command != "HEAD" else ():
-            self.wfile.write(piece.encode())
-            time.sleep(self.server.event_gap_seconds)

@@ -3,7 +3,7 @@
 import json
 from itertools import accumulate
 
-from tests.rigs.anthropic_rules import blocks, breakpoints, canonical, chained, prompt_of
+from compact.selftest.provider.anthropic_rules import blocks, breakpoints, canonical, chained, prompt_of
 
 CHARS_PER_TOKEN = 3.5
 IMAGE_TOKENS = 1_500

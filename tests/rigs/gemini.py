@@ -1,14 +1,16 @@
-"""A loopback provider for Gemini's API, and a driver for the real Gemini CLI in the test's scratch home."""
+"""Drives the real Gemini CLI in the test's scratch home, against a loopback provider."""
 
 import json
 import os
 import shutil
 import subprocess
-from itertools import pairwise
 from pathlib import Path
 
+from compact.selftest.provider.google import Google
 from tests.rigs.clients import installed
-from tests.rigs.scripted import Rejected, ScriptedProvider, Turn, finished, tokens_of
+from tests.rigs.scripted import Turn, finished
+
+__all__ = ["Gemini", "Google"]
 
 MODEL = "gemini-3-flash-preview"
 
@@ -23,45 +25,6 @@ _SETTINGS = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},
     "model": {"name": MODEL},
 }
-
-
-class Google(ScriptedProvider):
-    def check(self, request):
-        if ":countTokens" in request.path:
-            return
-        for turn, following in pairwise([{"parts": []}, *request.items, {"parts": []}]):
-            if _names(turn, "functionCall") != _names(following, "functionResponse"):
-                raise Rejected("Each function call turn must be followed at once by as many function responses.")
-        if request.items[0]["role"] != "user" or not all(turn["parts"] for turn in request.items):
-            raise Rejected("The contents must start with a user turn, and no turn may be empty.")
-        for turn in reversed(request.items):
-            if turn["role"] == "user" and not _names(turn, "functionResponse"):
-                break
-            if "thoughtSignature" not in next((p for p in turn["parts"] if "functionCall" in p), ["thoughtSignature"]):
-                raise Rejected("Function call is missing a thought_signature.")
-
-    def render(self, request, reply):
-        if ":countTokens" in request.path:
-            return {"totalTokens": request.prompt_tokens}
-        calls = [*(("run_shell_command", {"command": command}) for command in reply.commands), *reply.calls]
-        parts = [{"text": reply.text}] if reply.text else []
-        parts += [{"functionCall": {"name": name, "args": arguments}} for name, arguments in calls]
-        parts[-max(len(calls), 1)]["thoughtSignature"] = "c2lnbmVk"
-        usage = {
-            "promptTokenCount": request.prompt_tokens,
-            "cachedContentTokenCount": request.cached_tokens,
-            "candidatesTokenCount": request.output_tokens - tokens_of(reply.thinking),
-            "thoughtsTokenCount": tokens_of(reply.thinking),
-            "totalTokenCount": request.prompt_tokens + request.output_tokens,
-        }
-        answer = {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}]}
-        answer["usageMetadata"] = usage
-        thought = {"role": "model", "parts": [{"text": f"**Plan** {reply.thinking}", "thought": True}]}
-        return [{"candidates": [{"content": thought}]}, answer] if ":stream" in request.path else answer
-
-
-def _names(turn, kind):
-    return sorted(part[kind]["name"] for part in turn["parts"] if kind in part)
 
 
 class Gemini:

@@ -2,9 +2,9 @@
 
 import pytest
 
+from compact.selftest.provider.anthropic_rules import refusal, signature
 from tests.rigs.anthropic import text
 from tests.rigs.anthropic_cache import PromptCache
-from tests.rigs.anthropic_rules import refusal, signature
 
 CALL = {"type": "tool_use", "id": "a", "name": "Bash", "input": {}}
 RESULT = {"type": "tool_result", "tool_use_id": "a", "content": "ok"}

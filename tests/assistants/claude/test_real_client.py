@@ -9,8 +9,8 @@ import pytest
 from compact.assistants import adapter_named
 from compact.history.cuts import requests_in
 from compact.history.sessions import Session
+from compact.selftest.provider.anthropic_rules import prompt_of
 from tests.rigs.anthropic import Provider, bash, text, thinking, tool
-from tests.rigs.anthropic_rules import prompt_of
 from tests.rigs.claude import Claude
 from tests.rigs.program import Watch, compact, compact_json
 

@@ -1,7 +1,10 @@
 """What the Messages API refuses, after its documentation."""
 
 import json
+from collections.abc import Iterator
 from hashlib import sha256
+
+from compact.selftest.provider.server import Json
 
 MAX_BREAKPOINTS = 4
 THINKING = ("thinking", "redacted_thinking")
@@ -16,12 +19,12 @@ BLOCK_KEYS = {
 }
 
 
-def blocks(message):
+def blocks(message: Json) -> list[Json]:
     content = message.get("content") or []
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-def prompt_of(body):
+def prompt_of(body: Json) -> list[tuple[str, Json]]:
     """The prompt in the order that the model reads it, as (role, block)."""
     tools = [("tools", tool) for tool in body.get("tools") or [] if not tool.get("defer_loading")]
     system = [("instructions", block) for block in blocks({"content": body.get("system")})]
@@ -30,7 +33,7 @@ def prompt_of(body):
     return tools + system + [(message["role"], block) for message in body["messages"] for block in blocks(message)]
 
 
-def canonical(role, block):
+def canonical(role: str, block: Json) -> str:
     """Equal for blocks that the provider takes as equal: key order and breakpoints do not count."""
     block = {key: value for key, value in block.items() if key != "cache_control"}
     if block.get("type") == "tool_result":
@@ -38,7 +41,7 @@ def canonical(role, block):
     return json.dumps([role, block], sort_keys=True, ensure_ascii=False)
 
 
-def breakpoints(body):
+def breakpoints(body: Json) -> dict[int, int]:
     """The lifetime asked for at each marked place of the prompt."""
     prompt = prompt_of(body)
     marks = {index: block["cache_control"] for index, (_, block) in enumerate(prompt) if block.get("cache_control")}
@@ -47,11 +50,11 @@ def breakpoints(body):
     return {index: 3600 if mark.get("ttl") == "1h" else 300 for index, mark in marks.items()}
 
 
-def chained(digest, *parts):
+def chained(digest: str, *parts: str) -> str:
     return sha256("\0".join((digest, *parts)).encode(errors="surrogatepass")).hexdigest()[:32]
 
 
-def signature(body, thought):
+def signature(body: Json, thought: str) -> str:
     """Binds a thought to all that came before it, except other thoughts: the oldest of those may be left out."""
     digest = ""
     for role, block in prompt_of(body):
@@ -60,14 +63,14 @@ def signature(body, thought):
     return chained(digest, thought)
 
 
-def refusal(body):
+def refusal(body: Json) -> str | None:
     """The message of the 400 that this request earns, or None."""
     if not body.get("messages") or not body.get("model") or not body.get("max_tokens"):
         return "model, max_tokens and messages: Field required"
     return next((problem for check in _CHECKS for problem in check(body)), None)
 
 
-def _block_problems(body):
+def _block_problems(body: Json) -> Iterator[str]:
     for index, message in enumerate(body["messages"]):
         if not blocks(message) and message["role"] != "system":
             yield f"messages.{index}: all messages must have non-empty content"
@@ -78,9 +81,9 @@ def _block_problems(body):
                 yield f"messages.{index}: text content blocks must contain non-whitespace text"
 
 
-def _turns(messages):
+def _turns(messages: list[Json]) -> list[tuple[str, list[Json]]]:
     """The API joins neighbouring messages of one role."""
-    turns = []
+    turns: list[tuple[str, list[Json]]] = []
     for message in messages:
         if turns and turns[-1][0] == message["role"]:
             turns[-1][1].extend(blocks(message))
@@ -89,8 +92,8 @@ def _turns(messages):
     return turns
 
 
-def _pair_problems(body):
-    seen, awaited = set(), []
+def _pair_problems(body: Json) -> Iterator[str]:
+    seen, awaited = set[str](), list[str]()
     for index, (_, content) in enumerate([*_turns(body["messages"]), ("user", [])]):
         results = [block["tool_use_id"] for block in content if block["type"] == "tool_result"]
         for stray in set(results).difference(awaited):
@@ -106,7 +109,7 @@ def _pair_problems(body):
         seen.update(awaited)
 
 
-def _breakpoint_problems(body):
+def _breakpoint_problems(body: Json) -> Iterator[str]:
     lifetimes = list(breakpoints(body).values())
     if len(lifetimes) > MAX_BREAKPOINTS:
         yield f"A maximum of {MAX_BREAKPOINTS} blocks with cache_control may be provided. Found {len(lifetimes)}."
@@ -114,7 +117,7 @@ def _breakpoint_problems(body):
         yield "a ttl='1h' cache_control block must not come after a ttl='5m' cache_control block"
 
 
-def _thinking_problems(body):
+def _thinking_problems(body: Json) -> Iterator[str]:
     binding = (body.get("thinking") or {}).get("block_binding") or {}
     if binding.get("prefix_mismatch_behavior") == "drop_block":
         return
