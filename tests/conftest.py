@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from compact import system
 from tests.rigs import clients
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-KEPT_VARIABLES = ("PATH", "CI", "PYTEST_CURRENT_TEST")
+KEPT_VARIABLES = ("PATH", "CI", "PYTEST_CURRENT_TEST", "PYTHONUTF8")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -58,11 +59,13 @@ def _is_slow(item):
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
+    folder = tmp_path / "home"
+    variables = system.scratch_variables(folder, tmp_path) if system.IS_WINDOWS else {"HOME": str(folder)}
     for name in set(os.environ).difference(KEPT_VARIABLES):
         monkeypatch.delenv(name)
-    folder = tmp_path / "home"
-    folder.mkdir()
-    monkeypatch.setenv("HOME", str(folder))
+    folder.mkdir(exist_ok=True)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("COMPACT_HOME", str(tmp_path / "compact"))
     monkeypatch.setenv("LANG", "C.UTF-8")
     monkeypatch.setenv("NODE_COMPILE_CACHE", str(clients.CLIENTS / "compile-cache"))

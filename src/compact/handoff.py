@@ -66,6 +66,9 @@ def start_with(target: str, record: str, cwd: str, arguments: Sequence[str] = ()
     installer = installer_named(target)
     if not (program := shutil.which(installer.program)):
         raise CompactError(f"`{installer.program}` was not found on the PATH. Without --to, the record is printed.")
+    if Path(program).suffix.lower() in (".cmd", ".bat"):
+        # cmd.exe would end the prompt at its first line break, and run what follows an & in it.
+        raise CompactError(f"{program} cannot be given a long prompt safely. Without --to, the record is printed.")
     if not Path(cwd).is_dir():
         raise CompactError(f"The session's folder is gone: {cwd}. Without --to, the record is printed.")
     # Clients attach any file that a prompt mentions, and most of this prompt came from tools.

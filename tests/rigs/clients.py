@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-CLIENTS = Path(__file__).resolve().parents[2] / ".clients"
+CLIENTS = Path(__file__).resolve().parents[2] / os.environ.get("COMPACT_TEST_CLIENTS", ".clients")
 is_quick_run = False
 
 

@@ -7,46 +7,13 @@ import subprocess
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from compact.selftest.clients.codex import CONFIG
 from tests.rigs.clients import installed
 from tests.rigs.scripted import Turn, finished
 
 CODE_MODE_MODEL = "gpt-6.1-sol"
 """Its only tool runs JavaScript, as with nearly all of Codex's models."""
 PLAIN_MODEL = "gpt-5"
-
-_CONFIG = """\
-model = "{model}"
-model_provider = "{model_provider}"
-openai_base_url = "{url}/v1"
-chatgpt_base_url = "{url}/backend-api"
-approval_policy = "never"
-sandbox_mode = "danger-full-access"
-check_for_update_on_startup = false
-web_search = "disabled"
-analytics.enabled = false
-feedback.enabled = false
-otel.metrics_exporter = "none"
-
-[features]
-apps = false
-plugins = false
-remote_plugin = false
-daemon_auto_start = false
-daemon_updates = false
-in_app_updates = false
-unbounded_connection_retries = false
-
-[model_providers.loopback]
-name = "loopback"
-base_url = "{url}/v1"
-env_key = "CODEX_API_KEY"
-wire_api = "responses"
-request_max_retries = 0
-stream_max_retries = 0
-
-[projects.{project}]
-trust_level = "trusted"
-"""
 
 
 class Codex:
@@ -59,8 +26,9 @@ class Codex:
         self.home.mkdir(exist_ok=True)
         subprocess.run(["git", "init", "-q", self.project], check=True)
         project = json.dumps(str(self.project))
-        config = _CONFIG.format(model=model, model_provider=model_provider, url=url or provider.url, project=project)
-        (self.home / "config.toml").write_text(config)
+        config = CONFIG.format(url=url or provider.url).replace('"loopback"', f'"{model_provider}"', 1)
+        trust = f'[projects.{project}]\ntrust_level = "trusted"\n'
+        (self.home / "config.toml").write_text(f'model = "{model}"\n{config}\n{trust}')
 
     def start(self, *arguments, stdin=subprocess.DEVNULL):
         pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

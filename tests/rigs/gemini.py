@@ -2,39 +2,27 @@
 
 import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
+from compact.selftest.clients.gemini import SETTINGS
 from compact.selftest.provider.google import Google
 from tests.rigs.clients import installed
 from tests.rigs.scripted import Turn, finished
 
 __all__ = ["Gemini", "Google"]
 
-MODEL = "gemini-3-flash-preview"
-
-_SETTINGS = {
-    "general": {
-        "enableAutoUpdate": False,
-        "enableAutoUpdateNotification": False,
-        "sessionRetention": {"enabled": False},
-    },
-    "privacy": {"usageStatisticsEnabled": False},
-    "telemetry": {"enabled": False},
-    "security": {"auth": {"selectedType": "gemini-api-key"}},
-    "model": {"name": MODEL},
-}
+MODEL = SETTINGS["model"]["name"]
 
 
 class Gemini:
     def __init__(self, provider, **settings):
         self.provider = provider
-        self.command = [shutil.which("node"), installed("node_modules/@google/gemini-cli/bundle/gemini.js")]
+        self.command = [installed("node/bin/node"), installed("node_modules/@google/gemini-cli/bundle/gemini.js")]
         self.home, self.project = Path.home() / ".gemini", Path.home().resolve() / "project"
         self.home.mkdir(exist_ok=True)
         subprocess.run(["git", "init", "-q", self.project], check=True)
-        (self.home / "settings.json").write_text(json.dumps(_SETTINGS | settings, indent=2))
+        (self.home / "settings.json").write_text(json.dumps(SETTINGS | settings, indent=2))
 
     def start(self, prompt, *replies, session=None):
         self.provider.script(*replies)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from compact.install.installer import installer_named
 from compact.install.receipts import install
+from compact.selftest.clients import hermes, opencode, pi
 from compact.sessions.lookup import find_session
 from compact.workspace import history_of, open_workspace
 from tests.rigs.clients import installed
@@ -95,34 +96,12 @@ class OpenCode(Client):
 
     def configure(self, url, window_tokens):
         self.command = [installed("node_modules/opencode-*-*/bin/opencode")]
-        switches = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE", "EXTERNAL_SKILLS")
-        self.environment = {f"OPENCODE_DISABLE_{switch}": "1" for switch in switches} | {"npm_config_offline": "true"}
-        packages = {"chat": "openai-compatible", "responses": "openai", "messages": "anthropic"}
-        loopback = {
-            "npm": f"@ai-sdk/{packages[self.api]}",
-            "options": {"baseURL": url, "apiKey": "dummy"},
-            "models": {
-                self.model: {
-                    "limit": {"context": window_tokens, "output": 8_000},
-                    "modalities": {"input": ["text", "image"], "output": ["text"]},
-                }
-            },
+        package = {"chat": "openai-compatible", "responses": "openai", "messages": "anthropic"}[self.api]
+        details = {
+            "limit": {"context": window_tokens, "output": 8_000},
+            "modalities": {"input": ["text", "image"], "output": ["text"]},
         }
-        config = {
-            "$schema": "https://opencode.ai/config.json",
-            "share": "disabled",
-            "snapshot": False,
-            "model": f"loopback/{self.model}",
-            "enabled_providers": ["loopback"],
-            "provider": {"loopback": loopback},
-        }
-        folder = Path.home() / ".config/opencode"
-        write_json(folder / "opencode.json", config)
-        # Unless its plugin SDK looks installed, each start waits up to a minute for npm. Our plugin does not need it.
-        sdk = {"dependencies": {"@opencode-ai/plugin": "*"}}
-        write_json(folder / "package.json", sdk)
-        write_json(folder / "package-lock.json", {"packages": {"": sdk}})
-        (folder / "node_modules").mkdir(exist_ok=True)
+        self.environment = opencode.configure(Path.home(), url, f"@ai-sdk/{package}", self.model, details)
 
     def arguments(self, prompt, session, flags):
         # Word by word, because it puts quotes around an argument with a space.
@@ -145,14 +124,10 @@ class Pi(Client):
 
     def configure(self, url, window_tokens):
         self.command = [installed("node/bin/node"), installed(self.program)]
-        self.environment = {"PI_OFFLINE": "1"}
-        models = [{"id": self.model, "reasoning": True, "input": ["text", "image"], "contextWindow": window_tokens}]
-        api = {"chat": "openai-completions", "responses": "openai-responses", "messages": "anthropic-messages"}[
-            self.api
-        ]
+        model = {"id": self.model, "reasoning": True, "input": ["text", "image"], "contextWindow": window_tokens}
+        apis = {"chat": "openai-completions", "responses": "openai-responses", "messages": "anthropic-messages"}
         url = url.removesuffix("/v1") if self.api == "messages" else url
-        loopback = {"baseUrl": url, "api": api, "apiKey": "dummy", "models": models}
-        write_json(Path.home() / ".pi/agent/models.json", {"providers": {"loopback": loopback}})
+        self.environment = pi.configure(Path.home(), url, apis[self.api], model)
 
     def arguments(self, prompt, session, flags):
         resume = ["--session", session] if session else []
@@ -169,17 +144,10 @@ class Hermes(Client):
     name, session_pattern = "hermes", r"session_id: (\w+)"
 
     def configure(self, url, window_tokens):
-        self.command, self.environment = [installed("hermes/bin/hermes")], {}
-        model = {"provider": "custom", "default": self.model, "base_url": url, "api_key": "dummy"}
+        self.command = [installed("hermes/bin/hermes")]
         mode = {"chat": "chat_completions", "responses": "codex_responses"}[self.api]
-        config = {
-            "model": {**model, "api_mode": mode, "context_length": window_tokens, "supports_vision": True},
-            "platform_toolsets": {"cli": ["terminal"]},
-            "security": {"tirith_enabled": False, "allow_lazy_installs": False},
-            "agent": {"environment_probe": False},
-            "model_catalog": {"enabled": False},
-        }
-        write_json(Path.home() / ".hermes/config.yaml", config)
+        model = {"default": self.model, "api_mode": mode, "context_length": window_tokens, "supports_vision": True}
+        self.environment = hermes.configure(Path.home(), url, model)
 
     def arguments(self, prompt, session, flags):
         return ["chat", "--quiet", "--yolo", *flags, *(["--resume", session] if session else []), "-q", prompt]

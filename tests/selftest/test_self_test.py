@@ -7,6 +7,10 @@ import shutil
 
 import pytest
 
+from compact.install.versions import WITHHELD, withheld_file
+from compact.selftest.checks import Check, perform
+from compact.selftest.clients import client_named
+from compact.selftest.scratch import Scratch
 from tests.rigs.clients import installed
 from tests.rigs.program import compact, wait_until_gone
 
@@ -46,10 +50,11 @@ def real(name):
     return shlex.join(str(installed(pattern)) for pattern in CLIENTS[name][0])
 
 
-def failures():
-    report = json.loads(compact("doctor", "--self-test", "--json", status=1).stdout)
-    assert not report["ok"]
-    return {check["through"]: check["detail"] for check in report["checks"] if not check["arrived"]}
+def failure(name, route, through):
+    with client_named(name).provider() as provider, Scratch(provider.url) as scratch:
+        result = perform(Check(name, "", route, through), provider, scratch)
+    assert not result.arrived
+    return result.detail
 
 
 @pytest.mark.parametrize("name", CLIENTS)
@@ -58,27 +63,33 @@ def test_a_cut_arrives_on_every_route(name, put_on_path):
     checks = json.loads(compact("doctor", "--self-test", "--json").stdout)["checks"]
     assert [(check["route"], check["through"]) for check in checks if check["arrived"]] == CLIENTS[name][1]
     assert all(check["version"] for check in checks)
+    assert not [check for check in checks if "omits" in check["detail"] and check["through"] != "proxy"]
 
 
-def test_a_client_that_loads_no_plugin_fails_that_route_alone(put_on_path):
+def test_a_client_that_loads_no_plugin_fails(put_on_path):
     put_on_path("pi", f'exec {real("pi")} --no-extensions "$@"')
-    assert failures() == {"install": "It never called us, so it did not load what `compact install` wrote."}
+    assert failure("pi", *PLUGIN) == "It never called us, so it did not load what `compact install` wrote."
 
 
 def test_a_client_that_moved_its_transcripts_fails_at_the_boundary(put_on_path, tmp_path):
     put_on_path("codex", f'{real("codex")} "$@" && {shutil.which("rm", path=os.defpath)} -rf "$CODEX_HOME/sessions"')
-    assert "place or format that is new to us" in failures()["watch"]
+    assert "place or format that is new to us" in failure("codex", *WATCH)
 
 
 def test_a_client_that_ignores_an_appended_cut_fails(put_on_path):
     # Before a resume, it drops whatever was appended since it quit.
     script = f"""\
-[ "$1" = --version ] && exec {real("codex")} "$@"
 for file in "$CODEX_HOME"/sessions/*/*/*/*.jsonl; do [ -f "$file.kept" ] && cat "$file.kept" > "$file"; done
 {real("codex")} "$@" || exit
 for file in "$CODEX_HOME"/sessions/*/*/*/*.jsonl; do cat "$file" > "$file.kept"; done"""
     put_on_path("codex", script)
-    assert failures()["watch"] == "No request carried a cut."
+    assert failure("codex", *WATCH) == "No request carried a cut."
+
+
+def test_a_route_that_the_users_account_withholds_does_not_pass():
+    withheld_file().parent.mkdir(parents=True)
+    withheld_file().touch()
+    assert failure("claude", *PLUGIN) == WITHHELD
 
 
 def test_the_client_sees_nothing_of_the_users_and_nothing_is_left(put_on_path, home, tmp_path, monkeypatch):

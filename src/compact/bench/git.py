@@ -90,8 +90,8 @@ class Store(Repository):
     def holding(cls, folder: Path, source: Repository, *trees: str) -> "Store":
         """A new one, with these trees of `source` and nothing else."""
         (folder / ".git/info").mkdir(parents=True)
-        (folder / ".git/info/attributes").write_text(_VERBATIM)
-        (folder / ".git/info/exclude").write_text(_NEVER_SOURCE)
+        (folder / ".git/info/attributes").write_bytes(_VERBATIM.encode())
+        (folder / ".git/info/exclude").write_bytes(_NEVER_SOURCE.encode())
         store, hashing = cls(folder), source.line("rev-parse", "--show-object-format")
         store.run("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={hashing}")
         with TemporaryFile() as pack:

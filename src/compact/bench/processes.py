@@ -4,6 +4,7 @@ import os
 import queue
 import signal
 import subprocess
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import IO
 
 import psutil
+
+from compact import system
 
 _TAIL_LINES = 15
 
@@ -22,7 +25,13 @@ class Process:
     def __init__(self, command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> None:
         pipe = subprocess.PIPE
         self._popen = psutil.Popen(
-            command, cwd=folder, env=environment, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            system.runnable(command),
+            cwd=folder,
+            env=environment,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            **system.detached(),
         )
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
@@ -37,12 +46,12 @@ class Process:
 
     def send(self, text: str) -> None:
         """A program that has exited shows that by ending its output."""
-        with suppress(BrokenPipeError, ValueError):
+        with suppress(OSError, ValueError):
             self._popen.stdin.write(text.encode())
             self._popen.stdin.flush()
 
     def end_input(self) -> None:
-        with suppress(BrokenPipeError):
+        with suppress(OSError):
             self._popen.stdin.close()
 
     def line(self, wait_seconds: float) -> str | None:
@@ -65,9 +74,10 @@ class Process:
 
     def kill(self) -> None:
         self._note_descendants()
-        with suppress(OSError):
-            os.killpg(self._popen.pid, signal.SIGKILL)
-        for process in self._descendants:
+        if sys.platform != "win32":
+            with suppress(OSError):
+                os.killpg(self._popen.pid, signal.SIGKILL)
+        for process in (self._popen, *self._descendants):
             with suppress(psutil.Error):
                 process.kill()
         self._popen.wait()

@@ -15,6 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 import compact
+from compact import system
 from compact.bench.git import IDENTITY
 from compact.errors import CompactError
 from compact.locations import config_file, state_dir
@@ -53,13 +54,10 @@ class Sandbox:
     def environment(self, folder: Path) -> dict[str, str]:
         """With a home and a temporary folder inside `folder`."""
         names = [*f"{_PLAIN_VARIABLES} {_NETWORK_VARIABLES} {_PLACE_VARIABLES}".split(), *self.variables]
-        places = {"HOME": folder / "home", "TMPDIR": folder / "tmp"}
-        for place in places.values():
-            place.mkdir(exist_ok=True)
         passed = {name: os.environ[name] for name in names if name in os.environ}
         if site.ENABLE_USER_SITE:
             passed["PYTHONUSERBASE"] = site.getuserbase()  # What `pip install --user` put into the real home.
-        return {**IDENTITY, **passed, **{name: str(place) for name, place in places.items()}}
+        return {**IDENTITY, **passed, **system.scratch_variables(folder / "home", folder / "tmp")}
 
     def around(self, command: Sequence[str], folder: Path) -> list[str]:
         """The command, able to write only in `folder`."""

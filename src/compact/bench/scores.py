@@ -8,6 +8,7 @@ from collections import Counter, deque
 from pathlib import Path
 from typing import NamedTuple
 
+from compact import system
 from compact.bench.git import Store
 from compact.bench.hidden_tests import Graft
 from compact.bench.junit import outcomes_in
@@ -15,6 +16,7 @@ from compact.bench.new_names import with_placeholders
 from compact.bench.processes import Process
 from compact.bench.sandbox import Sandbox, scratch_folder
 from compact.bench.transition import Expectations, Manifest
+from compact.errors import CompactError
 
 REPORT_PLACEHOLDER = "{junit}"
 _FIRST_TIMEOUT_SECONDS = 1_800
@@ -68,6 +70,8 @@ class Scorer:
 
     def run(self, tree: str) -> SuiteRun:
         suite = self._suite
+        if not (shell := system.posix_shell()):
+            raise CompactError("The test command runs in a POSIX shell. Install Git for Windows, which has one.")
         with scratch_folder() as folder:
             project, report = folder / "project", folder / "junit.xml"
             self._store.check_out(tree, project)
@@ -81,7 +85,7 @@ class Scorer:
             }
             environment["PYTHONPATH"] = python_path(project, environment)
             script = "exec 2>&1\n" + suite.command.replace(REPORT_PLACEHOLDER, shlex.quote(str(report)))
-            process = Process(self._sandbox.around(["/bin/sh", "-c", script], folder), project, environment)
+            process = Process(self._sandbox.around([shell, "-c", script], folder), project, environment)
             began = time.monotonic()
             output, errors, has_ended = _output_of(process, began + (suite.timeout_seconds or _FIRST_TIMEOUT_SECONDS))
             reports = sorted(project.glob(suite.reports)) if suite.reports else []

@@ -9,6 +9,7 @@ from compact import __version__
 from compact.cli.output import warn
 from compact.errors import CompactError, LedgerSetAside
 from compact.logs import show_warnings
+from compact.system import with_our_name
 from compact.wording import harmless, one_line
 
 COMMANDS = {
@@ -83,7 +84,7 @@ class _Program(click.Group):
         except (LedgerSetAside, BrokenPipeError):
             raise
         except CompactError as error:
-            raise click.ClickException(harmless(str(error))) from error
+            raise click.ClickException(harmless(with_our_name(str(error)))) from error
         except RecursionError as error:
             # A record just within the decoder's limit can still be too deep for the code that uses it.
             raise click.ClickException("A record is nested too deeply to work with. See docs/limits.md.") from error

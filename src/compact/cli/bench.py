@@ -255,7 +255,7 @@ def report(paths: tuple[Path, ...], baseline: str | None, markdown: str | None, 
 
 def _stop_in_order() -> None:
     """As on Ctrl-C: the programs that we started are ended, and what was spent is recorded."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]:
         if (previous := signal.getsignal(number)) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
             click.get_current_context().call_on_close(partial(signal.signal, number, previous))

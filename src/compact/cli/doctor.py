@@ -9,6 +9,7 @@ import click
 from compact.assistants import CLIENTS
 from compact.cli.options import json_option
 from compact.cli.output import print_json, print_table, say, tell
+from compact.system import with_our_name
 from compact.wording import counted, duration
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def _self_test(names: tuple[str, ...], as_json: bool) -> None:
         say(f"\n{counted(len(failures), 'route')} failed" if failures else "\nA cut arrived on every route.", bold=True)
         for failure in failures:
             say(f"- {titles[failure.assistant]}, through `compact {failure.through}`: {failure.detail}")
-        say("This used a dummy key and fresh settings. For what your own account and settings allow: compact doctor")
+        say(with_our_name("This used a dummy key and fresh settings. To check your own: compact doctor"))
     sys.exit(1 if failures else 0)
 
 
@@ -84,7 +85,7 @@ def _row(assistant: "Assistant") -> tuple[object, ...]:
     route = assistant.route or "only observed"
     if not assistant.installed:
         route += ", while `watch` runs" * bool(assistant.route)
-        hooks = f"none: compact install {assistant.name}"
+        hooks = with_our_name(f"none: compact install {assistant.name}")
     elif assistant.last_hook_at:
         hooks = f"last called {duration(time.time() - assistant.last_hook_at)} ago"
     else:

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -11,6 +12,7 @@ from compact.assistants import CLIENTS
 from compact.cli.options import json_option
 from compact.cli.output import print_json, say, warn
 from compact.errors import CompactError
+from compact.system import with_our_name
 
 if TYPE_CHECKING:
     from compact.install.changes import Change
@@ -42,6 +44,8 @@ def install(assistant: str, statusline: bool | None, dry_run: bool, as_json: boo
     from compact.install.installer import installer_named
 
     installer, title = installer_named(assistant), adapter_named(assistant).title
+    if _has_marketplace_plugin(installer):
+        raise CompactError(f"{title} already has our plugin from the marketplace. To install this one, remove that.")
     line, line_note = _status_line(installer, statusline, may_ask=sys.stdin.isatty() and not (dry_run or as_json))
     made = receipts.install(installer, [*installer.changes(), *line], dry_run=dry_run)
     version = installer.version()
@@ -54,7 +58,7 @@ def install(assistant: str, statusline: bool | None, dry_run: bool, as_json: boo
     _print_changes(made, "+")
     done = "Would install" if dry_run else "Installed" if made else "Already installed"
     say(f"{done} in {title} {version}".strip() + f", on the {route} route.", bold=True)
-    say("\n".join([*notes, f"To take it out again: compact uninstall {assistant}"]))
+    say(with_our_name("\n".join([*notes, f"To take it out again: compact uninstall {assistant}"])))
     return None
 
 
@@ -107,6 +111,13 @@ def statusline() -> None:
     from compact.hooks.entry import main
 
     main(["statusline"])
+
+
+def _has_marketplace_plugin(installer: "Installer") -> bool:
+    """Settings that cannot be read stop only an installation that edits them."""
+    with suppress(CompactError):
+        return installer.has_marketplace_plugin()
+    return False
 
 
 def _status_line(installer: "Installer", is_wanted: bool | None, *, may_ask: bool) -> tuple[list["Change"], str]:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 import msgspec
 
+from compact.system import with_our_name
 from compact.wording import harmless, one_line
 
 
@@ -31,11 +32,11 @@ def say(text: str = "", **style: Any) -> None:
 
 
 def tell(text: str) -> None:
-    click.echo(harmless(text), err=True)
+    click.echo(harmless(with_our_name(text)), err=True)
 
 
 def warn(text: str) -> None:
-    click.echo(f"{click.style('Warning:', fg='yellow')} {harmless(text)}", err=True)
+    click.echo(f"{click.style('Warning:', fg='yellow')} {harmless(with_our_name(text))}", err=True)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:

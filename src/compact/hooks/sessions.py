@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from compact import system
 from compact.errors import CompactError
 from compact.hooks.entry import Payload
 
@@ -62,5 +63,5 @@ def start_worker(*arguments: str) -> None:
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        start_new_session=True,
+        **system.detached(),
     )

@@ -12,13 +12,16 @@ from compact.files import replace_file
 from compact.history.cuts import Route
 from compact.install import program, settings_files
 from compact.install.changes import Change, OwnFile, Setting
-from compact.install.installer import Installer, Problem
+from compact.install.installer import MARKETPLACE_ID, Installer, Problem
 from compact.install.shims import HOOKS
 from compact.install.versions import TOO_OLD, WITHHELD, is_too_old, withheld_file
 
 TEMPLATE = HOOKS / "claude/plugin"
 PLUGIN_ID = "compact@skills-dir"
-_OUR_STATUS_LINE = re.compile(r"[^;|&$`]* -P -m compact statusline \|\| true")
+_OUR_STATUS_LINE = re.compile(
+    r"[^;|&$`]* -P -m compact statusline \|\| true"
+    r"|(Set-Item [^;]*; )?try \{ & [^;]* -P -m compact statusline \} catch \{\}; exit 0"
+)
 
 
 def plugin_files() -> dict[str, str]:
@@ -27,7 +30,9 @@ def plugin_files() -> dict[str, str]:
     files = {path.relative_to(TEMPLATE).as_posix(): path.read_text(encoding="utf-8") for path in paths}
     hooks = json.loads(files["hooks/hooks.json"])
     for event, name in (("SessionStart", "session-start"), ("SessionEnd", "session-end")):
-        hooks["hooks"][event][0]["hooks"][0]["command"] = program.shell_command("hook", "claude", name)
+        hooks["hooks"][event][0]["hooks"][0]["command"] = program.shell_command(
+            "hook", "claude", name, prefers_bash=True
+        )
     executable, *arguments = program.command("mcp")
     server = {"command": executable, "args": arguments, "env": program.environment(), "alwaysLoad": True}
     return files | {
@@ -57,6 +62,9 @@ class ClaudeInstaller(Installer):
             raise CompactError(f"{folder} holds something of yours, and the plugin goes there. Rename that folder.")
         return [OwnFile(str(folder / name), text) for name, text in plugin_files().items()]
 
+    def has_marketplace_plugin(self) -> bool:
+        return bool(_table(_settings(), "enabledPlugins").get(MARKETPLACE_ID))
+
     def route(self, version: str) -> Route:
         return "boundary" if is_too_old(version) or withheld_file().exists() else "live"
 
@@ -75,7 +83,8 @@ class ClaudeInstaller(Installer):
             str(_table(_settings(), "statusLine").get("command"))
         ):
             return None
-        line = {"type": "command", "command": program.shell_command("statusline"), "refreshInterval": 20}
+        command = program.shell_command("statusline", prefers_bash=True)
+        line = {"type": "command", "command": command, "refreshInterval": 20}
         return Setting(str(_settings_file()), ("statusLine",), line)
 
     def problems(self, version: str) -> list[Problem]:
@@ -89,7 +98,7 @@ class ClaudeInstaller(Installer):
                 "disableAllHooks"
             ),
             Problem("The plugin is disabled.", f"Run: claude plugin enable {PLUGIN_ID}"): (
-                _table(settings, "enabledPlugins").get(PLUGIN_ID) is False
+                _table(settings, "enabledPlugins").get(PLUGIN_ID) is False and not self.has_marketplace_plugin()
             ),
             Problem(
                 "Auto-compaction is off, so no cut can be made inside a turn.",

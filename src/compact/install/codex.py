@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from compact import system
 from compact.assistants.codex.rollouts import codex_home
 from compact.history.cuts import Route
 from compact.install import program, settings_files
 from compact.install.changes import Change, ListItem, Setting
-from compact.install.installer import Installer, Problem
+from compact.install.installer import MARKETPLACE_ID, Installer, Problem
 
 _EVENTS = {
     "SessionStart": "session-start",
@@ -35,6 +36,9 @@ class CodexInstaller(Installer):
             Setting(str(_config_file()), ("mcp_servers", "compact"), server | environment),
         ]
 
+    def has_marketplace_plugin(self) -> bool:
+        return bool(_under(settings_files.read(_config_file()), "plugins", MARKETPLACE_ID, "enabled"))
+
     def route(self, version: str) -> Route:
         return "boundary"
 
@@ -59,7 +63,11 @@ class CodexInstaller(Installer):
 
 
 def _hook(event: str) -> dict[str, Any]:
-    return {"hooks": [{"type": "command", "command": program.shell_command("hook", "codex", _EVENTS[event])}]}
+    hook: dict[str, Any] = {"type": "command", "command": program.shell_command("hook", "codex", _EVENTS[event])}
+    if system.IS_WINDOWS and event == "SessionEnd":
+        # PowerShell's start would take most of the one second that Codex allows by default.
+        hook["timeout"] = 3
+    return {"hooks": [hook]}
 
 
 def _untrusted_events() -> list[str]:
@@ -69,7 +77,8 @@ def _untrusted_events() -> list[str]:
     for event, name in _EVENTS.items():
         groups = _under(hooks, "hooks", event)
         place = groups.index(_hook(event)) if isinstance(groups, list) and _hook(event) in groups else None
-        keys = (f"{path}:{name.replace('-', '_')}:{place}:0" for path in (_hooks_file(), _hooks_file().resolve()))
+        files = {_hooks_file(): place, _hooks_file().resolve(): place, f"{MARKETPLACE_ID}:hooks/hooks.json": 0}
+        keys = (f"{file}:{name.replace('-', '_')}:{at}:0" for file, at in files.items())
         states = [_under(config, "hooks", "state", key) for key in keys]
         if not any(_under(state, "trusted_hash") and _under(state, "enabled") is not False for state in states):
             untrusted.append(event)

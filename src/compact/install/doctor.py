@@ -12,12 +12,12 @@ from msgspec import Struct
 from compact.assistants import CLIENTS, adapter_named
 from compact.config import load_config
 from compact.errors import CompactError
-from compact.history.sessions import Session
-from compact.install import receipts
+from compact.install import receipts, symptoms
 from compact.install.installer import Installer, Problem, installer_named
 from compact.locations import config_file, heard_file, log_file, state_dir
-from compact.reports.accounts import report_on
+from compact.reports.accounts import SessionReport, report_on
 from compact.sessions.intake import catch_up
+from compact.system import with_our_name
 from compact.wording import counted, one_line
 from compact.workspace import open_workspace
 
@@ -50,24 +50,25 @@ class Health(Struct):
 def examine() -> Health:
     health = Health(str(state_dir()), str(config_file()))
     installers = {name: installer_named(name) for name in CLIENTS}
-    sessions: list[Session] = []
+    reports: list[SessionReport] = []
     try:
         health.policy = load_config(Path.cwd()).policy
-        sessions = _read_ledger(health)
+        reports = _read_ledger(health)
     except CompactError as error:
         health.problems.append(Problem(str(error), "Mend that first: until then nothing is cut or counted."))
     with ThreadPoolExecutor() as pool:
         versions = list(pool.map(lambda installer: installer.version(), installers.values()))
     for (name, installer), version in zip(installers.items(), versions, strict=True):
-        own = [session for session in sessions if session.assistant == name and not session.parent_id]
-        _examine_assistant(health, name, installer, version, own)
+        _examine_assistant(health, name, installer, version, [one for one in reports if one.session.assistant == name])
+    health.problems += symptoms.lost_cuts([one for one in reports if one.session.assistant not in CLIENTS])
     health.problems += _recent_failures()
     if not shutil.which("git"):
         health.problems.append(Problem("git is not on the PATH, so the wiki keeps no history.", "Install git."))
+    health.problems = [Problem(problem.what, with_our_name(problem.cure)) for problem in health.problems]
     return health
 
 
-def _read_ledger(health: Health) -> list[Session]:
+def _read_ledger(health: Health) -> list[SessionReport]:
     with open_workspace() as workspace:
         catch_up(workspace)
         reports = report_on(workspace, workspace.ledger.sessions.all())
@@ -83,39 +84,41 @@ def _read_ledger(health: Health) -> list[Session]:
         )
         cure = "A crash leaves a few, and the rest of the file still counts. If there are many, upgrade compact."
         health.problems.append(Problem(f"{what}, most in {max(skipped, key=skipped.__getitem__)}.", cure))
-    return [report.session for report in reports]
+    return reports
 
 
-def _examine_assistant(health: Health, name: str, installer: Installer, version: str, sessions: list[Session]) -> None:
+def _examine_assistant(
+    health: Health, name: str, installer: Installer, version: str, reports: list[SessionReport]
+) -> None:
     adapter, heard = adapter_named(name), heard_file(name)
     heard_at = heard.stat().st_mtime if heard.exists() else None
-    is_installed = False
+    is_installed, found = False, list[Problem]()
     try:
-        if is_installed := bool(receipts.installed_changes(installer)):
-            found = list(_installation_problems(name, installer, version, sessions, heard_at or 0))
-            health.problems += [Problem(f"{adapter.title}: {problem.what}", problem.cure) for problem in found]
+        if is_installed := bool(receipts.installed_changes(installer)) or installer.has_marketplace_plugin():
+            found += list(_installation_problems(name, installer)) + installer.problems(version)
+            installed_at = receipts.installed_at(installer) or installer.marketplace_installed_at()
+            found = found or list(symptoms.silent_hooks(reports, installed_at, heard_at or 0))
     except CompactError as error:
-        health.problems.append(Problem(f"{adapter.title}: {error}", f"Then run: compact install {name}"))
+        found.append(Problem(str(error), f"Then run: compact install {name}"))
+    if health.policy:
+        found += [*symptoms.unread_sessions(adapter, reports), *symptoms.lost_cuts(reports)]
+    health.problems += [Problem(f"{adapter.title}: {problem.what}", problem.cure) for problem in found]
     route = installer.route(version) if is_installed else "boundary" if adapter.cuts_at_boundaries else None
-    health.assistants.append(
-        Assistant(name, adapter.title, version or None, len(sessions), is_installed, route, heard_at)
-    )
+    sessions = sum(not report.session.parent_id for report in reports)
+    health.assistants.append(Assistant(name, adapter.title, version or None, sessions, is_installed, route, heard_at))
 
 
-def _installation_problems(
-    name: str, installer: Installer, version: str, sessions: list[Session], heard_at: float
-) -> Iterator[Problem]:
-    if stale := [change for change in installer.changes() if not receipts.is_in_place(change)]:
+def _installation_problems(name: str, installer: Installer) -> Iterator[Problem]:
+    if not receipts.installed_changes(installer):
+        if not shutil.which("compact-cli"):
+            cure = f"Put it there, or remove that plugin and run: compact install {name}"
+            yield Problem("The marketplace's plugin calls `compact-cli`, which is not on the PATH.", cure)
+    elif installer.has_marketplace_plugin():
+        yield Problem("The marketplace's plugin is installed as well as ours.", f"Run: compact uninstall {name}")
+    elif stale := [change for change in installer.changes() if not receipts.is_in_place(change)]:
         yield Problem(
             f"{stale[0].path} was changed, or set up by another version or copy of compact.",
             f"Run: compact install {name}",
-        )
-    yield from (known := installer.problems(version))
-    installed_at = receipts.installed_at(installer)
-    if not (stale or known) and heard_at < installed_at < max((s.active_at for s in sessions), default=0):
-        yield Problem(
-            "It has been used since the installation, but no hook has called us.",
-            "Restart it: a session that was already open does not have the hooks. Check that its hooks are allowed.",
         )
 
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from compact.history.cuts import Route
 from compact.install.changes import Change
 
+MARKETPLACE_ID = "compact@compact"
 _VERSION_TIMEOUT_SECONDS = 20
 
 
@@ -37,6 +38,15 @@ class Installer(ABC):
     @abstractmethod
     def route(self, version: str) -> Route:
         """What a client of this version gets once we are installed. The version is empty if it is unknown."""
+
+    def marketplace_installed_at(self) -> float:
+        """Clients keep a copy of each version of such a plugin."""
+        copies = self.config_dir() / "plugins/cache/compact/compact"
+        return copies.stat().st_mtime if copies.is_dir() else 0
+
+    def has_marketplace_plugin(self) -> bool:
+        """Whether the client itself has installed and enabled our plugin, which calls the `compact-cli` on its PATH."""
+        return False
 
     def notes(self, version: str) -> list[str]:
         """What the user should know or do after installing."""

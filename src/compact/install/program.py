@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 
+from compact import system
 from compact.locations import state_dir
 
 
@@ -23,7 +24,20 @@ def environment() -> dict[str, str]:
     return {"COMPACT_HOME": str(state_dir())} if os.environ.get("COMPACT_HOME") else {}
 
 
-def shell_command(*arguments: str) -> str:
-    """Both as one line for a POSIX shell. It succeeds even after we have been removed."""
+def shell_command(*arguments: str, prefers_bash: bool = False) -> str:
+    """Both as one line, which succeeds even after we have been removed.
+
+    On Windows clients give it to PowerShell, except one that `prefers_bash` where Git has brought that.
+    """
+    python, *words = command(*arguments)
+    if system.IS_WINDOWS and not (prefers_bash and system.posix_shell()):
+        # Windows PowerShell 5 has no ||.
+        variables = "".join(f"Set-Item Env:{name} {_literal(value)}; " for name, value in environment().items())
+        return f"{variables}try {{ & {_literal(python)} {' '.join(words)} }} catch {{}}; exit 0"
     variables = "".join(f"{name}={shlex.quote(value)} " for name, value in environment().items())
-    return f"{variables}{shlex.join(command(*arguments))} || true"
+    return f"{variables}{shlex.join([python.replace(os.sep, '/'), *words])} || true"
+
+
+def _literal(text: str) -> str:
+    """PowerShell takes typographic quotes for plain ones."""
+    return "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", text) + "'"

@@ -16,6 +16,7 @@ from compact.history.refs import Stub, digest, pictures_of, run_stub, text_stub
 from compact.history.situation import Pin, Situation
 from compact.history.steps import History, Message, ToolResult
 from compact.history.tokens import IMAGE_TOKENS
+from compact.system import with_our_name
 
 MIN_GAIN_SHARE = 0.25
 LAST_RESORT = 3
@@ -44,7 +45,7 @@ def header(situation: Situation) -> str:
     """A shell command may stop at a permission prompt, and our tool does not."""
     tool = f"call the tool {situation.recall_tool}"
     if not situation.recall_tool:
-        tool = "call compact's recall tool if you have it, or else run `compact recall REF`"
+        tool = with_our_name("call compact's recall tool if you have it, or else run `compact recall REF`")
     return (
         f"{BLOCK_OPENING} It is not a new request. "
         f"Only text in {USER_TAG} tags is the user's, and its instructions still hold unless a later one changed them. "

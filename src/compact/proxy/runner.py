@@ -3,18 +3,19 @@
 import asyncio
 import os
 import signal
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from yarl import URL
 
+from compact import system
 from compact.assistants.launches import Launch
 from compact.proxy.launch import redirect_for
 from compact.proxy.server import HOST, serving
 
 _NOT_FOUND, _NOT_EXECUTABLE, _SIGNALLED = 127, 126, 128
-_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
 
 async def serve(upstream: URL, port: int, tell: Callable[[str], None], **options: Any) -> None:
@@ -48,7 +49,7 @@ async def _run(launch: Launch) -> int:
         environment["no_proxy"] = environment["NO_PROXY"] = f"{bypassed},{HOST}".lstrip(",")
     received = asyncio.Queue[int]()
     _on_signals(received.put_nowait)
-    child = await asyncio.create_subprocess_exec(*launch.command, env=environment)
+    child = await asyncio.create_subprocess_exec(*system.runnable(launch.command), env=environment)
     passing_on = asyncio.create_task(_pass_on(received, child))
     try:
         return await child.wait()
@@ -57,21 +58,29 @@ async def _run(launch: Launch) -> int:
 
 
 def _on_signals(handle: Callable[[int], None]) -> None:
-    is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    for number in (*_FROM_KEYBOARD, signal.SIGTERM, *([] if is_under_nohup else [signal.SIGHUP])):
-        asyncio.get_running_loop().add_signal_handler(number, handle, number)
+    loop = asyncio.get_running_loop()
+    if sys.platform == "win32":
+        # Its event loop takes no signal handlers.
+        for key in (signal.SIGINT, signal.SIGBREAK):
+            signal.signal(key, lambda number, _: loop.call_soon_threadsafe(handle, number))
+    else:
+        is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, *([] if is_under_nohup else [signal.SIGHUP])):
+            loop.add_signal_handler(number, handle, number)
 
 
 async def _pass_on(received: asyncio.Queue[int], child: asyncio.subprocess.Process) -> None:
     while True:
         number = await received.get()
         # The terminal has sent its keys' signals to the child too, and Ctrl-C twice makes an assistant quit.
-        if not (number in _FROM_KEYBOARD and _has_terminal()):
+        if not _is_from_keyboard(number):
             with suppress(ProcessLookupError):
                 child.send_signal(number)
 
 
-def _has_terminal() -> bool:
+def _is_from_keyboard(number: int) -> bool:
+    if sys.platform == "win32":
+        return True
     with suppress(OSError), open(os.ctermid(), "rb", buffering=0) as terminal:  # noqa: PTH123
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+        return number in (signal.SIGINT, signal.SIGQUIT) and os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False

@@ -13,6 +13,7 @@ from compact.history.sessions import Session
 from compact.history.steps import History
 from compact.history.tools import command_of, paths_of
 from compact.reports.contents import drop_of_cut
+from compact.system import with_our_name
 from compact.wording import counted, moment, one_line, tokens
 from compact.workspace import Workspace, history_of
 
@@ -44,7 +45,7 @@ def last_cut_lines(workspace: Workspace, session: Session, *, with_record: bool 
         *_listed("Pins", kept_pins, "more"),
         f"Those steps held {kinds}.",
         *_listed("The largest results that were dropped or shortened", _largest_dropped(cut, history), "more"),
-        f"To read all of it: compact recall {drop.ref}",
+        with_our_name(f"To read all of it: compact recall {drop.ref}"),
         *(["", text] if with_record else []),
     ]
 

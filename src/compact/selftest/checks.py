@@ -69,6 +69,10 @@ def perform(check: Check, provider: ScriptedProvider, scratch: Scratch) -> Resul
 
 
 def _perform(check: Check, provider: ScriptedProvider, scratch: Scratch) -> str:
+    installer = installer_named(check.assistant)
+    if check.through == "install" and installer.route(check.version) != check.route:
+        # A scratch home has no account, so it would not show what the user's own forbids.
+        raise Failure(" ".join(problem.what for problem in installer.problems(check.version)))
     (scratch.state / "config.toml").write_text(_CONFIG, encoding="utf-8")
     for step in range(_STEPS):
         (scratch.project / f"part{step}.txt").write_text(
@@ -138,9 +142,8 @@ def _judge(provider: ScriptedProvider, scratch: Scratch) -> str:
         raise Failure("The request with the cut still held what the cut had dropped.")
     sessions = scratch.compact("report")["sessions"]
     states = {one["id"]: one["state"] for session in sessions for one in session["cuts"]}
-    if (state := states.get(_MARK.findall(cut.text)[-1], "unknown")) != "consumed":
-        raise Failure(f"The cut reached the provider, but our ledger has it as {state}, so it would earn nothing.")
-    return f"{tokens(before.prompt_tokens)} to {tokens(cut.prompt_tokens)} tokens"
+    sizes = f"{tokens(before.prompt_tokens)} to {tokens(cut.prompt_tokens)} tokens"
+    return sizes if states.get(_MARK.findall(cut.text)[-1]) == "consumed" else f"{sizes}, but `report` omits it"
 
 
 def _turns(provider: ScriptedProvider) -> Sequence[Request]:

@@ -14,14 +14,13 @@ from typing import Any, Self
 
 import psutil
 
+from compact import system
 from compact.install import program
 from compact.wording import one_line
 
 PATIENCE_SECONDS = 180
 _KEPT_VARIABLES = re.compile(
-    r"PATH|SHELL|LANG|LC_\w+|PYTHONPATH|NODE_COMPILE_CACHE|SYSTEMROOT|SYSTEMDRIVE|WINDIR|COMSPEC|PATHEXT"
-    r"|PROGRAMFILES|PROGRAMDATA|CLAUDE_CODE_GIT_BASH_PATH|(VOLTA|FNM|NVM|ASDF|MISE|PYENV)_\w+",
-    re.IGNORECASE,
+    r"PATH|SHELL|LANG|PYTHONPATH|NODE_COMPILE_CACHE|CLAUDE_CODE_GIT_BASH_PATH|(LC|VOLTA|FNM|NVM|ASDF|MISE|PYENV)_\w+"
 )
 """What programs need in order to start, version managers' shims included."""
 
@@ -37,19 +36,13 @@ class Scratch:
         """`dead_end` is a loopback address. It is named as the web proxy, so that no client reaches the network."""
         self.folder = Path(tempfile.mkdtemp(prefix="compact-self-test-")).resolve()
         self.home, self.project, self.state = (self.folder / name for name in ("home", "project", "state"))
-        places = {
-            self.home: ("HOME", "USERPROFILE"),
-            self.home / "AppData/Roaming": ("APPDATA",),
-            self.home / "AppData/Local": ("LOCALAPPDATA",),
-            self.folder / "tmp": ("TMPDIR", "TMP", "TEMP"),
-            self.state: ("COMPACT_HOME",),
-            self.project: ("PWD",),
-        }
-        for place in places:
-            place.mkdir(parents=True, exist_ok=True)
+        for place in (self.project, self.state):
+            place.mkdir()
         self.environment = {
             **{name: value for name, value in os.environ.items() if _KEPT_VARIABLES.fullmatch(name)},
-            **{name: str(place) for place, names in places.items() for name in names},
+            **system.scratch_variables(self.home, self.folder / "tmp"),
+            "COMPACT_HOME": str(self.state),
+            "PWD": str(self.project),
             **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), dead_end),
             "NO_PROXY": "127.0.0.1,localhost",
             "PYTHONUSERBASE": site.getuserbase(),

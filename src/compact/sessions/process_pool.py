@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import TypeVar
+from typing import Any, TypeVar
 
 _RESULTS_AHEAD = 48
 """Of all workers together. Reading is faster than storing, so results would otherwise pile up without limit."""
@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 def shared_out(work: Callable[[Task], Result], tasks: Sequence[Task], processes: int) -> Iterator[Result]:
     # Forking starts at once, but is safe only with one thread, and not on macOS.
     can_fork = sys.platform == "linux" and threading.active_count() == 1
-    start = (multiprocessing.get_context("fork") if can_fork else multiprocessing.get_context("spawn")).Process
+    context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
     receivers, workers = [], []
     try:
         for number in range(processes):
@@ -30,7 +30,7 @@ def shared_out(work: Callable[[Task], Result], tasks: Sequence[Task], processes:
             receivers.append(receiver)
             arguments = work, tasks[number::processes], _RESULTS_AHEAD // processes, sender, receivers
             with sender, suppress(OSError):
-                (worker := start(target=_serve, args=arguments, daemon=True)).start()
+                (worker := context.Process(target=_serve, args=arguments, daemon=True)).start()
                 workers.append(worker)
         for number, task in enumerate(tasks):
             try:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from compact.files import replace_file
+from compact.system import with_our_name
 from compact.wiki.places import cache_dir
 
 if TYPE_CHECKING:
@@ -71,12 +72,12 @@ def _text(pages: "list[Page]") -> str:
     questions = sorted(
         (page for page in pages if page.label == "question"), key=lambda p: (p.date, p.path), reverse=True
     )
-    room = MAX_TOKENS - most_tokens(OPENING + _CLOSING) - 10
+    room = MAX_TOKENS - most_tokens(OPENING + with_our_name(_CLOSING)) - 10
     last = "".join(_last_session(page) for page in pages if page.kind == "session")
     threads = _section("Open threads:", questions[:_MAX_QUESTIONS], room / 5, "question")
     room -= most_tokens(last)
     standing = _section("Standing rules that the user gave:", rules, room - most_tokens(threads), "rule")
-    return "\n\n".join(filter(None, (OPENING, standing, last, threads, _CLOSING)))
+    return "\n\n".join(filter(None, (OPENING, standing, last, threads, with_our_name(_CLOSING))))
 
 
 def _last_session(page: "Page") -> str:
@@ -92,7 +93,7 @@ def _last_session(page: "Page") -> str:
 def _section(heading: str, pages: "list[Page]", room_tokens: float, label: str) -> str:
     from compact.wiki.markup import clip
 
-    lines, more = [heading], f"- More: `compact wiki list --label {label}`"
+    lines, more = [heading], with_our_name(f"- More: `compact wiki list --label {label}`")
     for page in pages:
         contested = ", contested" if page.status == "contested" else ""
         line = f"- ({page.date[:10] or 'undated'}{contested}) {clip(page.statement, _MAX_LINE_CHARS)}"

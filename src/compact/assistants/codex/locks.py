@@ -62,6 +62,8 @@ def _is_held(lock: Path) -> bool:
 
 
 def _try_lock(file: BinaryIO) -> bool:
+    if sys.platform == "win32":
+        raise NotImplementedError
     import fcntl
 
     try:

@@ -34,7 +34,8 @@ class GeminiCli(Adapter):
     keeps_missed_cuts = True
 
     def roots(self) -> list[Path]:
-        return [config_dir() / "tmp"]
+        """Inside its sandbox on macOS, the client may write only to the second."""
+        return [config_dir() / "tmp", config_dir().parent / ".cache/.gemini/tmp"]
 
     def is_transcript(self, path: str) -> bool:
         return bool(_TRANSCRIPT.search(path))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from compact import system
 from compact.bench.meter import ClientTotals
 from compact.bench.processes import Process
 from compact.bench.sandbox import Sandbox, scratch_folder
@@ -81,7 +82,10 @@ class Driver(ABC):
             names = " or ".join(cls.credentials)
             raise CompactError(f"Set {names}. Trials have an empty config, so your login is not used.{cls.login_hint}")
         with scratch_folder() as folder:
-            command, environment = sandbox.around([cls.program, "--version"], folder), sandbox.environment(folder)
+            command, environment = (
+                sandbox.around(system.runnable([cls.program, "--version"]), folder),
+                sandbox.environment(folder),
+            )
             done = subprocess.run(command, cwd=folder, env=environment, input="", capture_output=True, text=True)
         if done.returncode or not (found := re.search(r"\d+(\.\d+)+", done.stdout)):
             cure = "\nIf it needs a folder that the sandbox hides, name that with --share." * bool(sandbox.bubblewrap)
