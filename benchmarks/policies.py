@@ -22,6 +22,13 @@ from compact.sessions.lookup import session_in
 
 COMMAND = [sys.executable, "-m", "compact", "simulate"]
 FOOTING = ("answer", "asked", "plan", "skills", "notes", "reports")
+PARTS = {
+    "cache_reads": "Reads",
+    "cache_writes": "Writes",
+    "summary_input": "Summary input",
+    "summary_output": "Summary output",
+    "rereads": "Re-reads",
+}
 TRANSCRIPTS = {"claude": "claude/projects/*/*.jsonl", "codex": "codex/**/*.jsonl", "pi": "pi/**/*.jsonl"}
 
 
@@ -62,6 +69,19 @@ def print_simulated(paths, assistant, route, env):
     print_table(title, headers, map(simulated_row, totals))
 
 
+def print_summarising(paths, assistant, env):
+    """Through the proxy, with the parts of each bill."""
+    command = [*COMMAND, *paths, "--route", "proxy", "--policy", "none,summary,async,pec,apec", "--json"]
+    output = json.loads(subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout)
+    rows = []
+    for total in (*output["policies"], *output["other_baselines"]):
+        overlap = "" if total["overlapped_share"] is None else f"{total['overlapped_share']:.0%}"
+        parts = (f"${total['parts_usd'][part]:.1f}" for part in PARTS)
+        rows.append((*simulated_row(total)[:3], total["cuts_consumed"], overlap, *parts))
+    headers = ("Policy", "Saving", "Misses", "Cuts", "Overlap", *PARTS.values())
+    print_table(f"{assistant}, proxy route", headers, rows)
+
+
 def print_judged(shared, env):
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(shared / "tools"))
@@ -97,6 +117,7 @@ def main():
             paths = list(long_sessions(shared / "corpus", assistant))
             for route in ("live", "boundary") if adapter_named(assistant).cuts_at_boundaries else ("live",):
                 print_simulated(paths, assistant, route, env)
+            print_summarising(paths, assistant, env)
 
 
 if __name__ == "__main__":
