@@ -52,7 +52,8 @@ def conversation():
 
 
 def fetch(url, body=None):
-    request = urllib.request.Request(url, body and json.dumps(body).encode(), {"Content-Type": "application/json"})
+    headers = {"Content-Type": "application/json", "X-Compact-Session": "benchmark"}
+    request = urllib.request.Request(url, body and json.dumps(body).encode(), headers)
     try:
         with urllib.request.urlopen(request, timeout=1_800) as answer:
             return answer.status, answer.read().decode()
