@@ -57,15 +57,20 @@ def measure(scratch, shared, megabytes, rounds):
     times = []
     for _ in range(rounds):
         shutil.rmtree(state, ignore_errors=True)
-        (peers, theirs), (first, ours), (again, _) = timed(peer, env), timed(OURS, env), timed(OURS, env)
+        (peers, theirs), (first, ours) = timed(peer, env), timed(OURS, env)
+        # The first report leaves a process behind that writes the ledger. The second waits for that.
+        (next_one, same), (again, _) = timed(OURS, env), timed(OURS, env)
+        assert same == ours
         # The peer's totals are a little lower on this data; both must have read it all.
         assert 0.99 < theirs["cacheReadTokens"] / ours["cache_read_tokens"] < 1.01, (ours, theirs)
-        times.append((peers, first, again))
-    peers, first, again = map(median, zip(*times, strict=True))
+        times.append((peers, first, next_one, again))
+    peers, first, next_one, again = map(median, zip(*times, strict=True))
     shutil.rmtree(state)
     print(made)
     print(f"  ccusage       {peers:6.2f} s          {peak_megabytes(peer, env):5.0f} MB")
     print(f"  first report  {first:6.2f} s  {first / peers:.2f}x   {peak_megabytes(OURS, env):5.0f} MB")
+    print(f"  one right after {next_one:4.2f} s  {next_one / peers:.2f}x")
+    timed(OURS, env)
     print(f"  again         {again:6.2f} s  {again / peers:.2f}x   {peak_megabytes(OURS, env):5.0f} MB")
     return first
 

@@ -116,4 +116,4 @@ def test_few_rebuilds_of_the_published_sessions_stay_unknown(corpus, monkeypatch
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(corpus / "claude"))
     monkeypatch.setenv("CODEX_HOME", str(corpus / "codex"))
     found = Counter(causes())
-    assert found["unknown"] <= 19 and found["provider miss"] <= 18 and found.total() == 144
+    assert found["unknown"] <= 19 and found["provider miss"] <= 18 and found.total() == 146

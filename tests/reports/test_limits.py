@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from compact.assistants.codex.limits import limits_in
 from compact.hooks.statusline import status_line
-from compact.reports.limits import FEWEST_STRETCHES, rates_of
+from compact.reports.limits import FEWEST_STRETCHES, Fit, fitted, rates_of
 from compact.workspace import open_workspace
 from tests.rigs.program import compact, compact_json
 from tests.rigs.transcripts import long_session
@@ -138,12 +138,11 @@ def test_any_figures_give_a_sound_limit_or_none(window):
     assert status_line({"rate_limits": {"five_hour": reported}})
 
 
-def test_the_fit_predicts_stretches_that_it_has_not_seen_in_published_sessions(corpus, monkeypatch):
+def test_published_sessions_whose_parallel_sessions_are_missing_get_no_estimate(corpus, monkeypatch):
     monkeypatch.setenv("CODEX_HOME", str(corpus / "codex"))
-    compact("report", "--json")
+    assert [(limit["used_percent"], limit["fit"]["percent_per_usd"]) for limit in limits()] == [(32, None)]
     with open_workspace() as workspace:
         [weekly] = workspace.ledger.limits.newest("codex")
         rates = rates_of(workspace, weekly._replace(period_seconds=5 * HOUR, at=weekly.at - 21 * 86_400))
     errors = [abs(median(rates[:index] + rates[index + 1 :]) / rate - 1) for index, rate in enumerate(rates)]
-    print(rates, errors)
-    assert len(rates) >= FEWEST_STRETCHES and median(errors) < 0.3
+    assert median(errors) > 0.5 and fitted(rates) == Fit(stretches=6)

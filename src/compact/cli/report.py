@@ -48,12 +48,14 @@ def report(
     from compact.reports import accounts
     from compact.reports.harm import catch_up_harm
     from compact.reports.limits import limit_reports
+    from compact.sessions.first_intake import draft_for, wait_for_writer, write_behind
     from compact.sessions.intake import Intake, catch_up, find_sources
     from compact.sessions.lookup import find_session, names_outside_file
     from compact.workspace import open_workspace
 
+    wait_for_writer()
     with open_workspace() as workspace:
-        contents = None
+        contents = draft = None
         if session is None:
 
             def on_batch(batch: Intake) -> None:
@@ -61,7 +63,11 @@ def report(
                 if batch.done_bytes < batch.total_bytes:
                     accounts.prepare_accounts(workspace, batch.sessions)
 
-            catch_up(workspace, find_sources([assistant]) if assistant else None, on_batch)
+            sources = find_sources([assistant]) if assistant else None
+            if not workspace.ledger.sessions.has_any():
+                sources = find_sources() if sources is None else sources
+                draft = draft_for(workspace, sources)
+            catch_up(workspace, sources, on_batch)
             catch_up_harm(workspace)
             rows = [row for row in workspace.ledger.sessions.all() if assistant in (None, row.session.assistant)]
             known = accounts.report_on(workspace, rows, since)
@@ -74,6 +80,10 @@ def report(
             known = report_of(workspace, found, since)
         skipped = workspace.ledger.transcripts.skipped_lines(assistant)
         limits = limit_reports(workspace, known[0].session.assistant if session and known else assistant)
+        if draft:
+            draft.finish()
+    if draft:
+        write_behind(draft, lambda written: accounts.report_on(written, written.ledger.sessions.all()))
     chosen = [each for each in known if each.account.lines or (session and not since)]
     if project:
         chosen = [each for each in chosen if accounts.is_inside(each.session, project.expanduser().absolute())]
@@ -102,9 +112,11 @@ def report(
 
 def _print_forecast() -> None:
     """It comes last, because the first one of a day takes a few seconds."""
+    from compact.sessions.first_intake import wait_for_writer
     from compact.simulation.forecast import POLICY, forecast
     from compact.workspace import open_workspace
 
+    wait_for_writer()
     with open_workspace() as workspace:
         found = forecast(workspace)
     if found and found.saving_usd and found.saving_percent and found.saving_usd > 0:

@@ -22,6 +22,8 @@ OLDEST_SQLITE = (3, 35, 0)
 
 
 class Database:
+    connection: sqlite3.Connection
+
     def __init__(self, path: Path, wait_seconds: float) -> None:
         _require_recent_sqlite()
         self.path = path
@@ -47,6 +49,13 @@ class Database:
     def use_cache(self, *, large: bool) -> None:
         """A large page cache speeds up storing many calls, but a watcher would slowly fill it for nothing."""
         self.connection.execute(f"PRAGMA cache_size = {-16_000 if large else -2_000}")
+
+    def leave_file(self) -> None:
+        """Goes on with a copy in memory."""
+        on_disk, self.connection = self.connection, sqlite3.connect(":memory:", isolation_level=None)
+        on_disk.backup(self.connection)
+        on_disk.close()
+        self.execute = self.connection.execute
 
     def set_aside(self) -> str:
         """Closes the ledger, renames its files, and says so in a sentence."""

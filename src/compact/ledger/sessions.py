@@ -3,7 +3,8 @@
 import math
 import time
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from sqlite3 import Connection
 from typing import Any
 
 import msgspec
@@ -52,7 +53,7 @@ class SessionRow(Struct, frozen=True):
 
 class Sessions:
     def __init__(self, database: Database, keeps_ids: KeepsIds) -> None:
-        self._database, self._keeps_ids = database, keeps_ids
+        self._database, self.keeps_ids = database, keeps_ids
 
     def save(
         self,
@@ -68,12 +69,14 @@ class Sessions:
             # The proxy's transcripts also hold sessions of other assistants.
             owners = {session.id: session.assistant for session in sessions}
             numbers = {id: touch(self._database, Session(owners.get(id, assistant), id, "")) for id in ids}
-            save_calls(connection, calls, numbers, Seen.BY_PROXY if assistant == PROXIED else Seen.IN_TRANSCRIPT)
-            pair_twins(connection, calls, self._keeps_ids)
+            self._save_calls(connection, calls, numbers, Seen.BY_PROXY if assistant == PROXIED else Seen.IN_TRANSCRIPT)
             connection.executemany(
                 "INSERT OR IGNORE INTO native_compactions VALUES (?, ?, ?, ?)",
                 [(numbers[c.session_id], c.key, c.at, c.tokens_before) for c in compactions],
             )
+
+    def has_any(self) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM sessions LIMIT 1").fetchall())
 
     def all(self) -> list[SessionRow]:
         """The most recently active first."""
@@ -188,6 +191,12 @@ class Sessions:
                 "WHERE number = ?",
                 (tokens, since or time.time(), touch(self._database, session)),
             )
+
+    def _save_calls(
+        self, connection: Connection, calls: Sequence[Call], numbers: Mapping[str, int], seen: Seen
+    ) -> None:
+        save_calls(connection, calls, numbers, seen)
+        pair_twins(connection, calls, self.keeps_ids)
 
     def _select(self, condition: str, *values: str | int) -> list[SessionRow]:
         rows: Iterable[Any] = self._database.execute(
