@@ -60,7 +60,7 @@ def nearly_spent(assistant, now=None):
 def test_the_status_line_shows_share_reset_and_when_it_runs_out():
     assert status(20).endswith("5-hour 20%, resets in 3.0 h")
     assert status(50).endswith("5-hour 50%, resets in 3.0 h, runs out in 2.0 h")
-    assert status(100).endswith("5-hour 100%, resets in 3.0 h")
+    assert status(100).endswith("5-hour 100%, resets in 3.0 h · to go on elsewhere: compact handoff here")
     assert status(10, hours_left=4.9).endswith("resets in 4.9 h"), "six minutes make no pace"
     assert "5-hour" not in status(50, hours_left=-1)
 

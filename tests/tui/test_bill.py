@@ -1,5 +1,7 @@
 import re
+import time
 
+from compact.hooks.statusline import status_line
 from compact.wording import dollars
 from tests.rigs.program import compact_json
 from tests.rigs.screen import screen
@@ -78,3 +80,14 @@ async def test_a_session_whose_transcript_is_gone_keeps_its_figures_and_says_wha
         await shown.shows("The transcript is gone")
         await shown.press("3")
         await shown.shows("is gone:")
+
+
+async def test_the_limit_that_runs_out_first_is_above_the_sessions_and_all_are_on_the_bill():
+    long_session(steps=2, at=YESTERDAY)
+    left = {"five_hour": (50, 3 * 3_600), "seven_day": (60, 86_400)}
+    windows = {kind: {"used_percentage": used, "resets_at": time.time() + s} for kind, (used, s) in left.items()}
+    status_line({"rate_limits": windows})
+    async with screen() as shown:
+        await shown.shows("Claude Code 5-hour 50%, resets in 3.0 h, runs out in 2.0 h")
+        await shown.press("2")
+        await shown.shows("5-hour 50%", "Claude Code weekly 60%, resets in 24.0 h")

@@ -53,6 +53,8 @@ def print_limits(limits: Sequence[LimitReport], reports: Sequence[SessionReport]
     print_table(("<Limit", "Used", "Reported", "Resets", "Runs out at this pace"), rows)
     for sentence in worth_of_cuts(limits, reports):
         say(sentence)
+    if any(each.limit.is_nearly_spent(now) for each in limits):
+        say("A limit is nearly spent. To go on in another assistant: compact handoff here --to ASSISTANT")
 
 
 def _running_out(report: LimitReport, now: float) -> str:

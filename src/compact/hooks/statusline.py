@@ -95,7 +95,8 @@ def _limits(payload: dict[str, Any]) -> list[str]:
         at = min(Path(payload["transcript_path"]).stat().st_mtime, now)
     limits = limits_in(payload["rate_limits"], at)
     keep_limits(limits, _LEDGER_WAIT_SECONDS)
-    return [limit.in_words(now) for limit in limits if now < limit.resets_at]
+    way_out = ["to go on elsewhere: compact handoff here"] * any(limit.is_nearly_spent(now) for limit in limits)
+    return [limit.in_words(now) for limit in limits if now < limit.resets_at] + way_out
 
 
 def _saving(usd: float | None, saved_tokens: int) -> str:

@@ -98,7 +98,8 @@ def _fit_of(workspace: Workspace, limit: Limit) -> Fit:
     """A limit on one model is not fitted, since nothing says which calls count against it."""
     if limit.scope:
         return Fit(0)
-    key, basis = f"{limit.assistant}/{limit.period_seconds}", f"{limit} {workspace.prices.basis}"
+    key = f"{limit.assistant}/{limit.period_seconds}"
+    basis = f"{limit.plan} {limit.resets_at // 3_600} {limit.used_percent // 1} {workspace.prices.basis}"
     if (fit := workspace.ledger.derived.decoded("fit", key, basis, Fit)) is None:
         fit = fitted(rates_of(workspace, limit))
         workspace.ledger.derived.put("fit", [(key, basis, msgspec.msgpack.encode(fit))])

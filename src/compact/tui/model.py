@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from compact.ledger.sessions import identity
 from compact.reports.accounts import SessionReport
 from compact.reports.curves import Curve
+from compact.reports.limits import LimitReport
 from compact.simulation.forecast import Forecast
 from compact.tui.monitor import Monitor, Update
 from compact.tui.session_order import Identity
@@ -30,6 +31,7 @@ class Model:
     """The newest first, each with its time."""
     forecast: Forecast | None = None
     is_forecasting: bool = False
+    limits: list[LimitReport] = field(default_factory=list)
     saved_policy: str = ""
     """The one that the other routes go by."""
 
@@ -44,6 +46,7 @@ class Model:
     def take(self, update: Update) -> None:
         self.reports.update((identity(report.session), report) for report in update.reports)
         self.curve = update.curve or self.curve
+        self.limits = update.limits if update.is_complete else self.limits
         if update.everyone is not None:
             self.reports = {key: report for key, report in self.reports.items() if key in update.everyone}
             self.selected = self.selected if self.selected in self.reports else None

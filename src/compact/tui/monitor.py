@@ -12,6 +12,7 @@ from compact.history.sessions import Session
 from compact.ledger.sessions import identity
 from compact.reports.accounts import SessionReport, report_on
 from compact.reports.curves import Curve, curve_of
+from compact.reports.limits import LimitReport, limit_reports
 from compact.tui.session_order import Identity
 from compact.watch.events import Changed, Event, Loaded, Loading, Notice
 from compact.watch.watcher import Watcher
@@ -34,6 +35,7 @@ class Update(Struct, frozen=True):
     """History has loaded, and every session in it has been reported."""
     everyone: frozenset[Identity] | None = None
     """Given once after each loading. A new ledger lacks the sessions whose transcripts are gone."""
+    limits: list[LimitReport] = []
 
 
 class Halted(Struct, frozen=True):
@@ -129,7 +131,7 @@ class Monitor:
             is_complete, everyone = loadings > 0 and len(batch) == len(due), None
             if is_complete and loadings != self._loadings_reported:
                 self._loadings_reported, everyone = loadings, frozenset(seen)
-            self._emit(Update(reports, curve, is_complete, everyone))
+            self._emit(Update(reports, curve, is_complete, everyone, limit_reports(workspace) if is_complete else []))
             if loadings and not skipped and (skipped := sum(workspace.ledger.transcripts.skipped_lines().values())):
                 self._emit(Notice("warning", f"Skipped {counted(skipped, 'unreadable line')}; see `compact doctor`."))
             self._stopping.wait(_PAUSE_SECONDS)

@@ -9,6 +9,7 @@ from compact.history.usage import TokenCount, Usage
 
 _ANSWERS = ("message", "fallback_message")
 _USUAL = (None, "", "standard")
+_INCOMPLETE = Terms(is_incomplete=True)
 
 
 class _Writes(Struct, gc=False):
@@ -67,8 +68,8 @@ class ApiUsage(_Counts, gc=False):
     def terms(self, is_incomplete: bool = False) -> Terms | None:
         searches = (self.server_tool_use and self.server_tool_use.web_search_requests) or 0
         is_usual = self.speed in _USUAL and self.service_tier in _USUAL and self.inference_geo != "us"
-        if is_usual and not searches and not is_incomplete:
-            return None
+        if is_usual and not searches:
+            return _INCOMPLETE if is_incomplete else None
         tiers = [word for word in (self.speed, self.service_tier) if word and word not in _USUAL]
         return Terms(" ".join(tiers + ["us"] * (self.inference_geo == "us")), searches, is_incomplete)
 

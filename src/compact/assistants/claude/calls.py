@@ -10,7 +10,7 @@ from msgspec import Struct
 from compact.assistants.claude.records import SYNTHETIC_MODEL, BoundaryDetails
 from compact.assistants.claude.reused_ids import Part, is_next_answer
 from compact.assistants.jsonl import unix_seconds
-from compact.history.sessions import Call, PrefixChange, message_key
+from compact.history.sessions import UNIQUE_ID_CHARS, Call, PrefixChange, message_key
 from compact.wire.anthropic_usage import ApiUsage
 
 _NO_USAGE = ApiUsage()
@@ -115,7 +115,9 @@ class CallFinder(Struct):
         message = line.message
         if not isinstance(message, Message) or message.model == SYNTHETIC_MODEL:
             return
-        key = message_key(message.id or line.uuid or f"{session_id}@{line.timestamp}", line.request_id)
+        key = message.id or line.uuid or f"{session_id}@{line.timestamp}"
+        if len(key) < UNIQUE_ID_CHARS:
+            key = message_key(key, line.request_id)
         usage, size, is_streaming = message.usage or _NO_USAGE, len(message.content), message.stop_reason is None
         seen = self.by_key.get(key)
         if seen is None or (seen.user_lines != self.user_lines and _is_next(seen, line, message)):
@@ -152,7 +154,8 @@ class CallFinder(Struct):
         calls: list[Call] = []
         for seen in self.sightings:
             used = seen.usage
-            usage = used.usage()
+            has_others = used.iterations is not None and len(used.iterations) > 1
+            usage = used.usage() if has_others else used.counted()
             is_short = (
                 seen.is_streaming and seen.content_bytes > _FRAME_BYTES + _MOST_BYTES_A_TOKEN * usage.output_tokens
             )
@@ -160,7 +163,7 @@ class CallFinder(Struct):
                 seen.key, seen.session_id, unix_seconds(seen.timestamp), seen.model, usage, "", seen.copied,
                 seen.changes_tools, False, used.terms(is_short), seen.change,
             )  # fmt: skip
-            if used.iterations and len(used.iterations) > 1:
+            if has_others:
                 calls += used.beside(call)
             calls.append(call)
         self.sightings, self.by_key = [], {}

@@ -71,7 +71,8 @@ class _Scanner:
                     if finder.has_thought and not line.is_sidechain:
                         finder.take_request(line)
                 elif is_plain:
-                    finder.take(line, stem, _is_copy(line, stem))
+                    may_be_copy = line.session_id != stem or line.forked_from or line.request_session_id
+                    finder.take(line, stem, _is_copy(line, stem) if may_be_copy else False)
                 if is_plain:
                     last_lines[stem] = line
                 elif line.compact_cli is None:

@@ -1,6 +1,7 @@
 """Where the money went: cache rebuilds, what fills the context, and totals by day, project and model."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from operator import itemgetter
 from pathlib import PurePath
@@ -21,12 +22,13 @@ from compact.ledger.totals import Totals
 from compact.reports.accounts import RebuildTotals, SessionReport, breakdowns, rebuilds_by_cause
 from compact.reports.epochs import inspect
 from compact.reports.harm import HARM_COLUMNS, HARM_TITLE, HARM_UNITS, harm_rows
+from compact.reports.limits import worth_of_cuts
 from compact.simulation.forecast import POLICY
 from compact.tui.model import Model
 from compact.tui.pages import Page
 from compact.tui.session_order import family_of
 from compact.tui.text import MUTED, line, lines, muted, saving, title_of, titled
-from compact.tui.widgets.figures import PENDING, figure, figures
+from compact.tui.widgets.figures import PENDING, figure, figures, limit_line
 from compact.tui.widgets.label import Label
 from compact.tui.widgets.shares import share_columns, shares_of
 from compact.tui.widgets.table import Column, Table
@@ -46,7 +48,7 @@ _CAUSE_COLUMNS: list[Column[tuple[str, RebuildTotals]]] = [
 _REBUILD_COLUMNS: list[Column[tuple[Session, Rebuild]]] = [
     Column("When", lambda row: line(moment(row[1].at).partition("-")[2], MUTED), 11),
     Column("Session", lambda row: title_of(row[0])),
-    Column("Likely cause", lambda row: row[1].cause, 17),
+    Column("Likely cause", lambda row: row[1].cause, 21),
     Column("After", lambda row: duration(row[1].idle_seconds), 6, is_number=True),
     Column("Tokens", lambda row: tokens(row[1].tokens), 6, is_number=True),
     Column("Extra", lambda row: dollars(row[1].cost_usd), 7, is_number=True),
@@ -180,7 +182,9 @@ class BillPage(Page):
         return figure("Would save", saving(forecast.saving_usd), source)
 
     def _footnotes(self) -> list[Content]:
-        notes = []
+        now, limits = time.time(), self.model.limits
+        notes = [limit_line(each.limit, now) for each in limits if now < each.limit.resets_at]
+        notes += map(muted, worth_of_cuts(limits, list(self.model.reports.values())))
         if self.model.forecast and not self.model.is_demo:
             notes.append(
                 Content.assemble(muted("To cut inside running sessions: "), (self.model.forecast.command, "bold"))

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from textual.content import Content
 
+from compact.assistants import adapter_named
+from compact.history.limits import Limit
 from compact.ledger.totals import total_of
 from compact.reports.accounts import SessionReport
-from compact.tui.text import lines, muted, saving
-from compact.wording import WHY_NEGATIVE, counted, dollars
+from compact.tui.text import MUTED, lines, muted, saving
+from compact.wording import WHY_NEGATIVE, counted, dollars, tokens
 
 _NAME_CELLS, _AMOUNT_CELLS = 11, 11
 PENDING = muted("…")
@@ -28,9 +30,17 @@ def figures(reports: Sequence[SessionReport], simulated: Content, *, is_brief: b
         net = "net estimate" if is_brief else f"estimated for {counted(consumed, 'cut')} sent, net of their costs"
         if (totals.cut_saving_usd or 0) < 0:
             net = "not repaid yet" if is_brief else WHY_NEGATIVE
-        by_cuts = figure("Cuts saved", saving(totals.cut_saving_usd), net)
+        if totals.cut_saving_usd is None and totals.cut_saving_tokens:
+            by_cuts = figure("Cuts saved", Content(tokens(totals.cut_saving_tokens)), "tokens, of unknown price")
+        else:
+            by_cuts = figure("Cuts saved", saving(totals.cut_saving_usd), net)
     else:
         by_cuts = figure("Cuts saved", muted("–"), "none sent yet" if is_brief else "no call has carried a cut yet")
-    prices = "list prices" if is_brief else "at API list prices" + "; + leaves out unknown ones" * totals.is_partial
+    prices = "list prices" if is_brief else "at API list prices" + "; + leaves out what is unknown" * totals.is_partial
     usage = "not by us" if is_brief else "by the provider's cache and not by us, from reported usage"
     return lines([by_cuts, simulated, figure("Cost", cost, prices), figure("Cache saved", by_cache, usage)])
+
+
+def limit_line(limit: Limit, now: float) -> Content:
+    style = "$warning" if limit.is_nearly_spent(now) or limit.runs_out_at(now) else MUTED
+    return Content.styled(f"{adapter_named(limit.assistant).title} {limit.in_words(now)}", style)

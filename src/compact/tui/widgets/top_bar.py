@@ -1,4 +1,7 @@
-"""The pages' tabs and the watcher's state, with a line below for progress or the first start's forecast."""
+"""The pages' tabs and the watcher's state, with lines below for progress, a forecast and the plan's limits."""
+
+import math
+import time
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
@@ -7,6 +10,7 @@ from textual.message import Message
 
 from compact.tui.model import Model
 from compact.tui.text import FAINT, MUTED, bar, muted, saving
+from compact.tui.widgets.figures import limit_line
 from compact.tui.widgets.label import Label
 
 PAGES = ("sessions", "bill", "compare", "wiki")
@@ -37,15 +41,17 @@ class TopBar(Vertical):
                 yield Tab(name, Content.assemble((f"{number} ", MUTED), name.title()))
             yield Label(id="state")
         yield Label(id="banner")
+        yield Label(id="limit")
 
     def show(self, model: Model, page: str) -> None:
         self.query_one("#name", Label).show(Content("compact"))
         for tab in self.query(Tab):
             tab.set_class(tab.target == page, "-current")
         self.query_one("#state", Label).show(_state(model))
-        banner, text = self.query_one("#banner", Label), _banner(model, page)
-        banner.display = bool(text)
-        banner.show(text)
+        for name, text in (("#banner", _banner(model, page)), ("#limit", _limit(model, page))):
+            label = self.query_one(name, Label)
+            label.display = bool(text)
+            label.show(text)
 
 
 def _state(model: Model) -> Content:
@@ -56,6 +62,15 @@ def _state(model: Model) -> Content:
         (" here only" * (model.policy != model.saved_policy and not (model.observe or model.is_demo)), "$warning"),
         (f"  ● {live} live", "$success") if live else "",
     )
+
+
+def _limit(model: Model, page: str) -> Content:
+    """The one that runs out first, or else the fullest. The Bill page lists them all."""
+    now = time.time()
+    running = [each.limit for each in model.limits if now < each.limit.resets_at]
+    if page != "sessions" or not running:
+        return Content()
+    return limit_line(min(running, key=lambda limit: (limit.runs_out_at(now) or math.inf, -limit.used_percent)), now)
 
 
 def _banner(model: Model, page: str) -> Content:
