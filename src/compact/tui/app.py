@@ -35,6 +35,8 @@ from compact.watch.events import Liveness, Loading, Notice
 from compact.watch.subprocesses import run_in_subprocess
 from compact.wording import harmless
 
+_COUNTDOWN_SECONDS = 30
+
 
 @dataclass
 class _Arrived(Message):
@@ -91,6 +93,8 @@ class CompactApp(InOrderApp[str]):
                 asyncio.get_running_loop().add_signal_handler(number, self.exit)
         self._show()
         self._sessions.enter()
+        # A limit counts down to its reset.
+        self.set_interval(_COUNTDOWN_SECONDS, self._show)
         self.call_after_refresh(self.model.monitor.start)
 
     def on_unmount(self) -> None:
