@@ -10,10 +10,14 @@ from contextlib import closing
 import pytest
 
 from compact.assistants import adapter_named
+from compact.history.usage import Usage
 from compact.ledger.migrations import MIGRATIONS
 from compact.ledger.prices import PriceList
 from compact.locations import ledger_file
+from compact.wire.dialects.base import openai_usage
+from tests.rigs.anthropic import Provider
 from tests.rigs.program import compact, compact_json
+from tests.rigs.proxy import Agent, Proxy
 from tests.rigs.transcripts import Transcript, long_session, tool_use, usage
 
 LONG_ID = "msg_00000000000000000000000000"
@@ -173,6 +177,7 @@ def test_a_session_with_one_id_is_cut_and_the_cut_undone(transcript):
         ("arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.claude-sonnet-4-5-20250929-v1:0", "", 3.3),
         ("databricks-claude-sonnet-4-5", "", 3),
         ("openai/gpt-5.4", "", 2.5),
+        ("gpt-5.4-fast", "openai", 5),
         ("models/gemini-2.0-flash", "", 0.1),
         ("claude-opus-5-6", "", 4),
         ("deepseek-r1:8b", "", None),
@@ -305,3 +310,34 @@ def test_the_baseline_compacts_in_a_pause_where_claude_code_would(home, settings
     # It reads 300K from the cache for a 4K summary, and writes that after the fixed 5K. Or it writes all anew.
     baseline = 0.3 * 0.5 + 0.004 * 25 + 0.005 * 0.5 + 0.004 * 10 if compacts else 0.3 * 10
     assert totals("cut_saving_usd") == pytest.approx(baseline - real, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ({"prompt_tokens_details": {"cached_tokens": 600}, "total_tokens": 1_050}, Usage(400, 50, 600)),
+        ({"prompt_cache_hit_tokens": 600}, Usage(400, 50, 600)),
+        ({"cached_tokens": 600, "cache_creation_input_tokens": 300}, Usage(100, 50, 600, 300)),
+        ({"total_tokens": 1_250}, Usage(1_000, 250)),
+    ],
+)
+def test_counts_of_providers_that_imitate_openai(more, expected):
+    counters = {"prompt_tokens": 1_000, "completion_tokens": 50, **more}
+    assert openai_usage(counters, "prompt_tokens", "completion_tokens") == expected
+
+
+def test_the_proxy_bills_an_advisor_once_beside_the_transcript(transcript):
+    rounds = [plain(1_000, 100, type="message"), plain(9_000, 400, type="advisor_message", model="claude-opus-4-7")]
+    used = plain(1_000, 100, iterations=rounds)
+    with Provider() as provider, Proxy(provider.url, "--policy", "none") as proxy:
+        serve = provider.serve
+
+        def with_an_advisor(request):
+            serve(request)
+            request.reply["usage"] = used
+
+        provider.serve = with_an_advisor
+        Agent(proxy.url).send()
+    assert totals("calls", "input_tokens") == (2, 10_000)
+    answer(transcript, used, id=provider.requests[0].reply["id"], model="claude-opus-5-5")
+    assert totals("calls", "input_tokens") == (2, 10_000)

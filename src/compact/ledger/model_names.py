@@ -14,6 +14,9 @@ _BEDROCK = re.compile(r"(?:^|/)((?:[a-z-]+\.)?[a-z]+\.[a-z][^/]*)$")
 _WRAPPING = re.compile(
     r"^(?:[a-z-]+\.)?(?:anthropic|openai)\.|^.+-(?=claude-|gpt-\d|gemini-\d)|-v\d+(?::\d+)?$|:[a-z]+$"
 )
+TIERS_IN_NAMES = ("fast", "priority", "flex")
+"""OpenCode and gateways offer a tier as a model of its own."""
+_TIER = re.compile(f"-({'|'.join(TIERS_IN_NAMES)})$")
 _VERSION_FIRST = re.compile(r"claude-([4-9](?:[.-]\d)?)-([a-z]+)")
 
 
@@ -49,5 +52,6 @@ def _spellings(name: str, provider: str | None) -> Iterator[tuple[str, str | Non
     plain = _WRAPPING.sub("", name.rpartition("/")[2])
     yield plain, None
     yield _VERSION_FIRST.sub(r"claude-\2-\1", plain), None
+    yield _TIER.sub("", plain), None
     if "/" in name:
         yield "/".join(name.split("/")[-2:]), "openrouter"

@@ -13,7 +13,7 @@ from msgspec import Struct
 from compact.history.sessions import Call
 from compact.history.usage import PriceOverride, Prices
 from compact.ledger.derived import Derived
-from compact.ledger.model_names import find_model
+from compact.ledger.model_names import TIERS_IN_NAMES, find_model
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 DAY_SECONDS = 86_400
 
 _DISCOUNTS = ("flex", "batch")
-_TIERS_IN_NAMES = ("fast", "priority", "flex")
 _IN_THE_US, _US_FACTOR = "us", 1.1
 """Anthropic's price for inference that stays in the US. genai-prices does not list it."""
 
@@ -94,8 +93,7 @@ def _look_up(model: str, provider: str, day: int, tier: str) -> Listing:
     info = find_model(model, provider)
     if info is None:
         return Listing()
-    # OpenCode and gateways offer a tier as a model of its own.
-    named = [word for word in _TIERS_IN_NAMES if model.lower().endswith(f"-{word}") and word not in info.id.lower()]
+    named = [word for word in TIERS_IN_NAMES if model.lower().endswith(f"-{word}") and word not in info.id.lower()]
     words = {*tier.split(), *named} - {_IN_THE_US}
     moment = datetime.fromtimestamp(min(day, 100_000) * DAY_SECONDS, UTC)
     variants = [each for each in info.price_variants or () if not each.constraint or each.constraint.active(moment)]

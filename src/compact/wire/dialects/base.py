@@ -106,8 +106,15 @@ def openai_usage(counters: dict[str, Any] | None, prompt: str, output: str) -> U
     """OpenAI's prompt count includes the cache. Its two APIs name the counts differently."""
     counters = counters or {}
     details = counters.get(f"{prompt}_details") or {}
-    read, written = int(details.get("cached_tokens") or 0), int(details.get("cache_write_tokens") or 0)
-    return Usage(max(int(counters.get(prompt) or 0) - read - written, 0), int(counters.get(output) or 0), read, written)
+    # DeepSeek, Moonshot and LiteLLM have names of their own.
+    read = int(
+        details.get("cached_tokens") or counters.get("prompt_cache_hit_tokens") or counters.get("cached_tokens") or 0
+    )
+    written = int(details.get("cache_write_tokens") or counters.get("cache_creation_input_tokens") or 0)
+    sent = int(counters.get(prompt) or 0)
+    # xAI and Gemini count reasoning in the total alone.
+    made = max(int(counters.get(output) or 0), int(counters.get("total_tokens") or 0) - sent if sent else 0)
+    return Usage(max(sent - read - written, 0), made, read, written)
 
 
 def parts_of(item: Item) -> list[Item]:
