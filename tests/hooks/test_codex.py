@@ -7,7 +7,7 @@ from compact.install.codex import INSTALLER
 from tests.hooks.sessions import wait_for_workers
 from tests.rigs.codex import Codex
 from tests.rigs.openai import OpenAI
-from tests.rigs.program import compact, compact_json
+from tests.rigs.program import COMMAND, compact, compact_json
 from tests.rigs.scripted import Rejected, call, run, say
 
 RULE = "From now on, never touch the vendor folder."
@@ -68,7 +68,11 @@ def shown_by_hooks(codex, session, *prompts):
         server.call("thread/resume", threadId=session)
         for prompt in prompts:
             server.turn(session, prompt)
-        runs = [event["params"]["run"] for event in server.events if event.get("method") == "hook/completed"]
+    return said_by_hooks(server)
+
+
+def said_by_hooks(server):
+    runs = [event["params"]["run"] for event in server.events if event.get("method") == "hook/completed"]
     return [entry["text"] for run in runs for entry in run["entries"]]
 
 
@@ -107,3 +111,29 @@ def test_a_refused_cut_is_taken_back_for_the_next_resume(codex, home, words, is_
     last = codex.ask("The end.", session=session).requests[0].text
     assert ("[compact cut" not in last, "11500" in last, "Go on." in last) == (is_taken_back, is_taken_back, True)
     assert [words in line for line in shown] == [True] * is_taken_back
+
+
+def test_a_cut_by_the_proxy_is_told_by_the_hooks_and_can_be_undone_from_a_prompt(codex, home, monkeypatch):
+    compact("install", "codex")
+    review_hooks(codex)
+    codex.provider.script(*WORK)
+    monkeypatch.setattr(codex, "launcher", (*COMMAND, "run", "--"))
+    with codex.app_server() as server:
+        session = server.call("thread/start")["thread"]["id"]
+        for prompt in ("Build the parser.", "compact:undo", "Go on."):
+            server.turn(session, prompt)
+    *lines, undone = said_by_hooks(server)
+    assert lines[0].startswith("compact: Cut ") and undone.startswith("Undid")
+    before, after = codex.provider.requests[-2:]
+    assert after.prompt_tokens > before.prompt_tokens + 3_000
+
+
+def test_a_model_that_needs_its_reasoning_keeps_it(codex, home):
+    compact("install", "codex")
+    review_hooks(codex)
+    model = ("--model", "deepseek-v4-pro")
+    session = codex.ask("Build the parser.", *WORK, flags=model).session_id
+    wait_for_workers(home)
+    [request] = codex.ask("Go on.", session=session, flags=model).requests
+    kinds = [item.get("type") for item in request.items]
+    assert "[compact cut" in request.text and kinds.count("reasoning") > kinds.count("function_call") > 0

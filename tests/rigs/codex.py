@@ -19,6 +19,8 @@ PLAIN_MODEL = "gpt-5"
 class Codex:
     """`url` is where it sends requests, if that is not straight to the provider."""
 
+    launcher = ()
+
     def __init__(self, provider, *, model=CODE_MODE_MODEL, url=None, model_provider="loopback"):
         self.provider = provider
         self.program = installed("node_modules/@openai/codex-*/vendor/*/bin/codex")
@@ -33,7 +35,9 @@ class Codex:
     def start(self, *arguments, stdin=subprocess.DEVNULL):
         pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         environment = {**os.environ, "CODEX_API_KEY": "dummy"}
-        return subprocess.Popen([self.program, *arguments], cwd=self.project, env=environment, text=True, **pipes)
+        return subprocess.Popen(
+            [*self.launcher, self.program, *arguments], cwd=self.project, env=environment, text=True, **pipes
+        )
 
     def run(self, *arguments):
         return finished(self.start(*arguments), self.provider)

@@ -48,9 +48,9 @@ class Client:
     name: str
     environment: dict
 
-    def __init__(self, provider, *, window_tokens=200_000, url=None, api="chat"):
+    def __init__(self, provider, *, window_tokens=200_000, url=None, api="chat", model=None):
         """`url` is where it sends requests, if not straight to the provider; `api` may be "responses" or "messages"."""
-        self.api, self.model = api, "claude-opus-5-5" if api == "messages" else "gpt-5"
+        self.api, self.model = api, model or ("claude-opus-5-5" if api == "messages" else "gpt-5")
         self.provider, self.project = provider, Path.home().resolve() / "project"
         subprocess.run(["git", "init", "-q", self.project], check=True)
         self.configure(f"{url or provider.url}/v1", window_tokens)

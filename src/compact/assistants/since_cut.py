@@ -8,18 +8,20 @@ from typing import Any
 
 import msgspec
 
-from compact.assistants.jsonl import decoded
+from compact.assistants.jsonl import decoded, unix_seconds
 
 _RECORD = msgspec.json.Decoder(dict[str, Any])
 
 
 def records_since(path: Path, cut_id: str, sign: bytes) -> Iterator[dict[str, Any]]:
-    """Those that hold the sign and follow the first mention of the cut, newest first."""
+    """Those that hold the sign and follow the first mention of the cut, newest first. Not the cut's older copies."""
     with (
         suppress(OSError, ValueError),
         path.open("rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
     ):
-        start = data.find(cut_id.encode())
-        lines = data[start:].split(b"\n")[1:] if start >= 0 else []
-        yield from filter(None, (decoded(line, _RECORD) for line in reversed(lines) if sign in line))
+        if (mention := data.find(cut_id.encode())) >= 0:
+            first, *later = data[data.rfind(b"\n", 0, mention) + 1 :].split(b"\n")
+            cut_at = unix_seconds((decoded(first, _RECORD) or {}).get("timestamp"))
+            records = filter(None, (decoded(line, _RECORD) for line in reversed(later) if sign in line))
+            yield from (record for record in records if unix_seconds(record.get("timestamp")) >= cut_at)

@@ -15,7 +15,7 @@ def post(assistant: str, session_id: str, line: str) -> None:
     """Nothing is kept for an assistant that has never called a hook."""
     if line and heard_file(assistant).exists():
         with suppress(OSError):
-            path = _file(assistant, session_id)
+            path = inbox_file(assistant, session_id)
             for other in private_dir(path.parent).iterdir():
                 if other.stat().st_mtime < time.time() - _KEPT_SECONDS:
                     other.unlink()
@@ -25,12 +25,12 @@ def post(assistant: str, session_id: str, line: str) -> None:
 
 def take(assistant: str, session_id: str) -> str:
     with suppress(OSError):
-        path = _file(assistant, session_id)
+        path = inbox_file(assistant, session_id)
         text = path.read_text("utf-8", errors="replace")
         path.unlink()
         return text.strip()
     return ""
 
 
-def _file(assistant: str, session_id: str) -> Path:
+def inbox_file(assistant: str, session_id: str) -> Path:
     return state_dir() / "inbox" / assistant / f"{quote(session_id, safe='')}.txt"

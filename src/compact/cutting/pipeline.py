@@ -126,7 +126,7 @@ def preview(workspace: Workspace, context: Context, moment: Moment, forced: bool
 def _decision(
     workspace: Workspace, context: Context, moment: Moment, delivery: Delivery, forced: bool, pressure: int
 ) -> Decision:
-    if hold := _reason_to_hold(workspace, context, delivery.route, forced):
+    if hold := _reason_to_hold(workspace, context, delivery.route, forced, delivery.new_model):
         return NoCut(hold)
     if not forced and delivery.route != "proxy" and is_proxied(workspace, context.history):
         return NoCut("it goes through the proxy, which cuts it")
@@ -158,14 +158,14 @@ def _decision(
     return decision
 
 
-def _reason_to_hold(workspace: Workspace, context: Context, route: Route, forced: bool) -> str:
+def _reason_to_hold(workspace: Workspace, context: Context, route: Route, forced: bool, new_model: str = "") -> str:
     """Only the user forces a cut at a boundary. On the other routes a full window does, and a pause holds then too."""
     if forced and route == "boundary":
         return ""
     steps, controls = context.history.steps, load_controls()
     if controls.pause_of(session_scopes(context.history.session)):
         return "cutting is paused; `compact unpause` turns it on again"
-    if refusal := controls.refusal_of(route, context.history.model):
+    if refusal := controls.refusal_of(route, new_model or context.history.model):
         return f"the provider refused a cut for {refusal.model}; `compact unpause` tries again"
     if forced:
         return ""

@@ -25,7 +25,7 @@ from compact.workspace import Workspace, open_workspace
 
 UNDONE = "Undid the last cut. The next request holds what it dropped, and every turn since."
 
-_LEDGER_WAIT_SECONDS = 5
+LEDGER_WAIT_SECONDS = 5
 _CUTS_SHOWN = 5
 _FOR_PROJECT = re.compile(r"^--project(\s+|$)|\s+--project$")
 _AS_FILE = re.compile(r"""(?:--file\s+|@(?=\S+$|["']))(["']?)(.+)\1""")
@@ -51,7 +51,7 @@ def answer(session: Session, name: str, words: str) -> str:
     try:
         if name not in _ANSWERS:
             raise CompactError(f"There is no such command. There are: {', '.join(COMMANDS)}.")
-        with open_workspace(_LEDGER_WAIT_SECONDS) as workspace:
+        with open_workspace(LEDGER_WAIT_SECONDS) as workspace:
             if os.path.isfile(session.path):  # noqa: PTH113
                 catch_up(workspace, [Source(session.assistant, session.path)])
             if row := workspace.ledger.sessions.row(session):

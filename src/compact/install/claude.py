@@ -70,7 +70,7 @@ class ClaudeInstaller(Installer):
 
     def notes(self, version: str) -> list[str]:
         return [
-            "Sessions that start from now on have the plugin, with /compact:status and /compact:wiki.",
+            "Sessions that start from now on have the plugin, and its commands: type /compact: to list them.",
             "The agent may recall dropped text and read the wiki without asking, unless a permission rule says no.",
             "As after Claude Code's own compaction, a resumed session's /rewind lists only the prompts that the last "
             "cut kept. `compact undo` brings the others back, with their checkpoints.",

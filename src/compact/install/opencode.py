@@ -9,6 +9,8 @@ from compact.install.changes import Change
 from compact.install.installer import Installer, Problem
 from compact.install.shims import HOOKS, javascript_link, shipped
 
+_PARTS = ("steering.js", "version2.js", "tui.js")
+
 
 class OpenCodeInstaller(Installer):
     program = "opencode"
@@ -21,8 +23,8 @@ class OpenCodeInstaller(Installer):
     def changes(self) -> list[Change]:
         folder = self.config_dir() / "plugins"
         link = javascript_link("opencode", folder / "compact", MCP_COMMAND=program.command("mcp"))
-        second = shipped(HOOKS / "opencode/version2.js", folder / "compact/version2.js")
-        return [*link, second, shipped(HOOKS / "opencode/plugin.js", folder / "compact.js")]
+        parts = [shipped(HOOKS / "opencode" / name, folder / "compact" / name) for name in _PARTS]
+        return [*link, *parts, shipped(HOOKS / "opencode/plugin.js", folder / "compact.js")]
 
     def route(self, version: str) -> Route:
         return "proxy" if self.problems(version) else "live"

@@ -11,7 +11,8 @@ from functools import lru_cache, partial
 from msgspec.structs import replace
 
 from compact.assistants.proxied import Exchange
-from compact.cutting import lifecycle
+from compact.cutting import inbox, lifecycle
+from compact.cutting.announcement import announcement
 from compact.cutting.controls import note_refusal
 from compact.cutting.pipeline import Delivery, cut_session
 from compact.cutting.summaries import write_summary
@@ -208,6 +209,8 @@ class Cutter(Planner):
         if plan.refusal and (notice := note_refusal("proxy", plan.model, plan.refusal)):
             # The request was accepted without the cut, so the cut was the cause.
             _log.warning("%s", notice)
+            if session:
+                inbox.post(session.assistant, session.id, notice)
         if plan.conversation and plan.layout.marks_cache != plan.found.marks_cache:
             self._layouts(plan.conversation.steps[0].id).change(plan.conversation, plan.layout)
         if session and not plan.is_aside:
@@ -221,6 +224,7 @@ class Cutter(Planner):
             self._recorder.in_ledger(partial(settle, context=plan.context, cut=cut, exchange=exchange))
             if cut != plan.found.cut:
                 self._cuts += 1
+                inbox.post(session.assistant, session.id, announcement(cut, plan.context.history))
                 sizes = f"{cut.tokens_before:,} to about {cut.tokens_after:,} tokens"
                 self._announce(f"{short_id(session.id)}: {cut.policy} cut {sizes}: {cut.reason}")
 

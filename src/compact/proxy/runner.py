@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -16,6 +17,7 @@ from compact.proxy.launch import redirect_for
 from compact.proxy.server import HOST, serving
 
 _NOT_FOUND, _NOT_EXECUTABLE, _SIGNALLED = 127, 126, 128
+_LINES_AT_EXIT = 10
 
 
 async def serve(upstream: URL, port: int, tell: Callable[[str], None], **options: Any) -> None:
@@ -30,14 +32,16 @@ async def serve(upstream: URL, port: int, tell: Callable[[str], None], **options
 async def run_command(command: Sequence[str], upstream: URL | None, tell: Callable[[str], None], **options: Any) -> int:
     """The command's exit code, as a shell gives it. Nothing is said while the command has the terminal."""
     redirect = redirect_for(command, upstream)
-    async with serving(redirect.upstreams, **options) as proxy:
+    lines = deque[str](maxlen=_LINES_AT_EXIT)
+    async with serving(redirect.upstreams, announce=lines.append, **options) as proxy:
         try:
             code = await _run(redirect.launch(proxy.addresses))
         except OSError as error:
             tell(f"Cannot run {command[0]}: {error.strerror}.")
             return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
     proxy.planner.carry_over()
-    tell(proxy.planner.outcome())
+    for line in (*lines, proxy.planner.outcome()):
+        tell(line)
     return code if code >= 0 else _SIGNALLED - code
 
 

@@ -103,17 +103,17 @@ class ClaudeCode(Adapter):
         return errors.error_since(Path(session.path), cut_id)
 
     def append_undo(self, session: Session, cut_id: str) -> None:
-        self._require_ended(session)
+        self._require_ended(session, "Quit it first, or type /compact:undo there.")
         writer.append_undo(Tree(session), cut_id)
 
     def mend(self, session: Session) -> bool:
         return not self.is_open(session) and writer.mend(Tree(session))
 
-    def _require_ended(self, session: Session) -> None:
+    def _require_ended(self, session: Session, cure: str = "Quit it first.") -> None:
         if session.parent_id:
             raise CannotCut("This is a subagent's session, which ends with its task. Cut its parent instead.")
         if self.is_open(session):
-            raise CannotCut("Claude Code has this session open and would not see the change. Quit it first.")
+            raise CannotCut(f"Claude Code has this session open and would not see the change. {cure}")
 
 
 ADAPTER = ClaudeCode()

@@ -75,6 +75,9 @@ EVENTS: dict[str, Handler] = {
     "abandoned": _later("live", "abandoned"),
     "summarise": _later("summaries", "summarise"),
     "summarised": _later("summaries", "summarised"),
+    "refused": _later("undo", "refused"),
+    "restore": _later("undo", "restore"),
+    "command": _later("commands", "command"),
     "status": _later("commands", "status"),
     "wiki": _later("commands", "wiki"),
 }

@@ -1,49 +1,42 @@
-"""The text of /compact:status and /compact:wiki."""
+"""The slash commands. All but undo are answered as in any assistant."""
 
-from compact.errors import CompactError
-from compact.hooks.claude.questions import question_in
+from compact.cutting import lifecycle
+from compact.cutting.undo import IN_SESSION, cut_to_undo
+from compact.errors import CannotCut, CompactError
+from compact.hooks.claude.questions import Question, question_in
+from compact.hooks.commands import LEDGER_WAIT_SECONDS, answer
 from compact.hooks.entry import Payload
-from compact.hooks.tool_calls import Caller, wiki_hits
-from compact.ledger.totals import total_of
-from compact.reports.accounts import SessionReport, family_report
-from compact.sessions.intake import Source, catch_up
-from compact.wording import counted, dollars, harmless, tokens
+from compact.wording import harmless
 from compact.workspace import open_workspace
 
-_CUTS_SHOWN = 5
+
+def command(payload: Payload) -> Payload:
+    question = question_in(payload)
+    try:
+        undone = _undo(question) if question.command == "undo" else None
+    except CompactError as error:
+        return {"text": harmless(str(error))}
+    return undone or {"text": answer(question.session, question.command, question.query)}
 
 
 def status(payload: Payload) -> Payload:
-    question = question_in(payload)
-    try:
-        with open_workspace() as workspace:
-            catch_up(workspace, [Source("claude", question.transcript_path)])
-            lines = _status_lines(workspace.config_for(question.cwd).policy, family_report(workspace, question.session))
-    except CompactError as error:
-        lines = [str(error)]
-    return {"text": harmless("\n".join(lines))}
+    """Earlier plugins have an event for this command, and one for the next."""
+    return command(payload | {"command": "status"})
 
 
 def wiki(payload: Payload) -> Payload:
-    question = question_in(payload)
-    try:
-        text = wiki_hits(Caller(question.cwd), question.query) if question.query.strip() else "Use: /compact:wiki WORDS"
-    except CompactError as error:
-        text = str(error)
-    return {"text": harmless(text)}
+    return command(payload | {"command": "wiki"})
 
 
-def _status_lines(policy: str, reports: list[SessionReport]) -> list[str]:
-    if not reports or not reports[0].account.epochs:
-        return [f"Policy {policy}. This session has made no call yet."]
-    account, totals = reports[0].account, total_of(report.totals for report in reports)
-    lines = [
-        f"Policy {policy}, epoch {len(account.epochs)}, {tokens(account.context_tokens)} tokens in the last call",
-        f"{counted(totals.calls, 'call')} cost {dollars(totals.cost_usd, is_partial=totals.is_partial)} at list prices",
-        f"The cache saved {dollars(totals.known_cache_saving_usd, is_partial=totals.is_partial)}",
-        f"Cuts saved {dollars(totals.cut_saving_usd)}: an estimate, net of rewrites, summaries and our own tools",
-    ]
-    for cut in account.cuts[-_CUTS_SHOWN:]:
-        sizes = f", {tokens(cut.tokens_before)} to {tokens(cut.tokens_after)}" if cut.tokens_before else ""
-        lines.append(f"Cut {cut.id} {cut.state}{sizes}: {cut.note or cut.reason}")
-    return [*lines, f"Last decision: {reports[0].decision}"] if reports[0].decision else lines
+def _undo(question: Question) -> Payload | None:
+    """None unless the client holds the cut. `undo.py` does the rest."""
+    with open_workspace(LEDGER_WAIT_SECONDS) as workspace:
+        records = workspace.ledger.cuts.of(question.session)
+        if not records or (record := cut_to_undo(workspace, question.session)).route == "proxy":
+            return None
+        if record.id not in (own.id for own in records):
+            raise CannotCut("This session was forked after that cut. Only the session it came from can undo it.")
+        lifecycle.undo(workspace.ledger, record.id, why=IN_SESSION)
+    if question.can_reload:
+        return {"text": "Taking the last cut back.", "needs_reload": True}
+    return {"text": "The last cut is taken back when this process ends. Resume the session to get the context back."}

@@ -10,14 +10,17 @@ from msgspec.structs import replace
 
 from compact.assistants.claude.reader import read_history
 from compact.assistants.claude.tree import Tree
-from compact.cutting import lifecycle
+from compact.cutting import inbox, lifecycle
+from compact.cutting.announcement import announcement
+from compact.cutting.controls import load_controls
 from compact.cutting.pipeline import Delivery, cut_session
-from compact.cutting.situations import is_proxied, load_context, situation_of
+from compact.cutting.situations import is_proxied, load_context, session_scopes, situation_of
 from compact.cutting.summaries import open_summary
 from compact.errors import CannotCut
 from compact.history.context import Context
 from compact.history.cuts import Cut, NoCut, SummaryRequest
 from compact.history.situation import Cache
+from compact.hooks.changes import stamps, switched_model
 from compact.hooks.claude.questions import LEDGER_WAIT_SECONDS, Question, question_in
 from compact.hooks.claude.rows import objection_to, opening_for_protocol_1, rows_of, tree_up_to
 from compact.hooks.claude.summaries import order_for
@@ -41,6 +44,7 @@ def review(payload: Payload) -> Payload:
 
     question = question_in(payload)
     tree = tree_up_to(question.session, question.newest_row)
+    watched = {"stamps": _stamps(question)}
     with open_workspace(LEDGER_WAIT_SECONDS) as workspace:
         catch_up(workspace, [Source("claude", question.transcript_path)])
         workspace.ledger.sessions.save("claude", [question.session])
@@ -54,7 +58,8 @@ def review(payload: Payload) -> Payload:
         if is_fresh and context.cut and policy_named(context.cut.policy).guidance:
             # What the agent noted for the policy goes into the wiki now.
             hand_off("claude", question.session_id, question.transcript_path, has_ended=False)
-        return _watch(workspace, context, _LOOK_AHEAD)
+        watch = watched | _watch(workspace, context, _LOOK_AHEAD)
+    return watch | {"notice": inbox.take("claude", question.session_id)} if protocol_of(payload) > 1 else watch
 
 
 def decide_now(payload: Payload) -> Payload:
@@ -63,12 +68,15 @@ def decide_now(payload: Payload) -> Payload:
     with open_workspace(LEDGER_WAIT_SECONDS) as workspace:
         context = replace(load_context(workspace, read_history(tree).history), copies_requests=True)
         answer: Payload = {}
+        new_model = switched_model(context.history, question.model, question.last_model)
+        model, watched = new_model or context.history.model, {"stamps": _stamps(question)}
         delivery = Delivery(
             "live",
-            lambda cut: answer.update(cut=_for_plugin(cut, question, tree, context, protocol_of(payload))),
+            lambda cut: answer.update(cut=_for_plugin(cut, question, tree, context, model, protocol_of(payload))),
             objection=lambda cut: objection_to(cut, tree, context.history),
             is_certain=False,
             summarise_later=lambda request: True,
+            new_model=new_model,
         )
         summary = None
         with suppress(CannotCut):
@@ -76,7 +84,7 @@ def decide_now(payload: Payload) -> Payload:
             if isinstance(decision, Cut):
                 return answer
             summary = order_for(workspace, decision) if isinstance(decision, SummaryRequest) else None
-        return {"summary": summary, "watch": _watch(workspace, context, _LOOK_AHEAD[1:])}
+        return {"summary": summary, "watch": watched | _watch(workspace, context, _LOOK_AHEAD[1:])}
 
 
 def abandoned(payload: Payload) -> Payload:
@@ -86,15 +94,19 @@ def abandoned(payload: Payload) -> Payload:
     return {}
 
 
-def _for_plugin(cut: Cut, question: Question, tree: Tree, context: Context, protocol: int) -> Payload:
+def _stamps(question: Question) -> dict[str, float]:
+    """The inbox counts as changed for as long as it holds anything."""
+    return stamps(question.cwd) | {str(inbox.inbox_file("claude", question.session_id)): 0}
+
+
+def _for_plugin(cut: Cut, question: Question, tree: Tree, context: Context, model: str, protocol: int) -> Payload:
     if question.trigger == "auto" and cut.tokens_after > _MOST_LEFT_SHARE * cut.tokens_before:
         raise CannotCut("It would not have made enough room, so the native compaction ran.")
-    rows = rows_of(cut, tree, context.history)
-    notice = f"{cut.policy} cut {cut.tokens_before:,} tokens to about {cut.tokens_after:,}: {cut.reason}"
+    rows = rows_of(cut, tree, context.history, model)
     sizes = {"tokens_before": cut.tokens_before, "tokens_after": cut.tokens_after}
     answer = {
         "id": cut.id,
-        "notice": notice,
+        "notice": announcement(cut, context.history),
         "newest_row": question.newest_row,
         **sizes,
         **msgspec.structs.asdict(rows),
@@ -110,7 +122,8 @@ def _watch(workspace: Workspace, context: Context, growths: tuple[float, ...]) -
     config = workspace.config_for(context.history.session.cwd)
     policy, settings = config.chosen()
     situation = situation_of(workspace, config, context, "mid_turn")
-    threshold = None if is_proxied(workspace, context.history) else policy.threshold(situation, settings)
+    is_paused = load_controls().pause_of(session_scopes(context.history.session))
+    threshold = None if is_paused or is_proxied(workspace, context.history) else policy.threshold(situation, settings)
     watch = {"has_cut": bool(context.history.compactions), "cold_tokens": threshold, "warm_tokens": None}
     if threshold is None or not context.history.steps:
         return watch | {"warm_tokens": threshold, "review_tokens": None}

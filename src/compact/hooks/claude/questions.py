@@ -49,7 +49,13 @@ class Question(Struct, frozen=True):
     reply: Reply = Reply()
     forked: Reply = Reply()
     """To the summary's request as one more turn of the conversation. If that gave no notes, `reply` was asked for."""
+    command: str = ""
     query: str = ""
+    can_reload: bool = False
+    model: str = ""
+    """Of the next call."""
+    last_model: str = ""
+    """Empty until this process has made a call."""
 
     @property
     def session(self) -> Session:

@@ -49,13 +49,14 @@ def tree_up_to(session: Session, newest_row: str) -> Tree:
         time.sleep(0.01)
 
 
-def rows_of(cut: Cut, tree: Tree, history: History) -> Rows:
+def rows_of(cut: Cut, tree: Tree, history: History, model: str) -> Rows:
+    """`model` is that of the next call."""
     loaded = tree.loaded(tree.leaf)
     start = next((index for index, node in enumerate(loaded) if node.record.call_id == cut.first_kept_id), None)
     if start is None:
         raise CannotCut("The first step to keep is not in the client's context.")
     thinking = [node for node in loaded[start:] if any(block.type in _THINKING for block in node.record.blocks)]
-    if not binds_thinking(history.model):
+    if not binds_thinking(model):
         thinking = []
     if any(block.type not in _THINKING for node in thinking for block in node.record.blocks):
         raise CannotCut("A step to keep has its thinking in one row with its answer, and the two cannot be parted.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from compact.hooks.entry import Handler, Payload
-from compact.hooks.live.events import SHARED_EVENTS
+from compact.hooks.live.events import SHARED_EVENTS, run_command
 from compact.hooks.sessions import hand_off, text_field
 
 
@@ -11,6 +11,18 @@ def before_call(assistant: str, payload: Payload) -> Payload:
     from compact.hooks.hermes import rewrite
 
     return rewrite.before_call(*_session(payload), payload)
+
+
+def call_failed(assistant: str, payload: Payload) -> Payload:
+    from compact.hooks.hermes import rewrite
+
+    return rewrite.call_failed(*_session(payload), payload)
+
+
+def command(assistant: str, payload: Payload) -> Payload:
+    has_database = Path(text_field(payload, "transcript_path")).is_file()
+    session = _session(payload) if has_database else (text_field(payload, "session_id"), "")
+    return run_command(assistant, payload, *session)
 
 
 def session_end(assistant: str, payload: Payload) -> None:
@@ -26,4 +38,10 @@ def _session(payload: Payload) -> tuple[str, str]:
         return Sessions(database).first_ids.get(session_id, session_id), path
 
 
-EVENTS: dict[str, Handler] = {**SHARED_EVENTS, "before-call": before_call, "session-end": session_end}
+EVENTS: dict[str, Handler] = {
+    **SHARED_EVENTS,
+    "before-call": before_call,
+    "call-failed": call_failed,
+    "command": command,
+    "session-end": session_end,
+}

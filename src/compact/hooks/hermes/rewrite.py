@@ -15,18 +15,22 @@ from compact.history.context import Context
 from compact.history.cuts import Cut
 from compact.history.providers import binds_thinking
 from compact.history.steps import History, Step, ToolResult
+from compact.hooks.changes import stamps, switched_model
 from compact.hooks.entry import Payload
-from compact.hooks.live.decision import caught_up, judge
+from compact.hooks.live.decision import caught_up, judge, take_back_refused
 from compact.hooks.live.events import count_field
 
 
 def before_call(session_id: str, path: str, payload: Payload) -> Payload:
+    watched = {"stamps": stamps(str(payload.get("cwd") or ""))}
     with caught_up("hermes", session_id, path, count_field(payload, "window_tokens")) as (workspace, session):
         reading = read_state(session)
         context = load_context(workspace, _with_steering(reading.history, payload.get("steered") or {}))
+        new_model = switched_model(reading.history, str(payload.get("model") or ""), payload.get("last_model") or "")
+        model = new_model or reading.history.model
         remaining = len(without_undone_cuts(workspace, reading.history).compactions)
         if remaining < len(reading.history.compactions):
-            return {"rewrite": _restoring(reading, remaining), "ask_at_tokens": 0}
+            return {"rewrite": _restoring(reading, remaining, model), "ask_at_tokens": 0} | watched
         tokens, limit = count_field(payload, "tokens"), count_field(payload, "limit_tokens")
         # At its limit Hermes compacts in any case. Our cut takes the place of that only if it makes room.
         is_full = 0 < limit <= tokens
@@ -35,8 +39,14 @@ def before_call(session_id: str, path: str, payload: Payload) -> Payload:
             _with_overhead(context, tokens),
             lambda cut: "a cut would not make enough room" if is_full and cut.tokens_after >= limit else "",
             forced=is_full or bool(payload.get("forced")),
+            new_model=new_model,
         )
-        return verdict.answer(rewrite=verdict.cut and _cutting(reading, verdict.cut))
+        return verdict.answer(rewrite=verdict.cut and _cutting(reading, verdict.cut, model)) | watched
+
+
+def call_failed(session_id: str, path: str, payload: Payload) -> Payload:
+    with caught_up("hermes", session_id, path, 0) as (workspace, session):
+        return take_back_refused(workspace, read_state(session).history, payload)
 
 
 def _with_steering(history: History, results: dict[str, str]) -> History:
@@ -56,27 +66,29 @@ def _with_overhead(context: Context, tokens: int) -> Context:
     return replace(context, tokens=context.tokens + overhead, fixed_tokens=context.fixed_tokens + overhead)
 
 
-def _cutting(reading: StoredSession, cut: Cut) -> Payload:
+def _cutting(reading: StoredSession, cut: Cut, model: str) -> Payload:
     requests = (index for index, row in enumerate(reading.opening) if _is_request(row))
     head = reading.opening[: next(requests, len(reading.opening)) + 1]
     front = [*head, {"role": "user", "content": "\n\n".join(cut.blocks)}]
-    return _rewrite(reading, front, reading.history.positions[cut.first_kept_id])
+    return _rewrite(reading, front, reading.history.positions[cut.first_kept_id], model)
 
 
-def _restoring(reading: StoredSession, remaining: int) -> Payload:
+def _restoring(reading: StoredSession, remaining: int, model: str) -> Payload:
     """The context as it was with only this many compactions, and every step made since."""
     compactions = reading.history.compactions
     front, first = (
         (reading.fronts[remaining - 1], compactions[remaining - 1].first_kept) if remaining else (reading.opening, 0)
     )
     still_whole = compactions[-1].first_kept
-    return _rewrite(reading, [*front, *(row for rows in reading.steps[first:still_whole] for row in rows)], still_whole)
+    return _rewrite(
+        reading, [*front, *(row for rows in reading.steps[first:still_whole] for row in rows)], still_whole, model
+    )
 
 
-def _rewrite(reading: StoredSession, front: list[Row], first_kept: int) -> Payload:
+def _rewrite(reading: StoredSession, front: list[Row], first_kept: int, model: str) -> Payload:
     first, *later = (identity(rows[0]) for rows in reading.steps[first_kept:])
     kept = {"identity": first, "repeats": later.count(first), "at": reading.history.steps[first_kept].at}
-    keeps_thinking = not binds_thinking(reading.history.model)
+    keeps_thinking = not binds_thinking(model)
     messages = [_message(row, keeps_thinking) for row in front]
     return {"front": messages, "first_kept": kept | {"keeps_thinking": keeps_thinking}}
 

@@ -1,6 +1,7 @@
 """The events that are alike for the three plugins. Those that run at start-up stay light."""
 
 from compact.errors import CompactError
+from compact.hooks.command_names import COMMANDS
 from compact.hooks.entry import Handler, Payload
 from compact.hooks.sessions import agent_notes, text_field
 
@@ -25,7 +26,17 @@ def settings(assistant: str, payload: Payload) -> Payload:
         {"name": _TOOL_PREFIX + tool.name, "description": tool.description, "parameters": tool.schema}
         for tool in tools_for(config.policy)
     ]
-    return {"wait_seconds": _WAIT_SECONDS + summary_seconds, "tools": tools}
+    commands = [{"name": f"compact:{name}", **command._asdict()} for name, command in COMMANDS.items()]
+    return {"wait_seconds": _WAIT_SECONDS + summary_seconds, "tools": tools, "commands": commands}
+
+
+def run_command(assistant: str, payload: Payload, session_id: str, path: str) -> Payload:
+    from compact.history.sessions import Session
+    from compact.hooks.commands import answer
+
+    session = Session(assistant, session_id, path, cwd=text_field(payload, "cwd"))
+    name = text_field(payload, "name").removeprefix("compact:")
+    return {"text": answer(session, name, str(payload.get("words") or ""))}
 
 
 def session_start(assistant: str, payload: Payload) -> Payload:

@@ -2,7 +2,7 @@
 // Without an answer the last view stays, so a failure of ours never changes a request.
 
 import { spawn, spawnSync } from "node:child_process"
-import { readFileSync } from "node:fs"
+import { readFileSync, statSync } from "node:fs"
 import { join } from "node:path"
 import { COMMAND, ENVIRONMENT, VIEWS } from "./program.js"
 
@@ -43,7 +43,8 @@ export function ask(event, payload, seconds = QUICK_SECONDS) {
 /** For the moment when the client is about to exit, and would not wait for a promise. */
 export function tell(event, payload) {
   const input = JSON.stringify({ protocol: PROTOCOL, ...payload })
-  attempt(() => spawnSync(COMMAND[0], [...COMMAND.slice(1), event], { ...options(QUICK_SECONDS), input }))
+  const run = () => spawnSync(COMMAND[0], [...COMMAND.slice(1), event], { ...options(QUICK_SECONDS), input })
+  return attempt(() => JSON.parse(run().stdout))
 }
 
 let settings
@@ -64,8 +65,13 @@ function known(id) {
   return sessions.get(id)
 }
 
+/** `stamps` has the time of each file in milliseconds, or 0 for one that did not exist. */
+const hasChanged = (stamps = {}) =>
+  Object.entries(stamps).some(([path, then]) => Math.abs((attempt(() => statSync(path).mtimeMs) ?? 0) - then) >= 1)
+
 /**
- * The messages to send. compact is asked at each prompt, and within a turn only from the policy's threshold on.
+ * The messages to send. compact is asked at each prompt. Within a turn it is asked only from the policy's threshold
+ * on, or if the model or a setting has changed.
  *
  * `dialect` reads and makes the client's messages: stepIds(message), which is empty unless the model wrote it;
  * usedTokens(message); toolOutput(message); userText(message), which is undefined unless the user wrote it;
@@ -79,12 +85,14 @@ export async function viewed(messages, dialect, payload) {
   const addedChars = added.reduce((sum, message) => sum + dialect.toolOutput(message).length, 0)
   const tokens = (newest < 0 ? 0 : dialect.usedTokens(messages[newest])) + addedChars / FEWEST_CHARS_PER_TOKEN
   const isPrompted = dialect.userText(messages.at(-1)) !== undefined
-  if (step && (isPrompted || tokens >= (session.ask_at_tokens ?? Infinity))) {
+  const isDue = isPrompted || payload.model !== session.model || hasChanged(session.stamps)
+  session.model = payload.model
+  if (step && (isDue || tokens >= (session.ask_at_tokens ?? Infinity))) {
     const seconds = (await settingsFor(payload.cwd))?.wait_seconds
     const facts = { ...payload, newest_ids: dialect.stepIds(step), sent_cut_id: session.sent_cut_id }
     const answer = seconds && (await ask("before-call", facts, seconds))
     // After a failure, the rest of the turn is not held up again.
-    Object.assign(session, answer ?? { view: storedView(payload.session_id) ?? session.view, ask_at_tokens: null })
+    Object.assign(session, answer ?? { view: storedView(payload.session_id) ?? session.view, ask_at_tokens: null, stamps: {} })
   }
   const sent = replayed(messages, dialect, session.view)
   session.sent_cut_id = sent === messages ? "" : session.view.cut_id
@@ -103,6 +111,25 @@ export function takeReminder(id) {
   const { reminder } = known(id)
   known(id).reminder = ""
   return reminder
+}
+
+/** The line to show the user. It is given once. */
+export function takeNotice(id) {
+  const { notice } = known(id)
+  known(id).notice = ""
+  return notice
+}
+
+/** Tells compact that a call failed. True if a cut was to blame and has been taken back, so another try will do. */
+export function takeBackRefused(payload, error, status) {
+  const session = known(payload.session_id)
+  const answer = session.sent_cut_id && tell("call-failed", { model: session.model, ...payload, error, status })
+  return Boolean(answer?.is_taken_back && Object.assign(session, answer))
+}
+
+/** The text that answers a slash command. */
+export async function runCommand(payload, name, words) {
+  return (await ask("command", { ...payload, name, words }))?.text ?? "compact did not answer. Run: compact doctor"
 }
 
 function position(messages, dialect, stepId) {

@@ -2,6 +2,7 @@
 
 import { ask, takeReminder, tell, viewed, viewedHead } from "./compact/link.js"
 import { ENVIRONMENT, MCP_COMMAND } from "./compact/program.js"
+import { steering } from "./compact/steering.js"
 import { setup } from "./compact/version2.js"
 
 const isTyped = (part) => part.type === "text" && part.text && !part.synthetic && !part.ignored
@@ -56,19 +57,22 @@ function harmless(hooks) {
   return Object.fromEntries(Object.entries(hooks).map(guard))
 }
 
-const server = async ({ directory }) => {
+const server = async ({ directory, client }) => {
   const windows = new Map()
   const unprompted = new Set()
   const compacting = new Set()
-  return harmless({
+  const steer = steering(client, directory)
+  const hooks = harmless({
     config: async (config) => {
       config.mcp = { compact: { type: "local", command: MCP_COMMAND, environment: ENVIRONMENT }, ...config.mcp }
+      await steer.addCommands(config)
     },
 
     event: async ({ event: { type, properties } }) => {
       if (type === "session.created" && !properties.info.parentID) unprompted.add(properties.info.id)
       // Nothing tells of a session's end, so each turn's end stands in for it.
       if (type === "session.idle") tell("session-end", { session_id: properties.sessionID })
+      steer.onEvent(type, properties)
     },
 
     "chat.message": async ({ sessionID }, { message, parts }) => {
@@ -93,12 +97,14 @@ const server = async ({ directory }) => {
     "experimental.chat.messages.transform": async (_, { messages }) => {
       const id = messages[0]?.info.sessionID
       if (!id) return
-      const sent = compacting.delete(id)
-        ? viewedHead(messages, dialect, id)
-        : await viewed(messages, dialect, { session_id: id, cwd: directory, window_tokens: windows.get(id) })
+      const prompt = messages.findLast(({ info }) => info.role === "user")?.info
+      const facts = { session_id: id, cwd: directory, window_tokens: windows.get(id), model: prompt?.model?.modelID }
+      const sent = compacting.delete(id) ? viewedHead(messages, dialect, id) : await viewed(messages, dialect, facts)
       messages.splice(0, messages.length, ...sent)
+      steer.afterView(id, prompt)
     },
   })
+  return { ...hooks, "command.execute.before": steer.beforeCommand }
 }
 
 // Version 1 calls `server`, and version 2 `setup`.

@@ -1,6 +1,8 @@
 // The part of compact's plugin that OpenCode 2 runs.
 
-import { ask, settingsFor, takeReminder, tell, viewed, viewedHead } from "./link.js"
+import { ask, runCommand, settingsFor, takeBackRefused, takeNotice, takeReminder, tell } from "./link.js"
+import { viewed, viewedHead } from "./link.js"
+import { leaveForScreen } from "./tui.js"
 
 const TOOL_SECONDS = 120
 const TURN_ENDS = /^session\.execution\.(succeeded|failed|interrupted)$/
@@ -45,7 +47,7 @@ function dialectOf(stored) {
 // An error in a hook would end the user's turn.
 const harmless = (hook) => (event) => hook(event).catch(() => {})
 
-export async function setup({ location: { directory: cwd }, session, tool, model, event }) {
+export async function setup({ location: { directory: cwd }, session, tool, model, event, command }) {
   const served = new Set()
 
   const rewriting = (view) =>
@@ -60,7 +62,10 @@ export async function setup({ location: { directory: cwd }, session, tool, model
   async function turnView(messages, dialect, { sessionID, model: { id, providerID } }) {
     served.add(sessionID)
     const limit = (await model.list()).data.find((known) => known.id === id && known.providerID === providerID)?.limit
-    return viewed(messages, dialect, { session_id: sessionID, cwd, window_tokens: limit?.input || limit?.context })
+    const facts = { session_id: sessionID, cwd, window_tokens: limit?.input || limit?.context, model: id }
+    const sent = await viewed(messages, dialect, facts)
+    await harmless(async () => leaveForScreen(sessionID, takeNotice(sessionID)))()
+    return sent
   }
   const sideView = (messages, dialect, { sessionID }) => viewedHead(messages, dialect, sessionID)
 
@@ -88,6 +93,25 @@ export async function setup({ location: { directory: cwd }, session, tool, model
       call.result = { ...call.result, content: [...(Array.isArray(content) ? content : [textPart(content)]), textPart(text)] }
     }),
   )
+
+  await session.hook(
+    "retry",
+    harmless(async (failure) => {
+      const { sessionID, error } = failure
+      if (!takeBackRefused({ session_id: sessionID, cwd }, error.message, error.status)) return
+      failure.decision = { retry: true, delay: 0 }
+      leaveForScreen(sessionID, takeNotice(sessionID))
+    }),
+  )
+
+  const commands = (await settingsFor(cwd))?.commands ?? []
+  await command.transform((editor) => {
+    for (const { name, description } of commands) {
+      const execute = async ({ sessionID, prompt }) =>
+        leaveForScreen(sessionID, await runCommand({ session_id: sessionID, cwd }, name, prompt.text))
+      editor.add({ name, description, execute })
+    }
+  })
 
   const tools = (await settingsFor(cwd))?.tools ?? []
   await tool.transform((editor) => {

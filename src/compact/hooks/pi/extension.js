@@ -1,7 +1,8 @@
 // compact's extension for pi. `compact install pi` wrote it, and `compact uninstall pi` removes it.
 
 import { resolve } from "node:path"
-import { ask, settingsFor, takeReminder, tell, viewed, viewedHead } from "./link.js"
+import { ask, runCommand, settingsFor, takeBackRefused, takeNotice, takeReminder, tell } from "./link.js"
+import { viewed, viewedHead } from "./link.js"
 
 const TOOL_SECONDS = 120
 
@@ -50,7 +51,11 @@ const withPromptChanges = {
 function describe({ sessionManager, cwd, model }) {
   const path = sessionManager.getSessionFile()
   const session_id = sessionManager.getSessionId()
-  return { session_id, transcript_path: path && resolve(path), cwd, window_tokens: model?.contextWindow }
+  return { session_id, transcript_path: path && resolve(path), cwd, window_tokens: model?.contextWindow, model: model?.id }
+}
+
+function show({ hasUI, ui }, text) {
+  if (text) hasUI ? ui.notify(`compact: ${text}`, "info") : console.error(`compact: ${text}`)
 }
 
 export default async function (pi) {
@@ -66,6 +71,19 @@ export default async function (pi) {
       },
     })
   }
+
+  for (const { name, description } of (await settingsFor(process.cwd()))?.commands ?? []) {
+    const handler = async (words, context) => show(context, await runCommand(describe(context), name, words))
+    pi.registerCommand(name, { description, handler })
+  }
+
+  // With these words pi takes the error for a passing one, and tries again.
+  pi.on("message_end", ({ message }, context) => {
+    const session = describe(context)
+    if (message.stopReason !== "error" || !takeBackRefused(session, message.errorMessage)) return
+    show(context, takeNotice(session.session_id))
+    return { message: { ...message, errorMessage: "Provider returned error for a request with a cut" } }
+  })
 
   pi.on("tool_result", ({ content }, context) => {
     const text = takeReminder(context.sessionManager.getSessionId())
@@ -84,6 +102,7 @@ export default async function (pi) {
     if (!session.transcript_path) return
     const start = messages[0]?.role === "system" ? 1 : 0
     const sent = await viewed(messages.slice(start), withPromptChanges, session)
+    show(context, takeNotice(session.session_id))
     return { messages: [...messages.slice(0, start), ...sent.flat()] }
   })
 

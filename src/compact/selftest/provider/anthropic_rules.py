@@ -119,7 +119,7 @@ def _breakpoint_problems(body: Json) -> Iterator[str]:
 
 def _thinking_problems(body: Json) -> Iterator[str]:
     binding = (body.get("thinking") or {}).get("block_binding") or {}
-    if binding.get("prefix_mismatch_behavior") == "drop_block":
+    if binding.get("prefix_mismatch_behavior") == "drop_block" or body["model"].startswith("deepseek"):
         return
     digest = before_reply = ""
     for role, block in prompt_of(body):

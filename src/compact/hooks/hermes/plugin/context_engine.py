@@ -7,8 +7,9 @@ import json
 import math
 import os
 import subprocess
+import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -43,6 +44,13 @@ class Session:
     answer: Json = field(default_factory=dict)
     steered: dict[str, str] = field(default_factory=dict)
     """Each result to which the user added a message, by its call."""
+    model: str = ""
+    """Of the last call that was answered."""
+    answered: list[Json] = field(default_factory=list)
+    """The messages of that call, as they were sent."""
+    has_new_cut: bool = False
+    is_bypassing: bool = False
+    """The provider refused the cut, and Hermes still holds it."""
 
 
 sessions: defaultdict[str, Session] = defaultdict(Session)
@@ -92,14 +100,16 @@ class CompactEngine(ContextCompressor):  # type: ignore[misc]
     def update_from_response(self, usage: Json) -> None:
         super().update_from_response(usage)
         sessions[self._session_id].has_asked = False
+        sessions[self._session_id].model = self.model
         sessions[self._session_id].answer.pop("rewrite", None)
 
     def should_compress(self, prompt_tokens: int | None = None) -> bool:
-        """compact is asked at each prompt, and within a turn only from the policy's threshold on."""
+        """compact is asked at each prompt. Within a turn only from the policy's threshold on, or after a change."""
         session, tokens = sessions[self._session_id], max(prompt_tokens or 0, self.last_prompt_tokens)
         ask_at = session.answer.get("ask_at_tokens")
         is_due = tokens >= min(math.inf if ask_at is None else ask_at, self.threshold_tokens)
-        if session.is_prompted or (is_due and not session.has_asked):
+        is_due = is_due or session.is_bypassing or session.model not in ("", self.model)
+        if session.is_prompted or (is_due and not session.has_asked) or has_changed(session.answer.get("stamps", {})):
             self._ask(session, tokens)
         return bool(session.answer.get("rewrite") or super().should_compress(prompt_tokens))
 
@@ -118,6 +128,7 @@ class CompactEngine(ContextCompressor):  # type: ignore[misc]
             self._ask(session, current_tokens or 0, forced=True)
         rewrite = session.answer.pop("rewrite", None)
         if rewrite and (tail := tail_of(messages, rewrite["first_kept"])):
+            session.has_new_cut, session.is_bypassing = show(session.answer.get("notice")), False
             front = with_images(rewrite["front"], messages[: -len(tail)], tail)
             return [*(message for message in messages[:1] if message["role"] == "system"), *front, *tail]
         if rewrite and not super().should_compress(current_tokens):
@@ -126,6 +137,7 @@ class CompactEngine(ContextCompressor):  # type: ignore[misc]
         # Its protected head would otherwise keep the blocks of a cut, and with them part of the tail.
         if any("[compact cut " in str(message.get("content")) for message in messages[:3]):
             self.protect_first_n = 0
+        session.has_new_cut = session.is_bypassing = False
         return list(super().compress(messages, current_tokens, focus_topic, force, memory_context))
 
     def _ask(self, session: Session, tokens: int, forced: bool = False) -> None:
@@ -139,7 +151,51 @@ class CompactEngine(ContextCompressor):  # type: ignore[misc]
             limit_tokens=self.threshold_tokens,
             window_tokens=self.context_length,
             forced=forced,
+            model=self.model,
+            last_model=session.model,
         )
+
+
+def has_changed(stamps: dict[str, float]) -> bool:
+    """Each is a file's time in milliseconds, or 0 for one that did not exist."""
+    times = (Path(path).stat().st_mtime_ns / 1e6 if Path(path).exists() else 0 for path in stamps)
+    return list(times) != list(stamps.values())
+
+
+def show(notice: str | None) -> bool:
+    if notice:
+        print(f"compact: {notice}", file=sys.stderr)
+    return bool(notice)
+
+
+def send(request: Json, next_call: Callable[[Json], Any], session_id: str, model: str, **_: Any) -> Any:
+    """If the provider refuses the first request with a cut, Hermes's next try goes as it would have without."""
+    session, key = sessions[session_id], "messages" if "messages" in request else "input"
+    if session.is_bypassing and session.answered:
+        request = request | {key: [*session.answered, *newest_step(request[key])]}
+    try:
+        response = next_call(request)
+    except Exception as error:
+        failed = partial(ask, "call-failed", session_id=session_id, model=model, error=str(error))
+        answer = failed(status=getattr(error, "status_code", 0)) if session.has_new_cut else {}
+        if not answer:
+            raise
+        session.has_new_cut, session.is_bypassing = False, True
+        show(answer["notice"])
+        if not session.answered:
+            raise
+    else:
+        session.has_new_cut, session.answered = False, list(request.get(key) or ())
+        return response
+    # Hermes tries again after an error that it does not know. It would know one that is raised from the provider's.
+    raise RuntimeError("compact took its cut back.")
+
+
+def newest_step(items: list[Json]) -> list[Json]:
+    """From the model's last answer on, in any of the providers' formats."""
+    by_model = [item.get("role") == "assistant" or item.get("type") in ("function_call", "reasoning") for item in items]
+    starts = (index for index in reversed(range(1, len(items))) if by_model[index] and not by_model[index - 1])
+    return items[next(starts, 0) :]
 
 
 def with_images(front: list[Json], dropped: list[Json], tail: list[Json]) -> list[Json]:
@@ -200,11 +256,25 @@ def use_tool(name: str, arguments: Json, session_id: str | None = None, **_: Any
     return str(answer["text"]) if "text" in answer else json.dumps(answer or {"error": "compact did not answer."})
 
 
+def run_command(context: Any, name: str, words: str) -> str:
+    from gateway.session_context import get_session_env
+
+    # The terminal names its session to plugins only from the first prompt on.
+    terminal = getattr(getattr(context, "_manager", None), "_cli_ref", None)
+    session_id = getattr(terminal, "session_id", "") or get_session_env("HERMES_SESSION_ID")
+    answer = ask("command", name=name, words=words, session_id=session_id)
+    return str(answer.get("text") or "compact did not answer. Run: compact doctor")
+
+
 def register(context: Any) -> None:
     settings = ask("settings")
     context.register_context_engine(CompactEngine(settings.get("wait_seconds", QUICK_SECONDS)))
     for tool in settings.get("tools", ()):
         context.register_tool(tool["name"], "compact", tool, partial(use_tool, tool["name"]))
+    for command in settings.get("commands", ()):
+        handler = partial(run_command, context, command["name"])
+        context.register_command(command["name"], handler, command["description"], command["hint"])
+    context.register_middleware("llm_execution", send)
     context.register_hook("pre_llm_call", before_turn)
     context.register_hook("pre_api_request", before_request)
     context.register_hook("transform_tool_result", after_tool)

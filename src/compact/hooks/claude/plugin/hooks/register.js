@@ -1,14 +1,15 @@
 // Tells Python when a cut could be made, and carries out its answer. A hook that throws is skipped by the client.
-import { COMMAND, ENVIRONMENT } from './program.js'
+import { OUR_COMMANDS, runCommand } from './commands.js'
+import { ask, hasChanged, newestRow, whereabouts } from './link.js'
+import { newRequests, sendSafely } from './refusals.js'
 import { isRepeat, keptRows, signOf, summaryResponse, withTail } from './summary.js'
+import { restoreSoon } from './undo.js'
 
-const PROTOCOL = 2
 // Earlier clients take a plugin's compaction, but lose it at the next resume.
 const FIRST_LIVE_VERSION = '2.1.347'
 // The client ends a turn whose compactions keep coming closer together than this ("Autocompact is thrashing").
 const CALLS_BETWEEN_CUTS = 3
 const CALLS_BETWEEN_TRIES = 10
-const WAIT_MS = 10_000
 const SUMMARY_WAIT_MS = 600_000
 const CHARS_PER_TOKEN = 3
 const CUT_MARK = /\n\[compact cut [0-9a-f]{12}\]$/
@@ -30,6 +31,8 @@ function newSession(isInteractive) {
     watch: null, // A promise of the sizes from which Python wants to be asked.
     isDue: false, // Python is to be asked whatever the size.
     notes: null,
+    model: '', // Of the last call.
+    requests: newRequests(),
     tokens: 0,
     calls: 0,
     callsSinceCut: Infinity,
@@ -44,30 +47,6 @@ function newSession(isInteractive) {
     onStep: null,
     stopSummary: null, // Gives up the one that the client is writing in the background.
   }
-}
-
-async function whereabouts($) {
-  return {
-    session_id: await $.session.id(),
-    transcript_path: (await $.session.info()).transcriptPath,
-    cwd: await $.session.root(),
-    window_tokens: (await $.session.usage()).context.window,
-  }
-}
-
-/** Python's answer, or an empty one if there is none. */
-async function ask($, event, details = {}, timeoutMs = WAIT_MS) {
-  try {
-    const stdin = JSON.stringify({ protocol: PROTOCOL, ...(await whereabouts($)), ...details })
-    const run = await $.process.run([...COMMAND, 'hook', 'claude', event], { stdin, env: ENVIRONMENT, timeoutMs })
-    return JSON.parse(run.stdout)
-  } catch {
-    return {}
-  }
-}
-
-async function newestRow($) {
-  return (await $.session.messages({ last: 1 })).at(-1)?.uuid
 }
 
 /** Brings the ledger up to date and learns when to ask next. Nobody waits for it until a cut could be made. */
@@ -109,6 +88,7 @@ async function summarise($, request, signal) {
 async function decide($, question) {
   const asking = session
   if (question.trigger || question.moment === 'resume') asking.canFork = false
+  Object.assign(question, { model: await $.session.model(), last_model: asking.model })
   let answer = await ask($, 'decide', question)
   if (answer.summary?.blocking) {
     await summarise($, answer.summary)
@@ -130,9 +110,11 @@ async function decide($, question) {
 /** Python is started only from the size that it named. */
 async function consider($, moment, mayBeCold = false) {
   if (!isTrusted || !session.canCompact) return false
+  if (await hasChanged($, (await session.watch)?.stamps)) review($)
   const watch = (await session.watch) ?? {}
   const hasReached = size => Number.isFinite(size) && session.tokens >= size
-  if (!session.isDue && !hasReached(mayBeCold ? watch.cold_tokens : watch.warm_tokens)) {
+  const isCold = mayBeCold || session.model !== (await $.session.model())
+  if (!session.isDue && !hasReached(isCold ? watch.cold_tokens : watch.warm_tokens)) {
     // With no sizes, Python has failed. It gets another try now and then.
     const mayHaveRecovered = watch.warm_tokens === undefined && session.calls % CALLS_BETWEEN_TRIES === 0
     if (hasReached(watch.review_tokens) || mayHaveRecovered) review($)
@@ -180,6 +162,7 @@ async function compactWith($, e, next, cut, kept) {
     await giveUp($, cut, `the client did not compact: ${compacted.skip ?? compacted.failure}`)
     return compacted.skip === undefined ? null : compacted
   }
+  compacting.requests.untried = cut.id
   $.ui.log(cut.notice)
   return withTail(compacted, cut, kept)
 }
@@ -226,11 +209,6 @@ function followGuidance(guidance, toolCalls) {
   if (session.toolCallsUnreminded < guidance.reminder_calls) return []
   session.toolCallsUnreminded %= guidance.reminder_calls
   return [guidance.reminder]
-}
-
-async function show($, event, details) {
-  const { text } = await ask($, event, details)
-  return { text: text ?? 'compact did not answer. Run: compact doctor', isTextDisplayOnly: true }
 }
 
 async function begin($, isInteractive) {
@@ -281,7 +259,10 @@ export function register(on) {
       session.canArm = false
       await giveUp($, session.cut, 'the client did not compact; its auto-compaction may be off')
     }
+    session.model = await $.session.model()
+    session.requests.isStepping = true
     const step = yield* next(e)
+    session.requests.isStepping = false
     if (step.usage) {
       const { input_tokens, cache_read_input_tokens, cache_creation_input_tokens, output_tokens } = step.usage
       session.tokens = input_tokens + cache_read_input_tokens + cache_creation_input_tokens + output_tokens
@@ -318,7 +299,8 @@ export function register(on) {
     if (mayExit) await session.stopSummary?.()
     // A headless client would print the compaction's empty result as the turn's. Its next prompt or its end is cut.
     if (!session.isInteractive) return result
-    if (e.reason === 'answer' && (await consider($, 'turn_end'))) void cutBetweenTurns($)
+    if (e.reason === 'error' || session.requests.bypass) restoreSoon($, false)
+    else if (e.reason === 'answer' && (await consider($, 'turn_end'))) void cutBetweenTurns($)
     else if ((await session.watch)?.has_cut) review($)
     return result
   })
@@ -327,7 +309,7 @@ export function register(on) {
 
   on('http.fetch', ($, e, next) => {
     const value = session?.compacting && summaryResponse(session.compacting, e)
-    return value ? { value } : next(e)
+    return value ? { value } : session ? sendSafely($, session.requests, e, next) : next(e)
   })
 
   on('prompt.attachment', { type: /^(invoked_skills|nested_memory)$/ }, async ($, e, next) => {
@@ -349,7 +331,5 @@ export function register(on) {
     next({ ...e, props: { ...e.props, text: `${e.props.text.match(CUT_MARK)[0].trim()} (ctrl+o shows the record)` } }),
   )
 
-  // Answered here, these cost no model call.
-  on('command.run', { command: 'compact:status' }, $ => show($, 'status'))
-  on('command.run', { command: 'compact:wiki' }, ($, e) => show($, 'wiki', { query: e.args }))
+  on('command.run', { command: OUR_COMMANDS }, ($, e) => runCommand($, e, Boolean(session?.isInteractive)))
 }

@@ -1,0 +1,47 @@
+// If the provider refuses the first request with a cut, that request is sent again as it would have been without.
+// A hook cannot read the error, so the second answer decides: an overflow or a fault of the account is refused again.
+import { ask } from './link.js'
+
+const REFUSING = [400, 422]
+
+const unmarked = ({ cache_control, ...block }) => block
+const withoutMarks = ({ content, ...rest }) => ({ ...rest, content: content.map?.(unmarked) ?? content })
+const identity = message => JSON.stringify([message?.content].flat().map(block => block?.id ?? block?.text ?? block))
+
+export const newRequests = () => ({
+  isStepping: false,
+  answered: '', // The body of the last request that was answered.
+  untried: '', // The id of a cut that no answered request has carried.
+  bypass: null, // Turns a request with a refused cut into one without.
+})
+
+/** The last request before the cut, then all of a later one from the newest answer at that time. */
+function bypassOf(answered, refused, cutId) {
+  const earlier = JSON.parse(answered).messages.map(withoutMarks)
+  const { messages } = JSON.parse(refused)
+  const start = messages.findLastIndex(message => message.role === 'assistant')
+  return text => {
+    const body = text.includes(`[compact cut ${cutId}]`) && JSON.parse(text)
+    if (!body.messages || identity(body.messages[start]) !== identity(messages[start])) return text
+    return JSON.stringify({ ...body, messages: [...earlier, ...body.messages.slice(start)] })
+  }
+}
+
+export async function sendSafely($, requests, e, next) {
+  const body = e.init?.body
+  if (typeof body !== 'string' || !body.includes('"messages":[')) return next(e)
+  const send = bypass => next(bypass ? { ...e, init: { ...e.init, body: bypass(body) } } : e)
+  const isTurn = requests.isStepping && body.includes('"tools":[{') && !e.init.headers?.['x-claude-code-agent-id']
+  const { answered, untried, bypass } = requests
+  const first = await send(bypass)
+  if (!isTurn || bypass) return first
+  if (first.value?.ok) Object.assign(requests, { answered: body, untried: '' })
+  if (!answered || !untried || !REFUSING.includes(first.value?.status)) return first
+
+  const uncut = bypassOf(answered, body, untried)
+  const second = await send(uncut)
+  if (!second.value?.ok) return first
+  Object.assign(requests, { answered: '', untried: '', bypass: uncut })
+  await ask($, 'refused', { cut_id: untried, why: `HTTP ${first.value.status}`, model: await $.session.model() })
+  return second
+}
