@@ -28,7 +28,7 @@ def test_cuts_add_no_entry_and_undo_brings_the_checkpoints_back(claude, provider
             terminal.wait_until_idle()
             if number == 1:
                 terminal.say("/compact")
-                terminal.wait_for("cliff cut")
+                terminal.wait_for("compact: Cut ")
                 terminal.wait_until_idle()
         assert cut_id_in(provider.main[-1])
         assert checkpoints(terminal) == entries

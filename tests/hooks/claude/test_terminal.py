@@ -10,7 +10,7 @@ def test_the_interactive_client_is_cut_at_the_end_of_a_turn_and_again_after_clea
         terminal.wait_for("epoch 1")
         provider.play(*work(bare_claude, range(5)), [text("A long answer. " * 600)])
         terminal.say("Check the parts.")
-        terminal.wait_for("cliff cut")
+        terminal.wait_for("compact: Cut ")
         terminal.wait_for("cache warm")
         terminal.wait_until_idle()
         assert cut_positions(provider.main) == []
@@ -29,7 +29,7 @@ def test_the_interactive_client_is_cut_at_the_end_of_a_turn_and_again_after_clea
         terminal.say("Check the other parts.")
         screen = terminal.wait_for("THIRD-ANSWER")
 
-    assert "cliff cut" in screen
+    assert "compact: Cut " in screen
     assert "result dropped" not in screen
     assert "output 10 line 5" in provider.main[-1].results[-1]
     assert "output 0 line 5" not in provider.main[-1].results[-1]
