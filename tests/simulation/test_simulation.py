@@ -1,6 +1,7 @@
 import json
 import sys
 from functools import cache
+from os.path import commonprefix
 from types import SimpleNamespace
 
 import pytest
@@ -64,6 +65,20 @@ def test_a_cut_is_billed_by_the_providers_cache_rules(model, surviving):
     cut = surviving * prices.cache_read + (outcome.curve[20] - surviving) * prices.cache_write
     assert outcome.cost_usd - simulation.bill_usd == pytest.approx((cut - uncut) / 1e6)
     assert totals([simulation])[0].saving_usd < 0
+
+
+def test_a_prefix_cache_also_keeps_the_start_that_two_blocks_share():
+    _, outcome, cuts = simulated(recorded(45, model="small.gguf"), "window", threshold_tokens=59_000)
+    shared = len(commonprefix([cut.blocks[0] for cut, _ in cuts])) / 3.2  # noqa: RUF071
+    assert len(cuts) == 2 and shared > 100
+    rewritten = sum(outcome.curve[index] - FIXED for index in outcome.cut_calls) - shared
+    assert outcome.uncached_tokens == pytest.approx(FIXED - HEAD + 42 * GROWTH + rewritten, abs=1)
+
+
+def test_a_session_whose_first_call_was_not_measured_is_still_cut():
+    past = recorded(30)
+    past = replace(past, steps=(replace(past.steps[0], usage=None), *past.steps[1:]))
+    assert simulated(past, "cliff", threshold_tokens=59_000)[1].cut_calls == [20]
 
 
 def test_a_dropped_name_is_a_miss_and_is_charged_as_a_reread():

@@ -72,12 +72,15 @@ def native_compaction_usage(prompt_tokens: int) -> Usage:
     return Usage(cache_read_tokens=prompt_tokens, output_tokens=NATIVE_SUMMARY_TOKENS)
 
 
-def surviving_tokens(call: RecordedCall, unchanged_block_tokens: int, *, has_breakpoint: bool) -> int:
+def surviving_tokens(
+    call: RecordedCall, unchanged_block_tokens: int, common_tokens: int, *, has_breakpoint: bool
+) -> int:
     """How much of the prefix is still read from the cache after a cut.
 
     Anthropic writes entries only at breakpoints, and no client puts one on our blocks or before them, so only the tools
     and the system prompt survive. OpenAI's models that charge for writes have one at the end of the first request.
-    The proxy adds one after the blocks, which is found again if a cut only appends. Other caches match any prefix.
+    The proxy adds one after the blocks, which is found again if a cut only appends. Other caches match any prefix,
+    and so also the `common_tokens` with which the new blocks begin as the old ones did.
     """
     is_claude = "claude" in call.step.model.lower()
     needs_breakpoint = is_claude or bool(call.step.usage and call.step.usage.cache_write_tokens)
@@ -85,5 +88,5 @@ def surviving_tokens(call: RecordedCall, unchanged_block_tokens: int, *, has_bre
         return call.outlook.fixed_tokens + unchanged_block_tokens
     if needs_breakpoint:
         return call.head_tokens if is_claude else call.outlook.fixed_tokens
-    tokens = call.outlook.fixed_tokens + unchanged_block_tokens
+    tokens = call.outlook.fixed_tokens + max(unchanged_block_tokens, common_tokens)
     return tokens if is_local(call.step.model, call.step.provider) else tokens - tokens % _AUTOMATIC_CACHE_UNIT_TOKENS

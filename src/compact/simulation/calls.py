@@ -105,5 +105,5 @@ def _calls(history: History, config: Config, prices: PriceList) -> Iterator[Reco
 
         model, provider = (step.model, step.provider) if step.model else (model, provider)
         if usage:
+            fixed = min(fixed, prompt) if peak else prompt
             previous_usage, peak = usage, max(peak, prompt)
-            fixed = min(fixed, prompt) if steps[0].usage or peak > prompt else prompt

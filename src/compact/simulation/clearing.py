@@ -32,7 +32,7 @@ class Clearing(Replay):
         if tokens < CLEARED_AT_LEAST_TOKENS:
             return
         self._prompt_tokens -= tokens
-        self._cached_tokens = min(self._cached_tokens, surviving_tokens(self._calls[index], 0, has_breakpoint=False))
+        self._cached_tokens = min(self._cached_tokens, surviving_tokens(self._calls[index], 0, 0, has_breakpoint=False))
         self._blocks = "\n".join([self._blocks, *(_without_results(steps[at]) for at in cleared)])
         self._first_whole, self._reread = first_kept, set()
         self._outcome.cuts_started += 1

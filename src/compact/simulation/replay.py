@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from os.path import commonprefix
 from typing import Literal
 
 from msgspec import Struct
@@ -211,7 +212,8 @@ class Replay:
         call = self._calls[index]
         tail_tokens = sum(max(later.growth_tokens, 0) for later in self._calls[first_kept + 1 : index + 1])
         self._prompt_tokens = call.outlook.fixed_tokens + tokens + tail_tokens
-        surviving = surviving_tokens(call, unchanged_tokens, has_breakpoint=self._setup.route == "proxy")
+        common_tokens = text_tokens(commonprefix([self._blocks, text]), call.outlook.chars_per_token)  # noqa: RUF071
+        surviving = surviving_tokens(call, unchanged_tokens, common_tokens, has_breakpoint=self._setup.route == "proxy")
         self._cached_tokens = min(self._cached_tokens, surviving)
         self._first_whole, self._blocks, self._reread, self._summary = first_kept, text, set(), None
 
