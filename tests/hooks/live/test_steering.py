@@ -81,3 +81,17 @@ def _model(kind):
 )
 def test_only_a_fault_of_the_request_is_blamed_on_a_cut(words, status, is_blamed):
     assert blames_the_request(words, status) == is_blamed
+
+
+def test_pi_answers_the_commands_without_a_call(provider):
+    configure(CLIFF)
+    pi = Pi(provider).with_plugin()
+    session = pi.ask("Count", *map(output, range(1, 9)), say("Counted.")).session_id
+    (pi.project / "my notes.md").write_text("Tabs only.")
+    seen = len(provider.requests)
+    commands = ("pin my notes.md", f"pin --project {'Long words. ' * 40}", "unpin @missing", "kept", "undo", "undo")
+    typed = [f"/compact:{command}" for command in commands]
+    said = pi.run(*pi.arguments(typed[0], session, ()), *typed[1:]).stderr.split("compact: ")[1:]
+    beginnings = ("Pinned for session", "Pinned for the project", "No pins match", "20", "Undid", "This session has no")
+    assert [text.startswith(start) for text, start in zip(said, beginnings, strict=True)] == [True] * 6
+    assert "the file" in said[0] and "needle-$((1*1001))" in said[3] and len(provider.requests) == seen

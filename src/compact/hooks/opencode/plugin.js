@@ -104,7 +104,14 @@ const server = async ({ directory, client }) => {
       steer.afterView(id, prompt)
     },
   })
-  return { ...hooks, "command.execute.before": steer.beforeCommand }
+  return {
+    ...hooks,
+    "command.execute.before": steer.beforeCommand,
+    "chat.message": async (input, output) => {
+      await steer.beforePrompt(input.sessionID, output.parts)
+      await hooks["chat.message"](input, output)
+    },
+  }
 }
 
 // Version 1 calls `server`, and version 2 `setup`.

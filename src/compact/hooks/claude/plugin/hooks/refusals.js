@@ -11,15 +11,37 @@ const identity = message => JSON.stringify([message?.content].flat().map(block =
 export const newRequests = () => ({
   isStepping: false,
   answered: '', // The body of the last request that was answered.
+  answer: '', // The gist of its answer.
   untried: '', // The id of a cut that no answered request has carried.
   bypass: null, // Turns a request with a refused cut into one without.
 })
 
-/** The last request before the cut, then all of a later one from the newest answer at that time. */
-function bypassOf(answered, refused, cutId) {
+const gist = (text, toolNames) => [text.replace(/\s/g, ''), ...toolNames].join()
+
+function gistOf({ content }) {
+  const blocks = typeof content === 'string' ? [{ text: content }] : content
+  const toolNames = blocks.filter(block => block.type === 'tool_use').map(block => block.name)
+  return gist(blocks.map(block => block.text ?? '').join(''), toolNames)
+}
+
+/** Passes a step of the main conversation on. Only its requests are the ones to remember. */
+export async function* watchStep(requests, stream) {
+  requests.isStepping = true
+  try {
+    const step = yield* stream
+    if (step.usage) requests.answer = gist(step.answer, step.toolUses.map(use => use.name))
+    return step
+  } finally {
+    requests.isStepping = false
+  }
+}
+
+/** The last request before the cut, then all of a later one from its answer on. Null if a rewind came between. */
+function bypassOf({ answered, answer, untried: cutId }, refused) {
   const earlier = JSON.parse(answered).messages.map(withoutMarks)
   const { messages } = JSON.parse(refused)
   const start = messages.findLastIndex(message => message.role === 'assistant')
+  if (start < 0 || gistOf(messages[start]) !== answer) return null
   return text => {
     const body = text.includes(`[compact cut ${cutId}]`) && JSON.parse(text)
     if (!body.messages || identity(body.messages[start]) !== identity(messages[start])) return text
@@ -38,9 +60,9 @@ export async function sendSafely($, requests, e, next) {
   if (first.value?.ok) Object.assign(requests, { answered: body, untried: '' })
   if (!answered || !untried || !REFUSING.includes(first.value?.status)) return first
 
-  const uncut = bypassOf(answered, body, untried)
-  const second = await send(uncut)
-  if (!second.value?.ok) return first
+  const uncut = bypassOf(requests, body)
+  const second = uncut && (await send(uncut))
+  if (!second?.value?.ok) return first
   Object.assign(requests, { answered: '', untried: '', bypass: uncut })
   await ask($, 'refused', { cut_id: untried, why: `HTTP ${first.value.status}`, model: await $.session.model() })
   return second

@@ -1,7 +1,7 @@
 // Tells Python when a cut could be made, and carries out its answer. A hook that throws is skipped by the client.
 import { OUR_COMMANDS, runCommand } from './commands.js'
 import { ask, hasChanged, newestRow, whereabouts } from './link.js'
-import { newRequests, sendSafely } from './refusals.js'
+import { newRequests, sendSafely, watchStep } from './refusals.js'
 import { isRepeat, keptRows, signOf, summaryResponse, withTail } from './summary.js'
 import { restoreSoon } from './undo.js'
 
@@ -260,9 +260,7 @@ export function register(on) {
       await giveUp($, session.cut, 'the client did not compact; its auto-compaction may be off')
     }
     session.model = await $.session.model()
-    session.requests.isStepping = true
-    const step = yield* next(e)
-    session.requests.isStepping = false
+    const step = yield* watchStep(session.requests, next(e))
     if (step.usage) {
       const { input_tokens, cache_read_input_tokens, cache_creation_input_tokens, output_tokens } = step.usage
       session.tokens = input_tokens + cache_read_input_tokens + cache_creation_input_tokens + output_tokens
