@@ -6,6 +6,7 @@ import click
 
 from compact.cli.options import json_option, session_argument
 from compact.cli.output import print_json, print_table, say
+from compact.system import with_our_name
 from compact.wording import STATE_WORDS, counted, dollars, moment, one_line, tokens, without_links
 
 if TYPE_CHECKING:
@@ -113,4 +114,5 @@ def _print_harm(account: "Account", cut_id: str, at: float = 0) -> None:
 def _print_drop(drop: "Drop") -> None:
     kinds = ", ".join(f"{tokens(size)} {kind}" for kind, size in drop.dropped.tokens_by_kind.items())
     say(f"  replaced steps {drop.first_dropped} to {drop.last_dropped} ({kinds})")
-    say(f"  kept {counted(drop.kept_steps, 'step')} whole; all that was dropped: compact recall {drop.ref}")
+    recall = with_our_name(f"compact recall {drop.ref}")
+    say(f"  kept {counted(drop.kept_steps, 'step')} whole; all that was dropped: {recall}")

@@ -36,6 +36,8 @@ def draft_for(workspace: Workspace, sources: Sequence[Source]) -> Draft | None:
 
 def write_behind(draft: Draft, then: Callable[[Workspace], object]) -> None:
     """No ledger may be open in this process, since a connection does not survive a fork."""
+    if sys.platform == "win32":
+        raise NotImplementedError
     import fcntl
 
     with open(_lock_file(), "ab", opener=owner_only) as lock:

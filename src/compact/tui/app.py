@@ -88,7 +88,7 @@ class CompactApp(InOrderApp[str]):
         # Textual puts the real one back when it ends.
         sys.stderr = self._nowhere
         show_warnings(lambda text: self._post(Notice("warning", text)))
-        with suppress(NotImplementedError, AttributeError):
+        if sys.platform != "win32":
             for number in (signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, self.exit)
         self._show()

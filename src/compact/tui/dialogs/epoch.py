@@ -12,6 +12,7 @@ from compact.ledger.cuts import CutRecord
 from compact.reports.curves import Stage
 from compact.reports.epochs import Inspection, inspect
 from compact.reports.harm import aftermath_of, harm_words
+from compact.system import with_our_name
 from compact.tui.dialogs.dialog import Dialog, Fact, Part, fact
 from compact.tui.dialogs.drops import described, replacement, sizes
 from compact.tui.text import STATE_STYLES, line, muted
@@ -59,7 +60,7 @@ class EpochDialog(Dialog[None]):
             yield fact("After", harm_words(after, account.harm.elsewhere))
         if drop:
             yield from described(drop, is_ours=cut is not None)
-            yield fact("Recall", f"compact recall {drop.ref}")
+            yield fact("Recall", with_our_name(f"compact recall {drop.ref}"))
             yield from replacement(drop)
         elif inspection.contents is None:
             yield from ("", muted("The transcript is gone, so what was dropped can no longer be shown."))
