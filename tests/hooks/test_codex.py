@@ -27,7 +27,7 @@ def review_hooks(codex):
     """What Codex's own dialog writes when the user trusts them."""
     with codex.app_server() as server:
         [listed] = server.call("hooks/list", cwds=[str(codex.project)])["data"]
-        assert [hook["trustStatus"] for hook in listed["hooks"]] == ["untrusted"] * 4
+        assert [hook["trustStatus"] for hook in listed["hooks"]] == ["untrusted"] * 5
         state = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in listed["hooks"]}
         server.call("config/value/write", keyPath="hooks.state", value=state, mergeStrategy="upsert")
 

@@ -37,6 +37,13 @@ def test_a_condition_in_every_tasks_prompt_is_no_rule(wiki):
     assert wiki.pages("rule") == []
 
 
+@pytest.mark.parametrize("text", ["Commit this and open a PR", "Goal:\n- Commit\n\nRules:\n- Do not push anything."])
+def test_a_routine_request_is_no_rule_however_often_it_comes(wiki, text):
+    for day in (1, 2, 3):
+        correct(wiki, day, text)
+    assert wiki.pages("rule") == []
+
+
 def test_review_accepts_in_other_words_and_rejects_for_good(wiki, project, monkeypatch):
     monkeypatch.chdir(project)
     correct(wiki, 1)

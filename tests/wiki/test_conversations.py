@@ -1,6 +1,8 @@
 """Stored conversations, and the pages around them."""
 
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -191,3 +193,22 @@ def test_a_listing_from_before_lines_were_recorded_keeps_what_people_wrote():
     )
     assert "# Overview\n\nRead me.\n\n## Facts\n\n- [Mine](mine.md)\n- [B](findings/b.md)\n" in new
     assert "a.md" not in new
+
+
+def test_a_wiki_that_the_first_release_wrote_opens_whole_with_its_hand_edits(wiki):
+    shutil.copytree(Path(__file__).with_name("released"), wiki.folder)
+    for page in (wiki.folder / "index.md", wiki.folder / "glossary.md", *wiki.folder.glob("sessions/*")):
+        page.write_text(page.read_text() + "- mine / my own\n")
+    findings = contents(wiki.folder / "findings")
+    request = "Always run the linter before committing."
+    record(wiki, history(step(1, text="Understood."), step(2, text="Done."), request=request, id="session-1"))
+    assert contents(wiki.folder / "findings") == findings
+    assert sorted(page.status for page in wiki.pages()) == ["active", "contested", "contested"]
+    assert sum(b"- mine / my own" in data for data in contents(wiki.folder).values()) == 3
+    assert wiki.read(wiki.find("index")).count("run the linter") == 1
+    assert "stable-prefix" not in wiki.read(wiki.find("glossary"))
+
+
+def test_a_question_in_plain_words_finds_the_trades(wiki):
+    record(wiki, history(step(1, text="The config directory moved.")))
+    assert wiki.search("which folder has the settings")[0].page.label == "conversation"

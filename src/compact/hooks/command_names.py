@@ -18,4 +18,5 @@ COMMANDS = {
     "kept": Command("Show what the last cut kept and dropped", "[all]"),
     "status": Command("Show this session's context, cuts and savings"),
     "wiki": Command("Search this project's wiki", "WORDS"),
+    "remember": Command("Make a rule that every later session in this project is told", "RULE"),
 }

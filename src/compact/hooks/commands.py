@@ -125,6 +125,14 @@ def _wiki(command: Typed) -> str:
     return wiki_hits(Caller(command.session.cwd), command.words) if command.words else command.usage("wiki")
 
 
+def _remember(command: Typed) -> str:
+    if not command.words:
+        return command.usage("remember")
+    session = command.session
+    page = Caller(session.cwd).wiki.add(command.words, "rule", assistant=session.assistant, session=session.id)
+    return f"New rule, from the next session on: {page.title}\nTo take it back: compact wiki forget {page.id}"
+
+
 _ANSWERS: dict[str, Callable[[Typed], str]] = {
     "pin": _pin,
     "unpin": _unpin,
@@ -135,4 +143,5 @@ _ANSWERS: dict[str, Callable[[Typed], str]] = {
     "kept": _kept,
     "status": _status,
     "wiki": _wiki,
+    "remember": _remember,
 }

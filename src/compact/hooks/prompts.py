@@ -5,6 +5,7 @@ import re
 from compact.cutting import inbox
 from compact.hooks.entry import Payload
 from compact.hooks.sessions import text_field
+from compact.hooks.wiki_notes import new_rules
 
 _COMMAND = re.compile(r"\s*/?compact:([a-z]+)(?:\s+(.*))?", re.DOTALL)
 
@@ -22,7 +23,7 @@ def answer_command(assistant: str, payload: Payload) -> Payload | None:
 
 
 def show_inbox(assistant: str, payload: Payload) -> Payload | None:
-    lines = inbox.take(assistant, text_field(payload, "session_id"))
+    lines = f"{inbox.take(assistant, text_field(payload, 'session_id'))}\n{new_rules(payload)}".strip()
     return {"systemMessage": f"compact: {lines}"} if lines else None
 
 

@@ -1,4 +1,4 @@
-"""What the wiki tells an agent in the middle of a session: the fix for an error that it has just met."""
+"""What the wiki says in the middle of a session: to the agent, the fix for an error; to the user, a new rule."""
 
 import os
 import re
@@ -20,6 +20,8 @@ def after_command(assistant: str, payload: Payload) -> Payload | None:
     """For a client that runs this after a shell command, and takes `additionalContext`."""
     given = payload.get("tool_input")
     command = str(given.get("command") or "") if isinstance(given, dict) else ""
+    if not command or command.startswith("*** Begin Patch"):
+        return None
     output = payload.get("error") or payload.get("tool_response")
     if isinstance(output, dict):
         output = "\n".join(map(str, output.values()))
@@ -31,6 +33,16 @@ def after_command(assistant: str, payload: Payload) -> Payload | None:
 def command_failed(assistant: str, payload: Payload) -> Payload:
     """For our own plugins."""
     return {"note": _note(payload, "", str(payload.get("output") or ""))}
+
+
+def new_rules(payload: Payload) -> str:
+    """Those of this project that the user has not been told of."""
+    from compact.hooks.start_settings import start_settings
+    from compact.wiki import news
+    from compact.wiki.places import wiki_folder
+
+    cwd = payload.get("cwd")
+    return "\n".join(news.take(wiki_folder(cwd, start_settings(cwd)["wiki_dir"]))) if isinstance(cwd, str) else ""
 
 
 def noted_chars(session_id: str) -> int:

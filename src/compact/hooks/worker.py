@@ -12,6 +12,7 @@ from compact.errors import CompactError
 from compact.files import private_dir
 from compact.hooks.entry import log_failure
 from compact.hooks.sessions import start_worker
+from compact.hooks.wiki_notes import noted_chars
 from compact.locations import state_dir
 
 if TYPE_CHECKING:
@@ -70,7 +71,9 @@ def _work(job: str, assistant: str, session_id: str, path: str) -> None:
             return
         notices = []
         # A plugin that runs has noted it already.
-        if job == "ended" and not (adapter_named(assistant).cuts_live and row.overhead_tokens):
+        if job == "ended" and (
+            noted_chars(session_id) or not (adapter_named(assistant).cuts_live and row.overhead_tokens)
+        ):
             _charge_overhead(workspace, row.session)
         if is_closed:
             abandon_unfinished(workspace, row.session)
@@ -103,7 +106,7 @@ def _charge_overhead(workspace: "Workspace", session: "Session") -> None:
 
     history = history_of(workspace, session)
     notes_chars = sum(len(message.text) for message in history.opening if OPENING in message.text)
-    tokens = overhead_tokens(workspace.config_for(session.cwd).policy, notes_chars)
+    tokens = overhead_tokens(workspace.config_for(session.cwd).policy, notes_chars + noted_chars(session.id))
     workspace.ledger.sessions.note_overhead(session, tokens, since=_SINCE_THE_START)
 
 

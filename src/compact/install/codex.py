@@ -13,6 +13,7 @@ from compact.install.installer import MARKETPLACE_ID, Installer, Problem
 _EVENTS = {
     "SessionStart": "session-start",
     "UserPromptSubmit": "user-prompt-submit",
+    "PostToolUse": "post-tool-use",
     "Stop": "stop",
     "SessionEnd": "session-end",
 }

@@ -12,7 +12,7 @@ from compact.install import program, settings_files
 from compact.install.changes import Change, OwnFile
 from compact.install.installer import Installer, Problem
 
-_EVENTS = {"BeforeAgent": "before-agent", "SessionEnd": "session-end"}
+_EVENTS = {"BeforeAgent": "before-agent", "AfterTool": "after-tool", "SessionEnd": "session-end"}
 
 
 class GeminiInstaller(Installer):
@@ -28,9 +28,10 @@ class GeminiInstaller(Installer):
         hooks = {
             event: [
                 {
+                    **({"matcher": "run_shell_command"} if event == "AfterTool" else {}),
                     "hooks": [
                         {"name": "compact", "type": "command", "command": program.shell_command("hook", "gemini", name)}
-                    ]
+                    ],
                 }
             ]
             for event, name in _EVENTS.items()

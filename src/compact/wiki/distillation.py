@@ -91,8 +91,7 @@ def believed(page: Page, conversation: str, answer: str) -> list[Finding]:
                 date=place.date or page.date,
                 assistant=page.assistant,
                 session=page.session,
-                # Only a correction that follows a step can become a rule by being repeated.
-                step=0 if is_rule else place.step,
+                step=place.step,
                 quote=one_line(proposal.quote),
             )
             statement = one_line(proposal.quote) if is_rule else clip(proposal.statement, 1_000)

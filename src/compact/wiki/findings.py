@@ -48,6 +48,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """Besides those that the statement itself shows."""
     gist: str = ""
     """What two findings share if they are the same lesson. Unset, the statement."""
+    corrects: bool = False
+    """A suggestion that becomes a rule if it is said in another session too."""
 
 
 class Epoch(Struct, frozen=True):

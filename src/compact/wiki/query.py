@@ -6,12 +6,15 @@ from itertools import pairwise
 from msgspec import Struct
 
 from compact.wiki.glossary import equivalents
-from compact.wiki.words import STOP_WORDS, converter, is_unspaced, split
+from compact.wiki.jargon import trade_words
+from compact.wiki.words import STOP_WORDS, converter, is_unspaced, split, stem
 
 MAX_QUERY_CHARS = 1_000
 _MAX_WORDS = 48
 _MIN_PREFIX_CHARS = 2
 _PAIR_WEIGHT = 0.5
+_TRADE_WEIGHT = 0.65
+_QUESTION_WORDS = 5
 # Questions are full of these, and they are rare enough in a record of work to pass for clues.
 _FILLER_WORDS = (
     "actually again ago also bit but each even ever happen happened just much now once one other out really said say "
@@ -51,6 +54,9 @@ def phrases_of(query: str, glossary: str, is_known: Callable[[str], bool], *, ty
     ]
     terms = (" ".join(split(term)[0]) for term in equivalents(glossary, words))
     phrases += [Phrase(f'"{term}"', is_equivalent=True) for term in terms if term]
+    if len(words) >= _QUESTION_WORDS:
+        typed = set(map(stem, words))
+        phrases += [Phrase(f'"{word}"', _TRADE_WEIGHT) for word in trade_words(words) if stem(word) not in typed]
     if any(map(is_unspaced, words)):
         # Taiwan has words of its own: 快取 for 缓存. They are only added, since the conversion also guesses.
         mainland = split(converter("tw2sp").convert("".join(words)))[0][:_MAX_WORDS]

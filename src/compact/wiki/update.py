@@ -99,7 +99,7 @@ class Update:
             return self._pages.get(path)
         page = self._confirmed(page, source) if page else self._added(finding, is_asked_for=revive)
         self._filed.note(page.id, source, finding.label, gist)
-        if page.label == SUGGESTION and _is_repeated_correction(page):
+        if page.label == SUGGESTION and finding.corrects and _is_repeated(page):
             return self.accept(page, is_asked_for=False)
         return self._pages[page.path]
 
@@ -288,6 +288,7 @@ def _fit_to_store(finding: Finding) -> Finding:
         terms=terms_of(statement, (one_line(safe(term)) for term in finding.terms)),
         source=msgspec.structs.replace(source, quote=clip(source.quote, MAX_QUOTE_CHARS), **names),
         gist=safe(finding.gist),
+        corrects=finding.corrects,
     )
 
 
@@ -295,7 +296,7 @@ def _is_same_place(one: Source, other: Source) -> bool:
     return (one.session, one.step_id) == (other.session, other.step_id)
 
 
-def _is_repeated_correction(suggestion: Page) -> bool:
+def _is_repeated(suggestion: Page) -> bool:
     """Said in two sessions, each time after the agent had acted. A fork repeats a message with its date."""
     said = [source for source in suggestion.sources if source.step]
     return len({source.session for source in said}) > 1 and len({source.date for source in said}) > 1

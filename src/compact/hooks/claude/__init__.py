@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from compact.hooks import claude_figures, sessions
+from compact.hooks import claude_figures, sessions, wiki_notes
 from compact.hooks.entry import Handler, Payload, protocol_of
 from compact.hooks.sessions import text_field
 from compact.hooks.start_settings import start_settings
@@ -20,7 +20,9 @@ def session_start(assistant: str, payload: Payload) -> Payload | None:
     if os.environ.get("COMPACT_LIVE_SESSION") == text_field(payload, "session_id"):
         with suppress(OSError):
             withheld_file().unlink()
-        return None
+        # Nobody would see the message in a headless run.
+        rules = "" if os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk") else wiki_notes.new_rules(payload)
+        return {"systemMessage": f"compact: {rules}"} if rules else None
     answer = sessions.session_start(assistant, payload | {"source": "compact"} if _was_cut(payload) else payload)
     if os.environ.get("CLAUDE_PLUGIN_ROOT") and payload.get("source") in ("startup", "resume"):
         return {**(answer or {}), "systemMessage": f"compact: {_why_not_live()}"}
@@ -68,6 +70,7 @@ def _later(module: str, function: str) -> Handler:
 EVENTS: dict[str, Handler] = {
     "session-start": session_start,
     "session-end": sessions.session_end,
+    "command-failed": wiki_notes.command_failed,
     "notes": notes,
     "usage": claude_figures.usage,
     "review": _later("live", "review"),

@@ -8,12 +8,14 @@ from pathlib import Path
 from compact.hooks.entry import Handler, Payload
 from compact.hooks.prompts import before_prompt
 from compact.hooks.sessions import project_brief, session_end, text_field
+from compact.hooks.wiki_notes import after_command
 
 _FIRST_REPLY_WITHIN_BYTES = 2**20
 
 
 def before_agent(assistant: str, payload: Payload) -> Payload | None:
-    return before_prompt(assistant, payload) or _brief(payload)
+    answer = before_prompt(assistant, payload) or {}
+    return (answer if "decision" in answer else answer | (_brief(payload) or {})) or None
 
 
 def _brief(payload: Payload) -> Payload | None:
@@ -25,4 +27,4 @@ def _brief(payload: Payload) -> Payload | None:
     return {"hookSpecificOutput": {"hookEventName": "BeforeAgent", "additionalContext": notes}}
 
 
-EVENTS: dict[str, Handler] = {"before-agent": before_agent, "session-end": session_end}
+EVENTS: dict[str, Handler] = {"before-agent": before_agent, "after-tool": after_command, "session-end": session_end}

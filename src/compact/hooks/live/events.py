@@ -4,6 +4,7 @@ from compact.errors import CompactError
 from compact.hooks.command_names import COMMANDS
 from compact.hooks.entry import Handler, Payload
 from compact.hooks.sessions import agent_notes, text_field
+from compact.hooks.wiki_notes import command_failed
 
 _WAIT_SECONDS = 30
 _TOOL_PREFIX = "compact_"
@@ -65,4 +66,9 @@ def use_tool(assistant: str, payload: Payload) -> Payload:
         return {"error": str(error)}
 
 
-SHARED_EVENTS: dict[str, Handler] = {"settings": settings, "session-start": session_start, "tool": use_tool}
+SHARED_EVENTS: dict[str, Handler] = {
+    "settings": settings,
+    "session-start": session_start,
+    "tool": use_tool,
+    "command-failed": command_failed,
+}

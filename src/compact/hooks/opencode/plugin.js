@@ -86,6 +86,9 @@ const server = async ({ directory, client }) => {
     },
 
     "tool.execute.after": async ({ sessionID }, result) => {
+      const failure = result?.metadata?.exit && { session_id: sessionID, cwd: directory, output: result.output }
+      const note = failure && (await ask("command-failed", failure))?.note
+      if (note) result.output += `\n\n${note}`
       const reminder = typeof result?.output === "string" && takeReminder(sessionID)
       if (reminder) result.output += `\n\n${reminder}`
     },

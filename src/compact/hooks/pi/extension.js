@@ -90,6 +90,12 @@ export default async function (pi) {
     if (text) return { content: [...content, { type: "text", text }] }
   })
 
+  pi.on("tool_result", async ({ toolName, isError, content }, context) => {
+    if (toolName !== "bash" || !isError) return
+    const text = (await ask("command-failed", { ...describe(context), output: textOf({ content }) }))?.note
+    if (text) return { content: [...content, { type: "text", text }] }
+  })
+
   pi.on("before_agent_start", async (_, context) => {
     if (context.sessionManager.getBranch().some((entry) => entry.type === "message")) return
     const brief = (await ask("session-start", { cwd: context.cwd }))?.brief

@@ -36,6 +36,8 @@ _SECTIONS = {
         "/  l  w": "search, filter by label, next project's wiki",
         "o  esc": "follow one of the page's links, as a click does; go back",
         "e  f  g": "open in $EDITOR, forget, go to the epoch it came from",
+        "s  a  r": "list suggested rules; accept one, reject one",
+        "i  [  ]": "the overview; an earlier or later part of a long page",
     },
     "Chart": {
         f"{MARKS['cut']}  {WAITING_MARK}": "a cut that a call has carried; one still waiting",

@@ -34,6 +34,7 @@ from compact.wording import counted, duration, harmless, one_line
 
 T = TypeVar("T")
 
+_LEAD_CHARS = 6
 _LABEL_STYLES = {
     "rule": "$accent",
     "decision": "$primary",
@@ -47,6 +48,10 @@ _LABEL_STYLES = {
 
 
 def _title(hit: Hit) -> Content:
+    if hit.page.kind == CONVERSATION and hit.spans:
+        # One session gives many passages, and its title would not tell them apart.
+        start = hit.snippet.rfind(" ", 0, max(hit.spans[0][0] - _LEAD_CHARS, 0)) + 1
+        return line("…" * bool(start) + hit.snippet[start:].replace("`", ""))
     status = f"{hit.page.status} " * (hit.page.status != "active")
     return Content.assemble((harmless(status), "$warning"), line(hit.page.title.replace("`", "")))
 

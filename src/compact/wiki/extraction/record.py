@@ -17,6 +17,7 @@ _UNTYPED_CHARS = 3_000
 _COMMAND_CHARS = 240
 _ERROR_CHARS = 300
 _MAX_NAMES = 8
+_DIRECTIVE = re.compile(r"(?m)^::[\w-]+\{.*\}$")
 _REPORT = re.compile(r"(?s)<(result|teammate-message)\b[^>]*>(.+?)</\1>")
 _SHARES_WORK = re.compile(
     r"\bgit (?:push|merge|rebase|revert|tag|reset|checkout -b|switch -c)\b|\bgh \w+ (?:create|merge)"
@@ -94,7 +95,8 @@ def _call(reading: Dialogue, call: ToolCall, run: Run | None) -> Iterator[str]:
 
 
 def _said(reading: Dialogue, original: str, max_chars: int = _SAID_CHARS) -> str:
-    text = reading.text(original)
+    # Codex ends an answer with directives to its own app.
+    text = _DIRECTIVE.sub("", reading.text(original)) if "\n::" in original else reading.text(original)
     if len(text) <= max_chars:
         return text
     head, tail = text[: max_chars * 3 // 4], text[-max_chars // 4 :]

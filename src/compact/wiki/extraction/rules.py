@@ -82,7 +82,8 @@ _STEERS = cue(r"""
     ^(?:we )?use | 应该 | 都 | 先 | 记得
 """)
 _PRACTICE = cue(r"commit\w* | branch\w* | tests? | TDD | review\w* | PRs? | comments? | depend\w+ | 提交 | 测试 | 注释")
-_STRESS = re.compile(r"(?i:fuck|shit|idiot|wtf|damn)|[!！]|\b(?:NOT?|NEVER|ALL|ONLY|MUST)\b")
+_PASTED = re.compile(r"^[\[{$]|^(?:\S+ )?\w+_\w+:|\w=\S|[0-9a-f]{20}")
+_STRESS = re.compile(r"(?i:fuck|shit|idiot|wtf|damn)|\b(?:NOT?|NEVER|ALL|ONLY|MUST)\b")
 
 
 def findings(reading: Dialogue) -> Iterator[Finding]:
@@ -105,8 +106,12 @@ def findings(reading: Dialogue) -> Iterator[Finding]:
                     3 if is_remark else 4
                 ):
                     source = reading.source(index, "user-stated", said, message.at)
-                    statement = capitalised(_without(_LEAD_IN, said))
-                    suggested.append((weight, Finding(label=SUGGESTION, statement=statement, source=source)))
+                    words = words_only(statement := capitalised(_without(_LEAD_IN, said)))
+                    # A prompt's template and a routine request are repeated too, and correct nothing.
+                    corrects = is_remark and bool(_FORBIDS.search(words)) and not _POINTS_BACK.search(words)
+                    suggested.append(
+                        (weight, Finding(label=SUGGESTION, statement=statement, source=source, corrects=corrects))
+                    )
     yield from (finding for _, finding in sorted(suggested, key=lambda pair: -pair[0])[:_MOST_SUGGESTIONS])
 
 
@@ -139,15 +144,17 @@ def _laid_down(line: str, is_remark: bool, is_listed: bool) -> Iterator[tuple[La
 
 def _insistence(said: str, is_reply: bool, was_stopped: bool) -> int:
     """How much it sounds like a correction or a preference. Interrupting the agent to say it counts too."""
-    words = words_only(said)
-    if not _may_last(said) or len(said.split()) + length(said) - len(said) < 4:
+    words = words_only(_without(_LEAD_IN, said))
+    if _PASTED.search(words) or not _may_last(said) or len(said.split()) + length(said) - len(said) < 4:
         return 0
     marks = (
         3 * bool(_FORBIDS.search(words) or _ADDRESSES_AGENT.match(words)),
         min(len(_STEERS.findall(words)), 2) + bool(_STEERS.search(words) and is_reply),
         min(len(_PRACTICE.findall(words)), 2),
-        3 * bool(_STRESS.search(words)),
+        3 * bool(_STRESS.search(words)) or words.endswith(("!", "！")),
     )
+    if max(marks[0], marks[3]) < 3 and _POINTS_BACK.search(words.removesuffix(" all")):
+        return 0
     return sum(marks) + (was_stopped and any(marks)) + (is_reply and sum(marks) > 1) - 3 * bool(_REPORTS.search(words))
 
 

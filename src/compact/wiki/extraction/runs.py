@@ -185,11 +185,9 @@ def bare(command: str) -> str:
 
 
 def outcome_line(output: str, clean: Callable[[str], str]) -> str:
-    """The last line, which is where most programs sum up."""
-    if "PRIVATE KEY" in output:
-        return ""
-    lines = clean(_both_ends(output[-500:])).strip().splitlines()[len(output) > 500 :]
-    return next((line.strip("= ") for line in reversed(lines) if not _ENVELOPE.match(line)), "")[:160]
+    """The line in which a program sums up, such as "12 passed"."""
+    lines = _both_ends(output[-500:]).splitlines()[len(output) > 500 :]
+    return next((clean(line).strip("= ")[:160] for line in reversed(lines) if _SUCCESS.search(line)), "")
 
 
 def error_line(output: str, clean: Callable[[str], str]) -> str:
@@ -205,7 +203,7 @@ def _both_ends(output: str) -> str:
     if len(output) > 2 * _OUTPUT_CHARS:
         output = f"{output[:_OUTPUT_CHARS].rpartition(' ')[0]}\n{output[-_OUTPUT_CHARS:].partition(' ')[2]}"
     # Codex's code mode prints results as JSON.
-    return printable(output.replace("\\n", "\n") if '"output":' in output else output)
+    return printable(output.replace('"output":"', "\n").replace("\\n", "\n") if '"output":' in output else output)
 
 
 @lru_cache(maxsize=256)

@@ -6,6 +6,7 @@ It runs in Hermes's Python and imports nothing of compact. Whenever compact give
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -243,6 +244,9 @@ def before_request(session_id: str, conversation_history: Sequence[Json] = (), *
 def after_tool(session_id: str, result: Any, **_: Any) -> str | None:
     is_object = isinstance(result, str) and result.startswith('{"')
     reminder = is_object and sessions[session_id].answer.pop("reminder", "")
+    if is_object and re.search(r'"exit_code": [1-9]', result):
+        note = ask("command-failed", session_id=session_id, output=result.replace("\\n", "\n")).get("note", "")
+        reminder = f"{reminder}\n{note}".strip()
     return f'{{"reminder": {json.dumps(reminder)}, {result[1:]}' if reminder else None
 
 

@@ -316,6 +316,13 @@ export function register(on) {
     return isHeld ? { text: null } : attached
   })
 
+  on('classic.PostToolUseFailure', async ($, e, next) => {
+    const result = await next(e)
+    const isOwnCommand = session && !e.agent_id && e.tool_name === 'Bash'
+    const { note } = isOwnCommand ? await ask($, 'command-failed', { output: e.error }) : {}
+    return note ? { ...result, additionalContext: [...(result.additionalContext ?? []), note] } : result
+  })
+
   // Dropped text is worth little if each recall waits for a person. A rule or hook of the user's still decides.
   on('tool.check', { tool: OUR_TOOLS }, async ($, e, next) => {
     const verdict = await next(e)
