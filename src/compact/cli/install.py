@@ -27,9 +27,10 @@ _dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes
 @click.option(
     "--statusline/--no-statusline", default=None, help="Add our status line to Claude Code, unless you have your own."
 )
+@click.option("--strength", metavar="S", help="How hard to cut: gentle, normal or thrifty. Default: it asks.")
 @_dry_run_option
 @json_option
-def install(assistant: str, statusline: bool | None, dry_run: bool, as_json: bool) -> None:
+def install(assistant: str, statusline: bool | None, strength: str | None, dry_run: bool, as_json: bool) -> None:
     """Wire compact into an assistant, so that it needs no running `watch`.
 
     It shows each change and keeps your other settings. Run it again after upgrading or moving compact.
@@ -40,9 +41,12 @@ def install(assistant: str, statusline: bool | None, dry_run: bool, as_json: boo
       compact install codex --dry-run
     """
     from compact.assistants import adapter_named
+    from compact.cli.strengths import offer_strengths, save_strength
     from compact.install import receipts
     from compact.install.installer import installer_named
 
+    if strength is not None and not dry_run:
+        save_strength(strength)
     installer, title = installer_named(assistant), adapter_named(assistant).title
     if _has_marketplace_plugin(installer):
         raise CompactError(f"{title} already has our plugin from the marketplace. To install this one, remove that.")
@@ -59,6 +63,8 @@ def install(assistant: str, statusline: bool | None, dry_run: bool, as_json: boo
     done = "Would install" if dry_run else "Installed" if made else "Already installed"
     say(f"{done} in {title} {version}".strip() + f", on the {route} route.", bold=True)
     say(with_our_name("\n".join([*notes, f"To take it out again: compact uninstall {assistant}"])))
+    if not dry_run:
+        offer_strengths(route, may_ask=sys.stdin.isatty())
     return None
 
 

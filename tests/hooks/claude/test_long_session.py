@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from tests.hooks.sessions import cut_id_in, cut_positions, cuts_of, ours, output_of, wait_for_workers, work
-from tests.rigs.anthropic import Provider, text
+from tests.rigs.anthropic import Provider, bash, text
 from tests.rigs.claude import Claude
 
 pytestmark = pytest.mark.slow
@@ -45,10 +45,27 @@ def recall_by_text_then_ref():
     return [[ours("recall", text=f"output {RECALLED_STEP} line 50 ")], by_ref]
 
 
-def run_under(policy, folder):
+def reading_again(provider, needed_parts):
+    """An agent that needs the last few parts in view, and before anything else reads again each that is not."""
+    newest = -1
+
+    def answer(request):
+        nonlocal newest
+        if request.thread == "main":
+            newest = max([newest, *map(int, re.findall(r"output (\d+) line 99 ", request.text))])
+            for number in range(max(newest + 1 - needed_parts, 0), newest + 1):
+                if any(f"output {number} line {line} of" not in request.text for line in (0, 50, 99)):
+                    return [bash(f"cat out{number}.txt")]
+        return provider.scripted(request)
+
+    return answer
+
+
+def run_under(policy, folder, needed_parts=0):
     variables = {"HOME": str(folder), "COMPACT_HOME": str(folder / "compact"), "PATH": os.environ["PATH"]}
     with Provider() as provider, mock.patch.dict(os.environ, variables, clear=True):
         provider.play(*[[text("The parts read so far are sound. " * 100)]] * 20, thread="side")
+        provider.answer = reading_again(provider, needed_parts)
         claude = Claude(provider, COMPACT_POLICY=policy, COMPACT_THRESHOLD=THRESHOLDS.get(policy, ""))
         assert claude.compact("install", "claude").returncode == 0
         provider.play(*script(claude, policy, range(120)))
@@ -76,9 +93,24 @@ def test_without_a_policy_nothing_is_cut_and_our_tools_count_as_a_cost(uncut):
     assert -0.01 * uncut.provider.bill_usd < uncut.saving_usd < 0
 
 
+@pytest.fixture(scope="module")
+def under_auto(tmp_path_factory):
+    return run_under("auto", tmp_path_factory.mktemp("auto"))
+
+
+def test_an_agent_that_reads_again_what_it_lost_is_charged_for_it_and_cut_less(uncut, under_auto, home):
+    run = run_under("auto", home, needed_parts=10)
+    billed_saving_usd = uncut.provider.bill_usd - run.provider.bill_usd
+    cuts, usual_cuts = (len(cut_positions(each.provider.main)) for each in (run, under_auto))
+    print(f"\n{cuts} cuts against {usual_cuts}, saving ${billed_saving_usd:.3f} billed, ${run.saving_usd:.3f} reported")
+    assert len(run.provider.main) > len(under_auto.provider.main)
+    assert 0 < cuts < usual_cuts
+    assert run.saving_usd == pytest.approx(billed_saving_usd, rel=0.1)
+
+
 @pytest.mark.parametrize("policy", ["cliff", "auto", "apec", "focus"])
-def test_cuts_hold_and_the_reported_saving_matches_the_bills(policy, uncut, home):
-    run = run_under(policy, home)
+def test_cuts_hold_and_the_reported_saving_matches_the_bills(policy, uncut, home, request):
+    run = request.getfixturevalue("under_auto") if policy == "auto" else run_under(policy, home)
     requests, billed_saving_usd = run.provider.main, uncut.provider.bill_usd - run.provider.bill_usd
     positions = cut_positions(requests)
     print(

@@ -1,12 +1,13 @@
 """The default policy. Money decides when to cut. The footing and the working set stay. It calls no model."""
 
 import math
+from typing import Literal
 
 from msgspec.structs import replace
 
 from compact.history.context import Context
 from compact.history.cuts import Cut, NoCut
-from compact.history.situation import Situation
+from compact.history.situation import Rereads, Situation
 from compact.policies import blocks
 from compact.policies.auto.block import block
 from compact.policies.auto.timing import payback
@@ -16,6 +17,16 @@ from compact.policies.requests import REQUEST_BUDGET_TOKENS
 from compact.policies.tails import tail_within
 from compact.wording import counted
 
+STRENGTHS = {
+    "gentle": "only on a cold cache or a large context",
+    "normal": "when the cache rewrite will be repaid",
+    "thrifty": "sooner, and keeps fewer excerpts",
+}
+
+_LARGE_CONTEXT_TOKENS = 150_000
+_THRIFTY_WORKING_SET_SHARE = 0.5
+_THRIFTY_HOPE = 1.25
+"""How many times as many calls as are likely a cut may take to repay."""
 _SMALLEST_HISTORY_TOKENS = 16_000
 _MIN_GAIN_SHARE_IF_IT_PAYS = 0.1
 _SHARE_OF_HISTORY_KEPT = 0.5
@@ -26,6 +37,7 @@ _SMALLEST_FORCED_CHARS = 8_000
 
 
 class AutoSettings(Settings, frozen=True, kw_only=True):
+    strength: Literal["gentle", "normal", "thrifty"] = "normal"
     keep_steps: Positive = 3
     tail_tokens: Count = 1_500
     """For the steps kept whole besides the newest."""
@@ -87,6 +99,8 @@ def _working_set_chars(situation: Situation, settings: AutoSettings) -> int:
     history_tokens = min(context.tokens, _ceiling(situation, settings)) - context.fixed_tokens
     fitting = round(_SHARE_OF_HISTORY_KEPT * history_tokens * context.chars_per_token)
     chars = min(settings.working_set_chars, max(fitting, _SMALLEST_WORKING_SET_CHARS))
+    if settings.strength == "thrifty":
+        chars = round(_THRIFTY_WORKING_SET_SHARE * chars)
     # A forced cut is wanted for the room that it makes.
     return round(chars * (_FORCED_SHARE if situation.forced else 1)) >> 2 * situation.pressure
 
@@ -113,7 +127,7 @@ def _verdict(situation: Situation, settings: AutoSettings, tokens_after: int) ->
         return blocks.threshold_reason(situation, ceiling)
     if tokens < ceiling or (situation.moment == "boundary" and situation.cache.is_warm):
         too_little = blocks.too_little_gain(situation, tokens_after, _MIN_GAIN_SHARE_IF_IT_PAYS)
-        return too_little or _by_money(situation, tokens_after)
+        return too_little or _by_money(situation, settings, tokens_after)
     if too_little := blocks.too_little_gain(situation, tokens_after, blocks.MIN_GAIN_SHARE):
         return too_little
     if settings.threshold_tokens:
@@ -121,16 +135,23 @@ def _verdict(situation: Situation, settings: AutoSettings, tokens_after: int) ->
     return f"{tokens:,} tokens nearly fill the window"
 
 
-def _by_money(situation: Situation, tokens_after: int) -> str | NoCut:
-    money, cache = payback(situation, tokens_after), situation.cache
+def _by_money(situation: Situation, settings: AutoSettings, tokens_after: int) -> str | NoCut:
+    money, cache, rereads = payback(situation, tokens_after), situation.cache, situation.rereads
+    if settings.strength == "thrifty":
+        money = replace(money, likely_calls=_THRIFTY_HOPE * money.likely_calls)
+    is_held = settings.strength == "gentle" and cache.is_warm and situation.context.tokens < _LARGE_CONTEXT_TOKENS
     dropping = f"dropping {situation.context.tokens - tokens_after:,} tokens"
     note = "" if situation.prices else " (at typical price ratios: this model's prices are unknown)"
     when = "never" if math.isinf(money.calls) else f"in {counted(max(math.ceil(money.calls), 1), 'call')}"
-    if money.pays and cache.is_warm:
+    if money.pays and cache.is_warm and not is_held:
         return f"{dropping} repays the cache rewrite {when}{note}"
-    if money.pays:
-        return f"the cache is cold, so {dropping} breaks nothing{note}"
+    if money.pays and not is_held:
+        return f"the cache is cold, so {dropping} costs no cache rewrite{note}"
     reason = f"{dropping} would repay {when}, and only {math.floor(money.likely_calls)} can be counted on{note}"
+    if is_held:
+        reason = f"gentle cuts only on a cold cache, or from {_LARGE_CONTEXT_TOKENS:,} tokens"
+    elif rereads.tokens and payback(replace(situation, rereads=Rereads()), tokens_after).pays:
+        reason = f"backing off: after a cut in {rereads.where}, the agent fetches {rereads.tokens:,} tokens again"
     if cache.is_warm and situation.moment in ("boundary", "turn_end"):
         return NoCut(f"waiting for the cache to expire: {reason}", cache.ttl_seconds - cache.idle_seconds + 1)
     return NoCut(reason)
@@ -142,4 +163,5 @@ POLICY = Policy(
     settings_type=AutoSettings,
     decide=decide,
     threshold=threshold,
+    learns=True,
 )

@@ -1,12 +1,15 @@
 """The block that `auto` writes: the footing, the conversation before it, and then the working set."""
 
+import math
+
 from compact.history.situation import Situation
 from compact.policies.auto.account import account
 from compact.policies.auto.inventory import inventory
+from compact.policies.auto.rereads import rereads
 from compact.policies.auto.state import last_calls, open_error, usual_commands
 from compact.policies.auto.working_set import LOOK_BACK_STEPS, WorkingSet
 from compact.policies.blocks import LAST_RESORT, Passage, dropped_steps, joined, native_summary
-from compact.policies.footing import Footing
+from compact.policies.footing import Footing, room_chars
 from compact.policies.tails import after_native_summary
 
 _CALLS_CHARS = 800
@@ -30,4 +33,6 @@ def block(situation: Situation, first_kept: int, footing: Footing, budget_chars:
         [footing.task, open_error(history, first_kept), footing.earlier(*told), summary, *state, stub], "\n\n"
     )
     budget_chars -= len(story.text) - len(shown)
+    # What was fetched again has its own room, unless the window is full.
+    story = joined([story, rereads(situation, first_kept, math.inf if room_chars(situation) is None else 0)], "\n\n")
     return joined([story, inventory(WorkingSet(history, first, first_kept), story.text, budget_chars)], "\n\n")

@@ -48,8 +48,10 @@ def payback(situation: Situation, tokens_after: int) -> Payback:
         extra_writes = max(tokens_after - _SURVIVING_SHARE * context.fixed_tokens - unwritten, 0)
     else:
         extra_writes = -gain
-    cost = extra_writes * (write - read) + _REREAD_TOKENS * write + tokens_after * read
-    calls = 0 if cost <= 0 else cost / ((gain - _REREAD_TOKENS) * read) if read and gain > _REREAD_TOKENS else math.inf
+    reread_tokens, reread_calls = max(_REREAD_TOKENS, situation.rereads.tokens), max(1, situation.rereads.calls)
+    cost = extra_writes * (write - read) + reread_tokens * write + reread_calls * tokens_after * read
+    saving = (gain - reread_tokens) * read
+    calls = 0 if cost <= 0 else cost / saving if saving > 0 else math.inf
     return Payback(calls, _likely_calls(situation, gain))
 
 
