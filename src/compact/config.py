@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from compact.policies.base import AnyPolicy, Settings
 
 MAX_FILE_BYTES = 2**20
-_USER_ONLY_KEYS = ("summariser", "prices", "proxy")
+_USER_ONLY_KEYS = ("summariser", "prices", "proxy", "keep_warm")
 _FLAGS = "The command line"
 _VARIABLES = {"COMPACT_POLICY": "policy", "COMPACT_THRESHOLD": "threshold_tokens"}
 
@@ -66,6 +66,13 @@ class ProxySettings(Struct, frozen=True, forbid_unknown_fields=True):
     """After their last use, for the proxy's transcripts and stored cuts."""
 
 
+class KeepWarmSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    calls: Annotated[int, Meta(ge=0, le=50)] = 0
+    """The most in one pause. Off at 0."""
+    after_seconds: Annotated[float, Meta(gt=0, le=86_400)] | None = None
+    """Between two. Unset, a little less than the cache lives."""
+
+
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     version: Literal[1] = 1
     policy: str = "auto"
@@ -79,6 +86,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     summariser: SummariserSettings = SummariserSettings()
     wiki: WikiSettings = WikiSettings()
     proxy: ProxySettings = ProxySettings()
+    keep_warm: KeepWarmSettings = KeepWarmSettings()
 
     def chosen(self, name: str | None = None) -> "tuple[AnyPolicy, Settings]":
         """A policy, by default the configured one, with its settings."""
@@ -200,6 +208,7 @@ def _cure(key: str, kind: type[Struct], place: str) -> str:
         "summariser": SummariserSettings,
         "wiki": WikiSettings,
         "proxy": ProxySettings,
+        "keep_warm": KeepWarmSettings,
         "prices.MODEL": PriceOverride,
     }
     known = tables.get(place, kind).__struct_fields__

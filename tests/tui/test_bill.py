@@ -28,7 +28,15 @@ async def test_the_bill_explains_rebuilds_and_context_and_adds_up_by_day_project
     async with screen() as shown:
         await shown.press("2")
         await shown.shows("34 calls in 2 sessions", f"Cost {dollars(report['cost_usd'])}", "idle past the cache's")
-        for expected in ("Fix the parser. idle 20 min", "tool results", "Read", "By day", "projects/other", "opus"):
+        for expected in (
+            "Fix the parser. idle 20 min",
+            "tool results",
+            "Read",
+            "No cut was measured",
+            "By day",
+            "projects/other",
+            "opus",
+        ):
             await shown.press("right")
             await shown.shows(expected)
         await shown.press("a")
@@ -67,7 +75,7 @@ async def test_compare_draws_the_policies_with_the_simulators_figures_and_offers
         await shown.press("r")
         await shown.shows("boundary route", "not task success")
         await shown.press("down", "enter")
-        await shown.shows('policy = "cliff"')
+        await shown.shows("Save for every route")
 
 
 async def test_a_session_whose_transcript_is_gone_keeps_its_figures_and_says_what_is_missing():

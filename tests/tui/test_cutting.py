@@ -53,7 +53,7 @@ async def test_a_cut_below_the_threshold_says_so_and_can_still_be_made():
         await shown.press("c")
         await shown.shows("by itself it would not cut now", "is below the")
         await shown.press("y")
-        await shown.shows("cliff applied")
+        await shown.shows("cliff waiting")
     assert len(ADAPTER.read(transcript.session).compactions) == 1
 
 
@@ -89,7 +89,7 @@ async def test_the_picked_policy_is_the_one_that_the_running_watcher_applies(hom
         await shown.press("enter")
         await shown.shows("policy window", "window from 20.0K")
         (home / ".claude" / "sessions" / "1.json").unlink()
-        await shown.shows("window applied")
+        await shown.shows("window waiting")
     assert [cut["policy"] for cut in compact_json("epochs", transcript.id)["cuts"]] == ["window"]
 
 
@@ -101,4 +101,4 @@ async def test_a_large_session_is_cut_and_learned_from_at_its_boundary(home):
     async with screen((160, 45), policy="cliff") as shown:
         await shown.shows("● live")
         (home / ".claude" / "sessions" / "1.json").unlink()
-        await shown.shows("cliff applied", "learned 1 new finding")
+        await shown.shows("cliff waiting", "learned 1 new finding")

@@ -11,6 +11,7 @@ from compact.assistants.launches import Launch
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
 from compact.history.limits import Limit
+from compact.history.prompts import PromptPart
 from compact.history.sessions import Call, NativeCompaction, Session
 from compact.history.speech import Speech
 from compact.history.steps import History, Step
@@ -145,6 +146,10 @@ class Adapter(ABC):
 
     def redirected(self, program: Sequence[str], arguments: Sequence[str], upstream: str, proxy: str) -> Launch:
         raise NotImplementedError
+
+    def prompt_parts(self, session: Session) -> list[PromptPart]:
+        """As far as its transcript records them."""
+        return []
 
     def session_of_tool_call(self, meta: Mapping[str, object]) -> str:
         """The id of the session that calls our MCP server, if the call's `_meta` shows that it is one of these."""

@@ -26,6 +26,7 @@ COMMANDS = {
     "handoff": "handoff:handoff",
     "recall": "recall:recall",
     "simulate": "simulate:simulate",
+    "tune": "tune:tune",
     "search": "search:search",
     "wiki": "wiki:wiki",
     "install": "install:install",

@@ -75,6 +75,9 @@ def print_totals(reports: Sequence[SessionReport], filters: str = "") -> None:
             say(f"             {WHY_NEGATIVE}")
     else:
         say("Cuts saved   nothing yet: no call has carried a cut")
+    if totals.keep_warm_calls:
+        net, calls = totals.avoided_rebuilds_usd - totals.keep_warm_usd, counted(totals.keep_warm_calls, "call")
+        say(f"Kept warm    saved {dollars(net)}, estimated, net of {calls} that cost {dollars(totals.keep_warm_usd)}")
     cache_saving = dollars(totals.known_cache_saving_usd, is_partial=totals.is_partial)
     say(f"Cache saved  {cache_saving}, by the provider's cache and not by us")
     if totals.unpriced_calls:

@@ -45,6 +45,14 @@ if TYPE_CHECKING:
 @click.option(
     "--call-summariser", is_flag=True, help="Have the configured model write the summaries. This costs money."
 )
+@click.option(
+    "--cache-lifetime",
+    type=click.Choice(["5m", "1h"], case_sensitive=False),
+    help="Replay Claude's calls with this cache lifetime. Default: as it was.",
+)
+@click.option(
+    "--keep-warm", type=click.IntRange(0, 50), default=0, metavar="N", help="Up to N keep-warm calls in a pause."
+)
 @click.option("--trace", is_flag=True, help="Print one JSON line for each cut of one policy, with its blocks.")
 @json_option
 def simulate(
@@ -54,6 +62,8 @@ def simulate(
     threshold: int | None,
     limit: int | None,
     call_summariser: bool,
+    cache_lifetime: str | None,
+    keep_warm: int,
     trace: bool,
     as_json: bool,
 ) -> None:
@@ -80,7 +90,14 @@ def simulate(
         if call_summariser and workspace.config.summariser.kind == "extractive":
             raise CompactError("--call-summariser needs a model. Set `kind` under [summariser] in your config.")
         summariser = workspace.config.summariser if call_summariser else SummariserSettings()
-        setup = Setup(route, summariser, _print_cut if trace else None, with_clearing=not trace)
+        setup = Setup(
+            route,
+            summariser,
+            _print_cut if trace else None,
+            with_clearing=not trace,
+            cache_lifetime=cache_lifetime or "",
+            keep_warm_calls=keep_warm,
+        )
         simulations = list(_with_progress(_simulations(workspace, sessions, names, setup, limit)))
     if as_json and not trace:
         print_json(_as_json(simulations, setup))

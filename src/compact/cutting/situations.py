@@ -8,6 +8,7 @@ from compact.config import Config
 from compact.cutting.controls import Scope, load_controls, scopes_of
 from compact.cutting.evidence import is_in_transcript, restored_tokens, settle
 from compact.cutting.harm import rereads_after
+from compact.cutting.keep_warm import warmed_at
 from compact.cutting.overhead import overhead_steps
 from compact.cutting.pins import current, pins_for
 from compact.history.context import Context, context_of, sized_by_text
@@ -66,7 +67,8 @@ def situation_of(
         config.output_reserve_tokens,
         is_local(model, provider),
     )
-    idle_seconds = max(time.time() - max(steps[-1].at, steps[-1].warmed_at), 0) if steps and steps[-1].at else 0
+    used_at = max(steps[-1].at, steps[-1].warmed_at, warmed_at(workspace, session)) if steps and steps[-1].at else 0
+    idle_seconds = max(time.time() - used_at, 0) if used_at else 0
     prices = workspace.prices.prices(model, provider, context.tokens)
     cache = Cache(lifetime_seconds(steps), idle_seconds)
     rereads = rereads_after(workspace, session, workspace.ledger.harms.of(session))

@@ -85,7 +85,7 @@ class Break(Struct, frozen=True):
 def harm_in(history: History, breaks: Sequence[Break]) -> Harm:
     """A step's charge depends only on the steps before it, so it never changes as the session goes on."""
     steps, harm, by_step = history.steps, Harm(), {each.before_step: each for each in breaks}
-    memory, aftermath, allowance = _Memory(history), None, 0.0
+    memory, aftermath, habit, allowance = _Memory(history), None, Signs(), 0.0
     for index, step in enumerate(steps):
         if cut := by_step.get(index):
             memory.replace(cut, steps[cut.first_kept : index])
@@ -94,9 +94,8 @@ def harm_in(history: History, breaks: Sequence[Break]) -> Harm:
         signs, fetching, share = memory.take(step)
         if aftermath and aftermath.cut_id:
             # Agents read some text twice with no cut at all. That much is not charged to the cut.
-            usual = harm.elsewhere
-            allowance += (usual.repeated_tokens - usual.refetched_tokens) / (usual.calls or 1)
-            allowance = max(allowance - (signs.repeated_tokens - signs.refetched_tokens), 0)
+            allowance += habit.repeated_tokens / (habit.calls or 1)
+            allowance = max(allowance - signs.repeated_tokens * (not fetching), 0)
             if signs.refetched_tokens <= allowance:
                 allowance -= signs.refetched_tokens
             elif not signs.recalls:
@@ -107,6 +106,7 @@ def harm_in(history: History, breaks: Sequence[Break]) -> Harm:
             aftermath.signs += signs
         else:
             harm.elsewhere += signs
+            habit += Signs(1) if fetching else signs
     return harm
 
 
@@ -131,7 +131,7 @@ class _Memory:
         self._lost, self._held, self._lost_by_us = (earlier | self._held) - held, held, bool(cut.cut_id)
 
     def take(self, step: Step) -> tuple[Signs, tuple[str, ...], float]:
-        """Its signs, the calls that fetched lost text, and the share of its results' text that had been lost."""
+        """Its signs, the calls that fetched lost text, and the share of its results' text that was not new."""
         signs, fetching, repeated, refetched, whole = Signs(calls=1), [], 0, 0, 0
         for call in step.calls:
             kind, command = kind_of(call), command_of(call)
@@ -157,7 +157,7 @@ class _Memory:
             )
             self._said |= pairs
         signs.repeated_tokens, signs.refetched_tokens = round(repeated / self.ratio), round(refetched / self.ratio)
-        return signs, tuple(fetching), refetched / (whole or 1)
+        return signs, tuple(fetching), repeated / (whole or 1)
 
 
 def _is_spoken_to(step: Step) -> bool:

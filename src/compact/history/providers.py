@@ -30,6 +30,11 @@ def binds_thinking(model: str) -> bool:
     return thinking_rule(model) == "bound"
 
 
+def offers_lifetimes(model: str) -> bool:
+    """Whether its cache can be had for five minutes or for an hour, at known prices."""
+    return "claude" in model.lower()
+
+
 def has_openai_breakpoints(model: str) -> bool:
     """Earlier models cache every prefix."""
     version = _GPT_VERSION.match(model)

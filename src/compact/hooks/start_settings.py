@@ -20,12 +20,13 @@ class StartSettings(TypedDict):
     guidance: dict[str, Any] | None
     """The policy's, as register.js takes it."""
     read_only_tools: list[str]
+    keep_warm: dict[str, float | None] | None
 
 
 def start_settings(cwd: str) -> StartSettings:
     files = config_file(), project_root(Path(cwd)) / PROJECT_FILE
     basis = repr((__version__, os.environ.get("COMPACT_POLICY"), *map(_stamp, files)))
-    store = state_dir() / "start-settings-3.json"
+    store = state_dir() / "start-settings-4.json"
     kept: dict[str, StartSettings] = {}
     with suppress(OSError, ValueError, TypeError):
         kept = dict(json.loads(store.read_bytes()))
@@ -64,4 +65,5 @@ def _loaded(cwd: str) -> StartSettings:
         wiki_dir=config.wiki.dir,
         guidance=told,
         read_only_tools=read_only,
+        keep_warm={"after_seconds": config.keep_warm.after_seconds} if config.keep_warm.calls else None,
     )

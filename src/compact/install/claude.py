@@ -77,6 +77,11 @@ class ClaudeInstaller(Installer):
             *([TOO_OLD] if is_too_old(version) else [WITHHELD] if withheld_file().exists() else []),
         ]
 
+    def cache_lifetime(self, lifetime: str, *, of_subagents: bool) -> Change | None:
+        return Setting(
+            str(_settings_file()), ("subagentPromptCacheTtl" if of_subagents else "promptCacheTtl",), lifetime
+        )
+
     def status_line(self) -> Change | None:
         present = _settings().get("statusLine")
         if present is not None and not _OUR_STATUS_LINE.fullmatch(

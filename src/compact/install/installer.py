@@ -56,6 +56,10 @@ class Installer(ABC):
         """What keeps an installation from working although its changes are all in place."""
         return []
 
+    def cache_lifetime(self, lifetime: str, *, of_subagents: bool) -> Change | None:
+        """What sets it to "5m" or "1h", if the client has such a setting."""
+        return None
+
     def status_line(self) -> Change | None:
         """What adds our status line, if the client has one and the user has none of their own."""
         return None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -10,7 +11,7 @@ from compact.history.sessions import Call, NativeCompaction, PrefixChange
 from compact.history.usage import Prices
 from compact.ledger.accounts import Account, Rebuild
 from compact.ledger.baseline import Baseline, Change, budget_of
-from compact.ledger.cache import lifetime_seconds, rebuilt_tokens
+from compact.ledger.cache import lifetime_seconds, rebuilt_tokens, was_warm
 from compact.ledger.cuts import CutRecord
 from compact.ledger.model_names import is_local
 from compact.ledger.prices import PriceList
@@ -49,7 +50,9 @@ def account_of(
     listed = price_list.listing(last.model, last.provider, last.at).window_tokens if last else None
     peak = max((epoch.peak_tokens for epoch in tally.epochs), default=0)
     budget = budget_of(window_tokens or facts.row.session.window_tokens, listed, peak, facts.natives, reserve_tokens)
-    for call in facts.summariser_calls:
+    for call, totals in _keep_warm_effects(facts, ttl_seconds, price_list):
+        tally.charge(call, totals)
+    for call in (call for call in facts.summariser_calls if not call.aside):
         price = None if call.usage == NO_USAGE else _price_of(call, price_list)
         usd = price.cost_usd(call.usage) if price else 0
         totals = Totals(summariser_calls=1, summariser_usd=usd, unpriced_cut_effects=price is None)
@@ -117,6 +120,20 @@ def _cut_effects(
         else:
             totals.unpriced_cut_effects, totals.unpriced_cut_tokens = 1, totals.cut_saving_tokens
         yield call, totals
+
+
+def _keep_warm_effects(facts: Facts, ttl_seconds: float, price_list: PriceList) -> Iterator[tuple[Call, Totals]]:
+    """Each one's cost, and the rebuild spared to a call that read the cache after a pause longer than it lives."""
+    warming = [call for call in facts.summariser_calls if call.aside]
+    for call in warming:
+        price = _price_of(call, price_list)
+        yield call, Totals(keep_warm_calls=1, keep_warm_usd=price.cost_usd(call.usage) if price else 0)
+    calls = (call for batch in facts.call_batches() for call in in_epochs(batch)) if warming else ()
+    for previous, call in pairwise(calls):
+        is_kept = call.at - previous.at > ttl_seconds and any(previous.at < each.at < call.at for each in warming)
+        if is_kept and was_warm(previous.usage, call.usage) and (price := _price_of(call, price_list)):
+            usd = call.usage.cache_read_tokens * (price.write_price(ttl_seconds) - price.cache_read) / 1e6
+            yield call, Totals(avoided_rebuilds_usd=usd)
 
 
 def _rebuilds(

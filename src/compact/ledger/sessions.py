@@ -149,9 +149,11 @@ class Sessions:
         rows = self._database.execute(query, identity(session))
         return [NativeCompaction(key, session.id, at, tokens) for key, at, tokens in rows]
 
-    def add_summariser_call(self, session: Session, model: str, provider: str, usage: Usage) -> None:
-        """Charged to the session whether or not anything came of it."""
-        call = msgspec.json.encode(Call("", session.id, time.time(), model, usage, provider)).decode()
+    def add_summariser_call(
+        self, session: Session, model: str, provider: str, usage: Usage, *, keeps_warm: bool = False
+    ) -> None:
+        """Charged to the session whether or not anything came of it. A keep-warm call is stored as an aside."""
+        call = msgspec.json.encode(Call("", session.id, time.time(), model, usage, provider, aside=keeps_warm)).decode()
         with self._database.writing() as connection:
             connection.execute("INSERT INTO summariser_calls VALUES (?, ?)", (touch(self._database, session), call))
 

@@ -33,6 +33,10 @@ class Totals(Struct, array_like=True, gc=False):
     """The part of `cut_saving_tokens` that has no price."""
     unknown_cut_costs: int = 0
     """Summariser calls that were probably paid for, at an unknown price. Leaving them out would flatter the saving."""
+    keep_warm_calls: int = 0
+    keep_warm_usd: float = 0
+    avoided_rebuilds_usd: float = 0
+    """By keep-warm calls."""
 
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(*map(add, astuple(self), astuple(other)))
@@ -87,6 +91,9 @@ class Totals(Struct, array_like=True, gc=False):
             "cut_saving_tokens": self.cut_saving_tokens,
             "cut_saving_is_partial": bool(self.unpriced_cut_effects),
             "unpriced_cut_saving_tokens": self.unpriced_cut_tokens,
+            "keep_warm_calls": self.keep_warm_calls,
+            "keep_warm_cost_usd": _rounded(self.keep_warm_usd),
+            "keep_warm_saving_usd": _rounded(self.avoided_rebuilds_usd - self.keep_warm_usd),
             "summariser_calls": self.summariser_calls,
             "summariser_cost_usd": _rounded(None if is_summariser_unpriced else self.summariser_usd),
         }

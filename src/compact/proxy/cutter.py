@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 from msgspec.structs import replace
 
 from compact.assistants.proxied import Exchange
+from compact.config import load_config
 from compact.cutting import inbox, lifecycle
 from compact.cutting.announcement import announcement
 from compact.cutting.controls import note_refusal
@@ -25,6 +26,7 @@ from compact.history.situation import moment_after
 from compact.history.steps import Step
 from compact.policies.blocks import LAST_RESORT
 from compact.proxy.continuations import continued_summary
+from compact.proxy.keep_warm import Warmer
 from compact.proxy.layouts import Layouts, layouts_folder
 from compact.proxy.planner import Planner
 from compact.proxy.plans import Plan
@@ -53,6 +55,7 @@ class Cutter(Planner):
         self._last_cuts: dict[str, tuple[Session, Cut, Step]] = {}
         self._models: dict[str, str] = {}
         """As each session last asked for it. An answer may spell it another way."""
+        self._warmer, self._keeps_warm = Warmer(recorder.flags), load_config().keep_warm.calls > 0
         self._calls = self._cuts = 0
 
     def replan(self, plan: Plan, refusal: Refusal, words: str) -> bool:
@@ -89,6 +92,7 @@ class Cutter(Planner):
                 _log.warning("Session %s keeps its cut only through the proxy: %s", short_id(session.id), error)
 
     def close(self) -> None:
+        self._warmer.close()
         deadline = time.monotonic() + _SUMMARY_GRACE_SECONDS
         for summary_id, thread in list(self._summaries.items()):
             thread.join(max(deadline - time.monotonic(), 0))
@@ -109,6 +113,7 @@ class Cutter(Planner):
             if plan.is_aside or not conversation.is_understood:
                 return
             plan.context = self._context(plan, plan.found.cut)
+            self._warmer.stop(plan.context.history.session.id)
             if len(conversation.steps) > 1 and len(conversation.steps) >= plan.found.quiet_until:
                 self._decide(plan)
             self._remind(plan, conversation)
@@ -215,6 +220,8 @@ class Cutter(Planner):
             self._layouts(plan.conversation.steps[0].id).change(plan.conversation, plan.layout)
         if session and not plan.is_aside:
             self._models[session.id] = plan.model
+            if self._keeps_warm:
+                self._warmer.follow(plan, session, exchange.call)
             self._last_cuts.pop(session.id, None)
             if cut and plan.context:
                 history = plan.context.history

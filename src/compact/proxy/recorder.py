@@ -41,7 +41,7 @@ _log = logging.getLogger(__name__)
 
 class Recorder:
     def __init__(self, flags: dict[str, Any]) -> None:
-        self._flags, self.folder = flags, str(Path.cwd())
+        self.flags, self.folder = flags, str(Path.cwd())
         self._files, self._ledger = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._local = threading.local()
         self._unfinished: dict[str, Future[None]] = {}
@@ -53,7 +53,7 @@ class Recorder:
         """This thread's. It is opened anew if the ledger was replaced."""
         workspace: Workspace | None = getattr(self._local, "workspace", None)
         if workspace is None or workspace.ledger.database.is_replaced():
-            workspace = self._local.workspace = Workspace(wait_seconds, **self._flags)
+            workspace = self._local.workspace = Workspace(wait_seconds, **self.flags)
         return workspace
 
     @contextmanager

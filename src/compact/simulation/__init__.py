@@ -15,6 +15,7 @@ from compact.history.sessions import Session
 from compact.history.steps import History
 from compact.simulation import clearing
 from compact.simulation.billing import Part, known_sum, real_bill_usd
+from compact.simulation.caching import recached
 from compact.simulation.calls import record_calls
 from compact.simulation.replay import Outcome, Replay, Setup
 from compact.workspace import Workspace, history_of
@@ -77,6 +78,9 @@ def simulate_history(
     config = workspace.config_for(history.session.cwd)
     calls, outcomes = record_calls(history, config, workspace.prices), []
     inherited = _inherited_steps(workspace, history)
+    bill_usd = real_bill_usd(calls, workspace.prices, inherited)
+    if setup.cache_lifetime or setup.keep_warm_calls:
+        calls = list(recached(calls, workspace.prices, setup.cache_lifetime, setup.keep_warm_calls))
     for policy, settings in map(config.chosen, policies):
         guidance = policy.guidance
         settings = guidance.for_replay(settings) if guidance else settings
@@ -88,7 +92,7 @@ def simulate_history(
     if setup.with_clearing:
         cleared = clearing.Clearing(history, calls, config.chosen("none"), workspace.prices, setup).run(inherited)
         cleared.policy = clearing.NAME
-    return Simulation(history.session, real_bill_usd(calls, workspace.prices, inherited), curve, outcomes, cleared)
+    return Simulation(history.session, bill_usd, curve, outcomes, cleared)
 
 
 def _inherited_steps(workspace: Workspace, history: History) -> int:

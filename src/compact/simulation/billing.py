@@ -12,7 +12,9 @@ from compact.simulation.calls import RecordedCall
 _AUTOMATIC_CACHE_UNIT_TOKENS = 128
 
 
-Part = Literal["cache_reads", "cache_writes", "output", "summary_input", "summary_output", "rereads", "native"]
+Part = Literal[
+    "cache_reads", "cache_writes", "output", "summary_input", "summary_output", "rereads", "native", "keep_warm"
+]
 """Of a bill. The first three are the agent's own calls; `cache_writes` has their uncached input too."""
 
 

@@ -50,6 +50,8 @@ class RecordedCall(Struct, frozen=True):
     head_tokens: int
     """The tools and the system prompt, which have a cache entry of their own."""
     needs: tuple[Need, ...]
+    keep_warm_calls: int = 0
+    """In the pause after it."""
 
 
 def record_calls(history: History, config: Config, prices: PriceList) -> list[RecordedCall]:

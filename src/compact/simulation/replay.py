@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from compact.assistants import adapter_named
+from compact.cutting.keep_warm import usage_of_one
 from compact.cutting.pipeline import decide
 from compact.cutting.summarisers import SummariserSettings, Written, summarise_request
 from compact.history.context import Context
@@ -67,6 +68,10 @@ class Setup(Struct, frozen=True):
     """Gets each cut, with the id of the first call that carries it."""
     with_clearing: bool = False
     """Adds the provider's clearing of old tool results, as a second baseline."""
+    cache_lifetime: str = ""
+    """A key of `caching.LIFETIMES`. Empty, it is as it was."""
+    keep_warm_calls: int = 0
+    """The most in one pause."""
 
 
 class Replay:
@@ -106,6 +111,8 @@ class Replay:
                 self._clear(index)
             self._send(call)
             self._fetch_what_is_missing(call)
+            for _ in range(call.keep_warm_calls):
+                self._bill.charge_call(usage_of_one(self._prompt_tokens), call, "keep_warm")
         self._outcome.cost_usd, self._outcome.parts_usd = self._bill.cost_usd, self._bill.parts_usd
         self._outcome.uncached_tokens = self._bill.uncached_tokens
         return self._outcome

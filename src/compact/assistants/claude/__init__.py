@@ -18,6 +18,7 @@ from compact.assistants.claude.tree import Tree
 from compact.assistants.launches import Launch
 from compact.errors import CannotCut
 from compact.history.cuts import Cut
+from compact.history.prompts import PromptPart
 from compact.history.sessions import Session
 from compact.history.steps import History, Step
 
@@ -81,6 +82,11 @@ class ClaudeCode(Adapter):
 
     def idle_compaction_tokens(self, session: Session) -> int | None:
         return idle_compaction.least_tokens(session, config_dir())
+
+    def prompt_parts(self, session: Session) -> list[PromptPart]:
+        from compact.assistants.claude.prompt_parts import prompt_parts
+
+        return prompt_parts(Path(session.path))
 
     def upstream(self, program: Sequence[str], arguments: Sequence[str]) -> str:
         return launch.upstream(config_dir())

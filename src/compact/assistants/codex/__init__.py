@@ -13,6 +13,7 @@ from compact.assistants.codex.scanner import scan_file
 from compact.assistants.codex.speech import SPEECH
 from compact.assistants.launches import Launch
 from compact.history.cuts import Cut
+from compact.history.prompts import PromptPart
 from compact.history.sessions import Session
 from compact.history.steps import History
 
@@ -51,6 +52,11 @@ class Codex(Adapter):
 
     def is_open(self, session: Session) -> bool | None:
         return is_loaded(Path(session.path), session.id)
+
+    def prompt_parts(self, session: Session) -> list[PromptPart]:
+        from compact.assistants.codex.prompt_parts import prompt_parts
+
+        return prompt_parts(Path(session.path))
 
     def upstream(self, program: Sequence[str], arguments: Sequence[str]) -> str:
         return launch.upstream(program, arguments)

@@ -56,7 +56,12 @@ def notes(assistant: str, payload: Payload) -> Payload:
     if protocol_of(payload) == 1:
         tools = guidance and {"start_tool": guidance["tools"][0], "complete_tool": guidance["closing_tool"]}
         return {"text": text, "focus": guidance and tools and guidance | tools}
-    return {"text": text, "guidance": guidance, "read_only_tools": settings["read_only_tools"]}
+    return {
+        "text": text,
+        "guidance": guidance,
+        "read_only_tools": settings["read_only_tools"],
+        "keep_warm": settings["keep_warm"],
+    }
 
 
 def _later(module: str, function: str) -> Handler:
@@ -78,6 +83,8 @@ EVENTS: dict[str, Handler] = {
     "abandoned": _later("live", "abandoned"),
     "summarise": _later("summaries", "summarise"),
     "summarised": _later("summaries", "summarised"),
+    "keep-warm": _later("keep_warm", "is_due"),
+    "kept-warm": _later("keep_warm", "charge"),
     "refused": _later("undo", "refused"),
     "restore": _later("undo", "restore"),
     "command": _later("commands", "command"),

@@ -4,10 +4,12 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.history.situation import Moment
+from compact.history.usage import Usage
 from compact.hooks.entry import Payload
 
 LEDGER_WAIT_SECONDS = 1
@@ -19,6 +21,9 @@ class Counts(Struct, frozen=True):
     output_tokens: int = 0
     cache_read_input_tokens: int = 0
     cache_creation_input_tokens: int = 0
+
+    def as_usage(self) -> Usage:
+        return Usage(*astuple(self))
 
 
 class Reply(Struct, frozen=True):

@@ -80,10 +80,7 @@ def _request(workspace: Workspace, cut_id: str) -> SummaryRequest:
 
 
 def _attempts(reply: Reply) -> tuple[Attempt, ...]:
-    counts = reply.usage or Counts()
-    usage = Usage(
-        counts.input_tokens, counts.output_tokens, counts.cache_read_input_tokens, counts.cache_creation_input_tokens
-    )
+    usage = (reply.usage or Counts()).as_usage()
     # A refused call is free; one that was cut short may have been billed.
     return (Attempt(reply.model, "", usage),) if usage.total_tokens or reply.reason == "aborted" else ()
 

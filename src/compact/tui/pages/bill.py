@@ -79,7 +79,7 @@ _TABLES: dict[str, tuple[str, Sequence[Column[Any]]]] = {
     "rebuilds": ("Each cache rebuild", _REBUILD_COLUMNS),
     "context": ("What fills the context", share_columns("Kind")),
     "tools": ("Its tool calls and results", share_columns("Tool")),
-    "harm": (f"{HARM_TITLE}: {HARM_UNITS}", _HARM_COLUMNS),
+    "harm": (HARM_TITLE, _HARM_COLUMNS),
     "days": ("By day", _total_columns("Day")),
     "projects": ("By project", _total_columns("Project")),
     "models": ("By model", _total_columns("Model")),
@@ -100,6 +100,7 @@ class BillPage(Page):
             name: Table(columns, id=name, title=title, chosen=self._go_to_rebuild if name == "rebuilds" else None)
             for name, (title, columns) in _TABLES.items()
         }
+        self._tables["harm"].border_title = titled(HARM_TITLE, HARM_UNITS)
         self._current, self._is_for_all, self._is_stale = "causes", True, False
         self._inspected: Session | None = None
 

@@ -79,7 +79,7 @@ class WikiPage(Page):
         Binding("e", "edit", "Edit"),
         Binding("f", "forget", "Forget"),
         Binding("g", "go_to_epoch", "Epoch"),
-        Binding("s", "suggestions", "Suggested"),
+        Binding("s", "suggestions", "Suggested", show=False),
         Binding("a", "accept", "Accept"),
         Binding("r", "reject", "Reject"),
         Binding("i", "overview", show=False),

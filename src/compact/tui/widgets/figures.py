@@ -37,7 +37,7 @@ def figures(reports: Sequence[SessionReport], simulated: Content, *, is_brief: b
     else:
         by_cuts = figure("Cuts saved", muted("–"), "none sent yet" if is_brief else "no call has carried a cut yet")
     prices = "list prices" if is_brief else "at API list prices" + "; + leaves out what is unknown" * totals.is_partial
-    usage = "not by us" if is_brief else "by the provider's cache and not by us, from reported usage"
+    usage = "not by us" if is_brief else "by the provider's cache and not by us"
     return lines([by_cuts, simulated, figure("Cost", cost, prices), figure("Cache saved", by_cache, usage)])
 
 

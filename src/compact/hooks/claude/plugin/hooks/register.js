@@ -4,6 +4,7 @@ import { ask, hasChanged, newestRow, whereabouts } from './link.js'
 import { newRequests, sendSafely, watchStep } from './refusals.js'
 import { isRepeat, keptRows, signOf, summaryResponse, withTail } from './summary.js'
 import { restoreSoon } from './undo.js'
+import { keepWarm, stopWarming } from './warming.js'
 
 // Earlier clients take a plugin's compaction, but lose it at the next resume.
 const FIRST_LIVE_VERSION = '2.1.347'
@@ -183,6 +184,7 @@ async function compaction($, e, next) {
   await giveUp($, kept ? null : cut, 'the conversation changed before the cut was made')
   if (!kept && isOurs) return { skip: 'The conversation changed, so compact made no cut.' }
 
+  stopWarming()
   Object.assign(session, { notes: null, summary: '', tokens: 0, callsSinceCut: 0 })
   const compacted = kept && (await compactWith($, e, next, cut, kept))
   return compacted ?? (isOurs ? { skip: 'compact could not make its cut.' } : next(e))
@@ -212,6 +214,7 @@ function followGuidance(guidance, toolCalls) {
 }
 
 async function begin($, isInteractive) {
+  stopWarming()
   await disarm($)
   const { version } = await $.session.version()
   const parts = version.split('.').map(part => parseInt(part))
@@ -260,6 +263,8 @@ export function register(on) {
       await giveUp($, session.cut, 'the client did not compact; its auto-compaction may be off')
     }
     session.model = await $.session.model()
+    stopWarming()
+    const sentAt = await $.clock.now()
     const step = yield* watchStep(session.requests, next(e))
     if (step.usage) {
       const { input_tokens, cache_read_input_tokens, cache_creation_input_tokens, output_tokens } = step.usage
@@ -268,6 +273,7 @@ export function register(on) {
       session.callsSinceCut += 1
       session.canFork = true
       session.onStep?.()
+      await keepWarm($, (await session.notes)?.keep_warm, sentAt)
       if (!session.watch || session.callsSinceCut === 1) review($)
     }
     return step
@@ -296,6 +302,7 @@ export function register(on) {
     const mayExit = ++turnsEnded === 1 && (await $.env.get('CLAUDE_CODE_ENTRYPOINT')) === 'sdk-cli'
     if (mayExit) await session.stopSummary?.()
     // A headless client would print the compaction's empty result as the turn's. Its next prompt or its end is cut.
+    if (!session.isInteractive) stopWarming()
     if (!session.isInteractive) return result
     if (e.reason === 'error' || session.requests.bypass) restoreSoon($, false)
     else if (e.reason === 'answer' && (await consider($, 'turn_end'))) void cutBetweenTurns($)
