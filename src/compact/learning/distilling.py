@@ -12,6 +12,7 @@ from compact.history.sessions import Session
 from compact.history.usage import Usage
 from compact.wiki import distillation, topic_prose
 from compact.wiki.brief import most_tokens
+from compact.wiki.conversations import lines_said
 from compact.wiki.findings import CONVERSATION, Page
 from compact.wiki.store import Wiki
 from compact.wiki.topics import Topic, topics_in
@@ -60,7 +61,12 @@ def conversation_jobs(workspace: Workspace, wiki: Wiki, session_ids: Collection[
     for page in wiki.pages(CONVERSATION):
         if page.session in session_ids or not (session_ids or page.parent):
             first_line = int(workspace.ledger.derived.get("distilled lines", _key(page), "") or 0)
-            for text, next_line in distillation.parts(wiki.read(page, body_only=True), first_line):
+            conversation = wiki.read(page, body_only=True)
+            if not first_line and (steps := workspace.ledger.derived.get("distilled", _key(page), "")):
+                # The first release counted the steps that a model had read. They are not paid for again.
+                unread = (said.line for said in lines_said(conversation) if said.step > int(steps))
+                first_line = next(unread, conversation.count("\n") + 2)
+            for text, next_line in distillation.parts(conversation, first_line):
                 yield Job(distillation.INSTRUCTIONS, text, Session(page.assistant, page.session, ""), page, next_line)
 
 

@@ -1,6 +1,7 @@
 """Reads any markdown file as a page. Whatever is wrong with it, its text can still be searched."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -30,8 +31,9 @@ from compact.wiki.redaction import MASK
 _KINDS = ("index", "topic", "session", "glossary", CONVERSATION)
 _OURS = re.compile(r"---\nversion: \d+\nkind: (index|topic|session|conversation)\n")
 _LINK = re.compile(r"(?<!\\)\]\(([^()\s]+\.md)\)")
-_SHOWN_IN_BRIEF = re.compile(rb"(?i)\nlabel *: *[\"']?(?:rule|question)")
-_SESSION_DATE = re.compile(rb"\nkind: session\s.*?\ndate: \W?([\w:-]+)", re.DOTALL)
+_SHOWN_IN_BRIEF = re.compile(rb"(?i)\n(?:label|kind) *: *[\"']?(rule|question|session)")
+_DATE = re.compile(rb"date: \W?([\w:-]+)")
+_MOST_READ_FOR_BRIEF = 100
 _HEAD_BYTES = 2_000
 _MAX_OWN_PAGE_CHARS = 50_000_000
 _PASSAGE_CHARS = 2_000
@@ -70,17 +72,18 @@ def whole_text(file: Path) -> str:
 
 def pages_for_brief(folder: Path) -> list[Page]:
     """Those that it can show, found without the index. Any other is given by its path alone."""
-    pages, sessions = [], []
+    pages: list[Page] = []
+    dated: dict[bytes, list[tuple[bytes, str]]] = defaultdict(list)
     for path in (path for path in stamps(folder) if not path.startswith(f"{CONVERSATIONS}/")):
         with suppress(OSError), open(f"{folder}/{path}", "rb", buffering=0) as file:  # noqa: PTH123 (pathlib is slower)
             head = file.read(_HEAD_BYTES)
-            if _SHOWN_IN_BRIEF.search(head):
-                pages.append(parse_file(folder, path).page)
-            elif date := _SESSION_DATE.search(head):
-                sessions.append((date[1], path))
+            if shown := _SHOWN_IN_BRIEF.search(head):
+                # People seldom date their own pages, and those must not be the ones left out.
+                dated[shown[1].lower()].append((max(_DATE.findall(head), default=b"9"), path))
             elif b"\nkind: " not in head:
                 pages.append(Page(path=path, title=""))
-    return pages + [parse_file(folder, path).page for _, path in sorted(sessions)[-1:]]
+    newest = (path for paths in dated.values() for _, path in sorted(paths)[-_MOST_READ_FOR_BRIEF:])
+    return pages + [parse_file(folder, path).page for path in newest]
 
 
 def has_secret(file: Path) -> bool:
