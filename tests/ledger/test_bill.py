@@ -274,11 +274,14 @@ def test_codex_priority_tier_searches_and_an_unreported_call(home):
 
 def test_a_simulation_counts_the_calls_of_a_fork_once():
     origin = long_session(at=time.time() - 50_000)
+    cached = adapter_named("claude").read(origin.session).steps[-1].usage.cache_read_tokens
     for goes_on in (True, False):
         fork = Transcript(at=origin.at)
         fork.write(origin.path.read_bytes())
         if goes_on:
-            fork.resume(origin.prompt_tokens + 50)
+            # Its first call is as large as the origin's last.
+            fork.resume(origin.prompt_tokens)
+            fork.cached_tokens = cached
             fork.user("One more thing.")
             fork.assistant("Done.")
 

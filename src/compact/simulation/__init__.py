@@ -97,9 +97,10 @@ def simulate_history(
 
 def _inherited_steps(workspace: Workspace, history: History) -> int:
     """How many come before the first call that the ledger credits to this session. A fork has its origin's."""
-    _, prompts, cached = workspace.ledger.sessions.prompt_sizes(history.session)
+    times, prompts, cached = workspace.ledger.sessions.prompt_sizes(history.session)
     sizes = [step.usage and (step.usage.prompt_tokens, step.usage.cache_read_tokens) for step in history.steps]
-    first_own = sizes.index((prompts[0], cached[0])) if prompts and (prompts[0], cached[0]) in sizes else 0
+    alike = [index for index, size in enumerate(sizes) if prompts and size == (prompts[0], cached[0])]
+    first_own = min(alike, key=lambda index: abs(history.steps[index].at - times[0]), default=0)
     return first_own if any(sizes[:first_own]) else 0
 
 
