@@ -12,6 +12,9 @@ from compact.wording import counted, short_id, tokens
 
 def announcement(cut: Cut, history: History) -> str:
     session = history.session
+    sizes = f"{tokens(cut.tokens_before)} tokens to about {tokens(cut.tokens_after)}"
+    if session.parent_id:
+        return f"Cut {sizes}. Kept its task. More: compact epochs {session.id}"
     kept = [counted(len(kept_requests(cut, history)), "request") + " of yours"]
     if pins := pins_for(load_controls(), session_scopes(session)):
         kept.append(counted(len(pins), "pin"))
@@ -19,7 +22,6 @@ def announcement(cut: Cut, history: History) -> str:
     steps = "the last step" if whole == 1 else f"the last {whole:,} steps"
     has_commands = session.assistant in CLIENTS and heard_file(session.assistant).exists()
     more = typed(session.assistant, "kept") if has_commands else f"compact epochs {short_id(session.id)}"
-    sizes = f"{tokens(cut.tokens_before)} tokens to about {tokens(cut.tokens_after)}"
     return f"Cut {sizes}. Kept {', '.join(kept)} and {steps} whole. More: {more}"
 
 

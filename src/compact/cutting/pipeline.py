@@ -134,7 +134,8 @@ def _decision(
     config = workspace.config_for(session.cwd)
     policy, settings = config.chosen()
     situation = situation_of(workspace, config, context, moment, forced, pressure)
-    if delivery.route == "live":
+    # A subagent may not have been given our tools.
+    if delivery.route == "live" and not session.parent_id:
         situation = replace(situation, recall_tool=adapter_named(session.assistant).recall_tool)
     if delivery.new_model:
         cold = Cache(situation.cache.ttl_seconds, situation.cache.ttl_seconds)

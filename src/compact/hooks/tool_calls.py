@@ -84,7 +84,13 @@ def _recall(given: _Arguments, caller: Caller) -> str:
             return text if image_in(text) else _page(text, given.page)
         if not given.text:
             raise CompactError("Give a ref, or a text to look for.")
-        found = recall.grep(workspace, _session(workspace, caller), given.text)
+        own = _session(workspace, caller)
+        found = recall.grep(workspace, own, given.text)
+        # A subagent's call comes in its parent's name.
+        for child in (row.session for row in workspace.ledger.sessions.children(own)):
+            if child.path and workspace.ledger.cuts.of(child):
+                matches_there = recall.grep(workspace, child, given.text)
+                found += [msgspec.structs.replace(m, label=f"a subagent's {m.label}") for m in matches_there]
     # This very call holds the text, and so does each earlier answer to it.
     matches = (match for match in found if not match.label.endswith("_recall"))
     lines = (f"ref {m.ref}, step {m.step}, {m.label}, line {m.line_number}: {m.line}" for m in matches)

@@ -8,7 +8,7 @@ import pytest
 from compact.install.claude import write_plugin
 from compact.policies.focus_spans import INSTRUCTIONS
 from tests.hooks.sessions import age, configure, cut_id_in, cut_positions, cuts_of, output_of, wait_for_workers, work
-from tests.rigs.anthropic import NATIVE_SUMMARY, bash, text, thinking, tool
+from tests.rigs.anthropic import NATIVE_SUMMARY, bash, text, thinking
 
 pytestmark = pytest.mark.slow
 CLIFF = {"COMPACT_POLICY": "cliff", "COMPACT_THRESHOLD": "24000"}
@@ -190,14 +190,6 @@ def test_a_live_cut_after_a_boundary_cut_counts_no_call_twice(claude, provider):
     assert [(cut.route, cut.state) for cut in cuts_of(session)] == [("boundary", "consumed"), ("live", "consumed")]
     totals = json.loads(claude.compact("report", "--json").stdout)["totals"]
     assert (totals["calls"], totals["calls_without_usage"]) == (len(provider.requests), 0)
-
-
-def test_a_subagent_is_left_alone(claude, provider):
-    provider.play([tool("Agent", description="Look", prompt="Look around.", run_in_background=False)])
-    provider.play(*work(claude, range(10)), thread="agent")
-    turn = claude.ask("Delegate.", **CLIFF)
-    assert cut_positions([request for request in turn.requests if request.thread == "agent"]) == []
-    assert threads(turn).count("agent") == 11
 
 
 def test_a_live_cut_can_be_undone(claude, provider):

@@ -39,7 +39,7 @@ def test_the_client_validates_the_plugin_as_shipped_and_as_installed(claude):
 
 
 def test_the_shim_and_python_agree_on_their_constants():
-    shim = (TEMPLATE / "hooks/register.js").read_text()
+    shim = "".join(path.read_text() for path in TEMPLATE.glob("hooks/*.js"))
     assert f"FIRST_LIVE_VERSION = '{FIRST_LIVE_VERSION}'" in shim
     assert f"CALLS_BETWEEN_CUTS = {adapter_named('claude').min_calls_between_cuts}\n" in shim
     assert json.loads((TEMPLATE / ".claude-plugin/plugin.json").read_text())["version"] == __version__

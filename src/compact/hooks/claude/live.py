@@ -46,7 +46,7 @@ def review(payload: Payload) -> Payload:
     tree = tree_up_to(question.session, question.newest_row)
     watched = {"stamps": _stamps(question)}
     with open_workspace(LEDGER_WAIT_SECONDS) as workspace:
-        catch_up(workspace, [Source("claude", question.transcript_path)])
+        catch_up(workspace, [Source("claude", question.session.path)])
         workspace.ledger.sessions.save("claude", [question.session])
         context, config = load_context(workspace, read_history(tree).history), workspace.config_for(question.cwd)
         if steps := context.history.steps:

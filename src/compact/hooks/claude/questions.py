@@ -1,11 +1,13 @@
 """What register.js sends with each of its events."""
 
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
+from compact.assistants.claude.records import subagent_id
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.history.situation import Moment
@@ -44,6 +46,8 @@ class Question(Struct, frozen=True):
     transcript_path: str
     cwd: str
     window_tokens: int = 0
+    agent_id: str = ""
+    """Set if it is about a subagent. The id and the transcript above are still the main conversation's."""
     newest_row: str = ""
     moment: Moment = "mid_turn"
     trigger: Literal["", "manual", "auto", "plugin"] = ""
@@ -64,7 +68,15 @@ class Question(Struct, frozen=True):
 
     @property
     def session(self) -> Session:
-        return Session("claude", self.session_id, self.transcript_path, cwd=self.cwd, window_tokens=self.window_tokens)
+        main = Session("claude", self.session_id, self.transcript_path, cwd=self.cwd, window_tokens=self.window_tokens)
+        return _subagent(main, self.agent_id) if self.agent_id else main
+
+
+def _subagent(main: Session, agent_id: str) -> Session:
+    """A workflow's agents are in a folder further down. The file may not have been written yet."""
+    folder, name = Path(main.path).with_suffix("") / "subagents", f"agent-{agent_id}.jsonl"
+    path = next(folder.rglob(name), folder / name)
+    return replace(main, id=subagent_id(agent_id, main.id), path=str(path), parent_id=main.id)
 
 
 def question_in(payload: Payload) -> Question:

@@ -68,7 +68,7 @@ def rows_of(cut: Cut, tree: Tree, history: History, model: str) -> Rows:
         if first
         else ""
     )
-    summary = summary_text(request, cut.blocks)
+    summary = summary_text(request, cut.blocks, is_subagent=bool(history.session.parent_id))
     ending = _end_of_plan_mode(loaded[loaded.index(holder) : start]) if holder else ""
     rules = [attached_text(a, node.record.rendered) for node in nested_rules(tree) if (a := node.record.attachment)]
     return Rows(

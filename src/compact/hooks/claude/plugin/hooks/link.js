@@ -26,8 +26,8 @@ export async function ask($, event, details = {}, timeoutMs = WAIT_MS) {
   }
 }
 
-export async function newestRow($) {
-  return (await $.session.messages({ last: 1 })).at(-1)?.uuid
+export async function newestRow($, agentId) {
+  return (await $.session.messages(agentId ? { agentId, last: 1 } : { last: 1 })).at(-1)?.uuid
 }
 
 /** `stamps` has the time of each file in milliseconds, or 0 for one that did not exist. */

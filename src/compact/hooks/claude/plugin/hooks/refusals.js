@@ -24,7 +24,7 @@ function gistOf({ content }) {
   return gist(blocks.map(block => block.text ?? '').join(''), toolNames)
 }
 
-/** Passes a step of the main conversation on. Only its requests are the ones to remember. */
+/** Passes a step on. Only its requests are the ones to remember. */
 export async function* watchStep(requests, stream) {
   requests.isStepping = true
   try {
@@ -49,11 +49,11 @@ function bypassOf({ answered, answer, untried: cutId }, refused) {
   }
 }
 
-export async function sendSafely($, requests, e, next) {
+export async function sendSafely($, { requests, agentId, about, model }, e, next) {
   const body = e.init?.body
   if (typeof body !== 'string' || !body.includes('"messages":[')) return next(e)
   const send = bypass => next(bypass ? { ...e, init: { ...e.init, body: bypass(body) } } : e)
-  const isTurn = requests.isStepping && body.includes('"tools":[{') && !e.init.headers?.['x-claude-code-agent-id']
+  const isTurn = requests.isStepping && body.includes('"tools":[{') && e.init.headers?.['x-claude-code-agent-id'] === agentId
   const { answered, untried, bypass } = requests
   const first = await send(bypass)
   if (!isTurn || bypass) return first
@@ -64,6 +64,6 @@ export async function sendSafely($, requests, e, next) {
   const second = uncut && (await send(uncut))
   if (!second?.value?.ok) return first
   Object.assign(requests, { answered: '', untried: '', bypass: uncut })
-  await ask($, 'refused', { cut_id: untried, why: `HTTP ${first.value.status}`, model: await $.session.model() })
+  await ask($, 'refused', { ...about, cut_id: untried, why: `HTTP ${first.value.status}`, model })
   return second
 }
