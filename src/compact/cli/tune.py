@@ -1,12 +1,13 @@
 """`compact tune`."""
 
+import sys
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
 import click
 
 from compact.cli.options import json_option, show_progress
-from compact.cli.output import print_json, print_table, say
+from compact.cli.output import print_json, print_table, say, tell
 from compact.wording import counted, dollars, one_line, tokens
 
 if TYPE_CHECKING:
@@ -56,6 +57,8 @@ def tune(to_apply: str | None, to_undo: str | None, limit: int, show_all: bool, 
     else:
         with open_workspace() as workspace:
             catch_up(workspace, on_batch=show_progress)
+            if sys.stderr.isatty():
+                tell("Replaying your sessions, which takes about a second each.")
             found = tuning.tune(workspace, limit)
         print_json(found) if as_json else _print(found, show_all)
 

@@ -20,13 +20,11 @@ from compact.wording import counted
 STRENGTHS = {
     "gentle": "only on a cold cache or a large context",
     "normal": "when the cache rewrite will be repaid",
-    "thrifty": "sooner, and keeps fewer excerpts",
+    "thrifty": "sooner, since it keeps half as many excerpts",
 }
 
 _LARGE_CONTEXT_TOKENS = 150_000
 _THRIFTY_WORKING_SET_SHARE = 0.5
-_THRIFTY_HOPE = 1.25
-"""How many times as many calls as are likely a cut may take to repay."""
 _SMALLEST_HISTORY_TOKENS = 16_000
 _MIN_GAIN_SHARE_IF_IT_PAYS = 0.1
 _SHARE_OF_HISTORY_KEPT = 0.5
@@ -137,8 +135,6 @@ def _verdict(situation: Situation, settings: AutoSettings, tokens_after: int) ->
 
 def _by_money(situation: Situation, settings: AutoSettings, tokens_after: int) -> str | NoCut:
     money, cache, rereads = payback(situation, tokens_after), situation.cache, situation.rereads
-    if settings.strength == "thrifty":
-        money = replace(money, likely_calls=_THRIFTY_HOPE * money.likely_calls)
     is_held = settings.strength == "gentle" and cache.is_warm and situation.context.tokens < _LARGE_CONTEXT_TOKENS
     dropping = f"dropping {situation.context.tokens - tokens_after:,} tokens"
     note = "" if situation.prices else " (at typical price ratios: this model's prices are unknown)"

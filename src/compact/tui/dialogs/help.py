@@ -35,6 +35,7 @@ _SECTIONS = {
     "Wiki": {
         "/  l  w": "search, filter by label, next project's wiki",
         "o  esc": "follow one of the page's links, as a click does; go back",
+        "s": "suggested rules, to accept, edit or reject",
         "e  f  g": "open in $EDITOR, forget, go to the epoch it came from",
         "s  a  r": "list suggested rules; accept one, reject one",
         "i  [  ]": "the overview; an earlier or later part of a long page",
