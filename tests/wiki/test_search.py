@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compact.errors import CompactError
+from compact.wiki import embeddings
+from compact.wiki.findings import Filter
 from compact.wiki.places import cache_dir
 from compact.wiki.store import Wiki
 from tests.rigs.wikis import contents, file
@@ -175,3 +177,11 @@ def test_the_glossary_can_be_edited(wiki):
         glossary.write("* K8s / kubernetes\r\n")
     assert paths(wiki, "k8s") == [page.path, "glossary.md"]
     assert paths(wiki, "test release") == []
+
+
+def test_meaning_adds_results_that_share_no_word_but_none_past_a_filter(wiki, monkeypatch):
+    shared, meant = file(wiki, "The walrus job is slow."), file(wiki, "Seals nap at noon.", "decision")
+    rows = [(0.9, row) for row, text in wiki.index.texts() if "Seals" in text]
+    monkeypatch.setattr(embeddings, "_nearest", lambda *_: rows)
+    for only, expected in ((Filter(), [shared, meant]), (Filter(label="fact"), [shared])):
+        assert [hit.page for _, hit in embeddings.search_by_meaning([wiki], "walrus", only, 5, print)] == expected

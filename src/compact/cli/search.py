@@ -35,6 +35,7 @@ def _date(ctx: click.Context, param: click.Parameter, text: str | None) -> str:
 @click.option("--until", metavar="D", callback=_date, help="Only from before then.")
 @click.option("--assistant", type=click.Choice(ASSISTANTS, case_sensitive=False), help="Only from its sessions.")
 @click.option("--file", default="", metavar="PATH", help="Only findings about it, and sessions that changed it.")
+@click.option("--semantic", is_flag=True, help="Also match by meaning. Downloads a 23 MB model once.")
 @folder_option
 @json_option
 def search(
@@ -46,6 +47,7 @@ def search(
     until: str,
     assistant: str | None,
     file: str,
+    semantic: bool,
     folder: Path | None,
     as_json: bool,
 ) -> None:
@@ -78,7 +80,12 @@ def search(
         places = {place.resolve(): place for place in (wikis[0].folder, *all_wikis())}
         wikis = list(map(Wiki, places.values()))
     only = Filter(label=label or "", since=since, until=until, assistant=assistant or "", file=_in_project(file))
-    found = search_all(wikis, text, only, limit)
+    if semantic:
+        from compact.wiki.embeddings import search_by_meaning
+
+        found = search_by_meaning(wikis, text, only, limit, tell)
+    else:
+        found = search_all(wikis, text, only, limit)
     if found and all(hit.is_weak for _, hit in found):
         tell("Nothing matches well. These hold only a small part of the query.")
     for wiki in wikis:

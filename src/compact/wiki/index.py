@@ -113,6 +113,10 @@ class Index:
                 kept[id], room = near[id], room - len(near[id].text) - 1
         return kept
 
+    def texts(self) -> list[tuple[int, str]]:
+        """Of every passage, with its row."""
+        return self._using(lambda db: db.execute("SELECT id, trim(title || ' ' || text) FROM passages").fetchall())
+
     def matched_words(self, row: int, matches: Sequence[str]) -> set[str]:
         """As the passage spells them, in lower case."""
         select = f"SELECT {_MARKED} FROM words WHERE words MATCH ? AND rowid = ?"
