@@ -1,5 +1,6 @@
 // Tells Python when a cut could be made, and carries out its answer. A hook that throws is skipped by the client.
 import { OUR_COMMANDS, runCommand } from './commands.js'
+import { newFigures } from './figures.js'
 import { ask } from './link.js'
 import { afterStep, afterTools, beforeStep, compaction, consider, giveUp, newLoop, ownResponse, review } from './loops.js'
 import { sendSafely, watchStep } from './refusals.js'
@@ -101,6 +102,8 @@ export function register(on) {
     const step = yield* watchStep(loop.requests, next(e))
     if (step.usage) afterStep($, loop, step.usage)
     if (step.usage && !e.agentId) await keepWarm($, (await session.notes)?.keep_warm, sentAt)
+    const figures = step.usage && !e.agentId && newFigures(await $.session.usage(), step.usage)
+    if (figures) void ask($, 'usage', figures)
     return step
   })
 
