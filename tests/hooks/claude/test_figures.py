@@ -31,6 +31,6 @@ def test_limits_and_the_cause_of_a_miss_reach_the_report(claude, provider, monke
         def causes():
             return [rebuild["cause"] for rebuild in compact_json("report")["sessions"][0]["rebuilds"]]
 
-        wait_until(lambda: causes() == ["provider miss"], 15)
+        wait_until(lambda: causes() == ["provider miss"])
         client.process.stdin.close()
     assert [(limit["name"], limit["used_percent"]) for limit in compact_json("report")["limits"]] == [("5-hour", 41.5)]
