@@ -10,8 +10,9 @@ from compact.history.context import context_of
 from compact.history.cuts import Cut, NoCut
 from compact.history.refs import resolve
 from compact.history.situation import Budget, Cache, Situation
+from compact.history.speeds import seconds_as_prices
 from compact.history.steps import ToolCall, ToolResult
-from compact.history.usage import Prices, Usage
+from compact.history.usage import Prices, Seconds, Usage
 from compact.policies.auto import AutoSettings, decide, threshold
 from compact.policies.auto.files import File
 from compact.policies.auto.names import names_in
@@ -252,3 +253,21 @@ def test_earlier_conclusions_are_kept_before_remarks_in_passing():
 def test_the_commands_that_check_the_work_are_named():
     check = tool("Bash", command="cd /projects/app && mix credo --strict 2>&1 | tail -5")
     assert "\n  mix credo --strict  (2 times)" in block_of(step(1, check), step(2, check))
+
+
+def timed(count, slowdown):
+    """On a server that takes 2 ms for a new token, and `slowdown` seconds more for each token before it."""
+    steps = noise(count)
+    usages = [Usage(1_000, 1, one.usage.prompt_tokens - 1_000) for one in steps]
+    seconds = [Seconds(1_000 * (0.002 + slowdown * (usage.prompt_tokens - 500)), 0) for usage in usages]
+    seconds[-2] = Seconds(500, 0)  # The machine was busy.
+    return [replace(one, usage=usage, seconds=took) for one, usage, took in zip(steps, usages, seconds, strict=True)]
+
+
+def test_without_a_price_the_servers_times_decide():
+    prices = seconds_as_prices(timed(60, 1e-6), 10_000)
+    assert (prices.cache_read, prices.cache_write) == pytest.approx((1e6 * 1e-6 * 1_000, 1e6 * (0.002 + 1e-6 * 5_000)))
+    cut = ask(timed(120, 1e-6), prices=None, budget=Budget(1_000_000))
+    assert isinstance(cut, Cut) and "the server's own times" in cut.reason
+    assert "repay never" in ask(timed(120, 0), prices=None, budget=Budget(1_000_000)).reason
+    assert isinstance(ask(timed(120, 0), budget=Budget(1_000_000)), Cut)

@@ -137,7 +137,7 @@ def _by_money(situation: Situation, settings: AutoSettings, tokens_after: int) -
     money, cache, rereads = payback(situation, tokens_after), situation.cache, situation.rereads
     is_held = settings.strength == "gentle" and cache.is_warm and situation.context.tokens < _LARGE_CONTEXT_TOKENS
     dropping = f"dropping {situation.context.tokens - tokens_after:,} tokens"
-    note = "" if situation.prices else " (at typical price ratios: this model's prices are unknown)"
+    note = f" ({money.basis})" if money.basis else ""
     when = "never" if math.isinf(money.calls) else f"in {counted(max(math.ceil(money.calls), 1), 'call')}"
     if money.pays and cache.is_warm and not is_held:
         return f"{dropping} repays the cache rewrite {when}{note}"

@@ -5,6 +5,7 @@ import math
 from msgspec import Struct
 
 from compact.history.situation import Situation
+from compact.history.speeds import seconds_as_prices
 from compact.history.tokens import estimated_tokens
 from compact.history.usage import Prices
 from compact.policies.footing.actions import ends_work
@@ -31,6 +32,8 @@ class Payback(Struct, frozen=True):
     """After how many calls the cut has repaid what it costs."""
     likely_calls: float
     """How many it has to do that in."""
+    basis: str = ""
+    """What stood in for the model's prices, in words."""
 
     @property
     def pays(self) -> bool:
@@ -40,19 +43,24 @@ class Payback(Struct, frozen=True):
 def payback(situation: Situation, tokens_after: int) -> Payback:
     """For a cut that makes the context smaller. Only the ratios of the prices matter."""
     context, gain = situation.context, situation.context.tokens - tokens_after
-    prices = situation.prices if situation.prices and situation.prices.input else TYPICAL_PRICES
+    prices, surviving_share, basis = situation.prices, _SURVIVING_SHARE, ""
+    if not (prices and prices.input):
+        if prices := seconds_as_prices(context.history.steps, tokens_after):
+            surviving_share, basis = 1, "by the server's own times"
+        else:
+            prices, basis = TYPICAL_PRICES, "at typical price ratios: this model's prices are unknown"
     read, write = prices.cache_read, prices.write_price(situation.cache.ttl_seconds)
     if situation.cache.is_warm:
         # The newest step has yet to be written, cut or no cut.
         unwritten = estimated_tokens(context.history.steps[-1], context.chars_per_token)
-        extra_writes = max(tokens_after - _SURVIVING_SHARE * context.fixed_tokens - unwritten, 0)
+        extra_writes = max(tokens_after - surviving_share * context.fixed_tokens - unwritten, 0)
     else:
         extra_writes = -gain
     reread_tokens, reread_calls = max(_REREAD_TOKENS, situation.rereads.tokens), max(1, situation.rereads.calls)
     cost = extra_writes * (write - read) + reread_tokens * write + reread_calls * tokens_after * read
     saving = (gain - reread_tokens) * read
     calls = 0 if cost <= 0 else cost / saving if saving > 0 else math.inf
-    return Payback(calls, _likely_calls(situation, gain))
+    return Payback(calls, _likely_calls(situation, gain), basis)
 
 
 def _likely_calls(situation: Situation, gain: int) -> float:
