@@ -151,18 +151,22 @@ def _as_json(simulations: Sequence["Simulation"], setup: "Setup") -> dict[str, A
         "policies": totals(simulations),
         "other_baselines": baseline_totals(simulations),
         "sessions": [
-            {"assistant": s.session.assistant, "id": s.session.id, "bill_usd": s.bill_usd, "policies": totals([s])}
+            {"assistant": s.session.assistant, "id": s.session.id, "bill_usd": own[0].bill_usd, "policies": own}
             for s in simulations
+            if (own := totals([s]))
         ],
     }
 
 
 def _print(simulations: Sequence["Simulation"], setup: "Setup") -> None:
-    from compact.simulation import BASELINE, baseline_totals, totals
+    from compact.simulation import BASELINE, baseline_totals, totals, with_subagents
 
     results = totals(simulations)
-    first, real_peak = results[0], max(max(simulation.curve, default=0) for simulation in simulations)
-    say(f"{counted(first.sessions, 'session')}, {counted(first.calls, 'call')}, {setup.route} route\n", bold=True)
+    first, real_peak = results[0], max(max(s.curve, default=0) for s in with_subagents(simulations))
+    sessions = counted(len(simulations), "session") + f" and {counted(first.subagents, 'subagent')}" * bool(
+        first.subagents
+    )
+    say(f"{sessions}, {counted(first.calls, 'call')}, {setup.route} route\n", bold=True)
     rows: list[tuple[str, ...]] = [("real bill", dollars(first.bill_usd), "", tokens(real_peak), "", "", "", "", "")]
     rows += map(_row, (*baseline_totals(simulations), *results))
     print_table(("Policy", "Cost", "Saving", "Peak", "Started", "Sent", "Waits", "Overlap", "Misses"), rows)

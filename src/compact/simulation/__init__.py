@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from compact.errors import CompactError
 from compact.history.sessions import Session
@@ -18,11 +19,12 @@ from compact.simulation.billing import Part, known_sum, real_bill_usd
 from compact.simulation.caching import recached
 from compact.simulation.calls import record_calls
 from compact.simulation.replay import Outcome, Replay, Setup
+from compact.simulation.subagents import subagent_histories
 from compact.workspace import Workspace, history_of
 
 log = logging.getLogger(__name__)
 
-BASELINE = "the real bill: the main thread's reported usage at API list prices, plus an estimate for native compactions"
+BASELINE = "the real bill: the reported usage at API list prices, plus an estimate for native compactions"
 CAVEAT = "A simulation. It measures cost and lost context, not task success: the agent is taken to act as it did."
 RECENT_SESSIONS = 30
 
@@ -38,6 +40,8 @@ class Simulation(Struct, frozen=True):
     outcomes: list[Outcome]
     """One for each policy."""
     clearing: Outcome | None = None
+    subagents: "tuple[Simulation, ...]" = ()
+    """Not in the figures above. `totals` adds them."""
 
 
 class Total(Struct, frozen=True):
@@ -45,6 +49,8 @@ class Total(Struct, frozen=True):
 
     policy: str
     sessions: int
+    subagents: int
+    """How many of the sessions are."""
     priced_sessions: int
     dearer_sessions: int
     calls: int
@@ -69,7 +75,16 @@ class Total(Struct, frozen=True):
 
 
 def simulate(workspace: Workspace, session: Session, policies: Sequence[str], setup: Setup = _AS_USUAL) -> Simulation:
-    return simulate_history(workspace, history_of(workspace, session, every_branch=True), policies, setup)
+    return _with_subagents(workspace, history_of(workspace, session, every_branch=True), policies, setup)
+
+
+def _with_subagents(workspace: Workspace, history: History, policies: Sequence[str], setup: Setup) -> Simulation:
+    """A trace is of the main thread alone."""
+    subagents = () if setup.on_cut else subagent_histories(workspace, history.session)
+    return replace(
+        simulate_history(workspace, history, policies, setup),
+        subagents=tuple(simulate_history(workspace, each, policies, setup) for each in subagents),
+    )
 
 
 def simulate_history(
@@ -126,22 +141,28 @@ def simulate_recent(
         is_only_copy = any(step.usage for step in history.steps) and not workspace.ledger.sessions.calls(row.session)
         if history.steps and not is_only_copy:
             limit -= 1
-            yield simulate_history(workspace, history, policies, setup)
+            yield _with_subagents(workspace, history, policies, setup)
 
 
 def totals(simulations: Sequence[Simulation]) -> list[Total]:
     """One for each policy."""
-    bills = [simulation.bill_usd for simulation in simulations]
-    return [_total(bills, outcomes) for outcomes in zip(*(s.outcomes for s in simulations), strict=True)]
+    members = with_subagents(simulations)
+    return [_total(members, outcomes) for outcomes in zip(*(s.outcomes for s in members), strict=True)]
+
+
+def with_subagents(simulations: Sequence[Simulation]) -> list[Simulation]:
+    return [member for simulation in simulations for member in (simulation, *simulation.subagents)]
 
 
 def baseline_totals(simulations: Sequence[Simulation]) -> list[Total]:
     """Of the baselines besides the real bill, where they were simulated."""
-    outcomes = [simulation.clearing for simulation in simulations if simulation.clearing]
-    return [_total([s.bill_usd for s in simulations if s.clearing], outcomes)] if outcomes else []
+    members = [member for member in with_subagents(simulations) if member.clearing]
+    return [_total(members, [member.clearing for member in members if member.clearing])] if members else []
 
 
-def _total(bills: Sequence[float | None], outcomes: Sequence[Outcome]) -> Total:
+def _total(members: Sequence[Simulation], outcomes: Sequence[Outcome]) -> Total:
+    bills = [member.bill_usd for member in members]
+    subagents = sum(len(member.subagents) for member in members)
     pairs = zip(bills, (outcome.cost_usd for outcome in outcomes), strict=True)
     priced = [(bill, cost) for bill, cost in pairs if bill is not None and cost is not None]
     bill, cost = sum(bill for bill, _ in priced), sum(cost for _, cost in priced)
@@ -151,6 +172,7 @@ def _total(bills: Sequence[float | None], outcomes: Sequence[Outcome]) -> Total:
     return Total(
         policy=outcomes[0].policy,
         sessions=len(outcomes),
+        subagents=subagents,
         priced_sessions=len(priced),
         dearer_sessions=sum(cost > 1.02 * bill for bill, cost in priced),
         calls=calls,

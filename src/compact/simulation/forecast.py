@@ -46,7 +46,7 @@ def _simulated(workspace: Workspace) -> Forecast | None:
     for simulation in simulations:
         calls[simulation.session.assistant] += len(simulation.curve)
     [total], [(assistant, _)] = totals(simulations), calls.most_common(1)
-    return Forecast(total.sessions, total.saving_usd, total.saving_percent, _command(assistant))
+    return Forecast(len(simulations), total.saving_usd, total.saving_percent, _command(assistant))
 
 
 def forecast_for(workspace: Workspace, session: Session) -> float | None:

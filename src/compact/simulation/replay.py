@@ -130,6 +130,8 @@ class Replay:
     def _decide(self, index: int, is_full: bool) -> Cut | None:
         call, is_live = self._calls[index], self._setup.route != "boundary"
         moment: Moment = "boundary" if not is_live else "resume" if call.outlook.opens_turn else "mid_turn"
+        if self._history.session.parent_id and not is_live:
+            return None
         if call.outlook.opens_turn:
             self._free_from = 0
         if index < self._free_from or not (is_live or (call.outlook.opens_turn and not call.outlook.cache.is_warm)):

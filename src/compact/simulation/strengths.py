@@ -45,4 +45,4 @@ def _trial(strength: str, simulations: list[Simulation]) -> Trial:
     [total], outcomes = totals(simulations), (simulation.outcomes[0] for simulation in simulations)
     firsts = [each.curve[max(each.cut_calls[0] - 1, 0)] for each in outcomes if each.cut_calls]
     calls_per_cut = total.calls / total.cuts_consumed if total.cuts_consumed else None
-    return Trial(strength, total.sessions, total.saving_percent, calls_per_cut, median(firsts) if firsts else None)
+    return Trial(strength, len(simulations), total.saving_percent, calls_per_cut, median(firsts) if firsts else None)

@@ -108,7 +108,8 @@ class ComparePage(Page):
         self._table.show(totals([simulation]) if simulation else [], cursor, otherwise)
         baseline = ""
         if simulation:
-            sizes = f"{dollars(simulation.bill_usd)}, peak {tokens(max(simulation.curve))}"
+            bill = dollars(totals([simulation])[0].bill_usd) + " with subagents" * bool(simulation.subagents)
+            sizes = f"{bill}, peak {tokens(max(simulation.curve))}"
             cuts = self.model.report.account.cuts if self.model.report else ()
             consumed = sum(cut.was_consumed for cut in cuts)
             own_cuts = f", after its {counted(consumed, 'cut')}" * bool(consumed)
