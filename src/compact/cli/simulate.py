@@ -171,8 +171,21 @@ def _print(simulations: Sequence["Simulation"], setup: "Setup") -> None:
     rows += map(_row, (*baseline_totals(simulations), *results))
     print_table(("Policy", "Cost", "Saving", "Peak", "Started", "Sent", "Waits", "Overlap", "Misses"), rows)
     say()
-    for note in (f"The baseline is {BASELINE}.", *_notes(results, setup)):
+    for note in (*_spread(simulations), f"The baseline is {BASELINE}.", *_notes(results, setup)):
         say(textwrap.fill(note, 80))
+
+
+def _spread(simulations: Sequence["Simulation"]) -> Iterator[str]:
+    """Of the first policy. A total hides that a few long sessions make most of it."""
+    from statistics import median
+
+    from compact.simulation import totals
+
+    each = [totals([simulation])[0] for simulation in simulations]
+    shares = [total.saving_percent for total in each if total.saving_percent is not None]
+    if len(shares) > 1:
+        span = f"{min(shares):z.0f}% to {max(shares):z.0f}%"
+        yield f"By session, {each[0].policy} saves from {span}, and {median(shares):z.0f}% at the median."
 
 
 def _row(total: "Total") -> tuple[str, ...]:
