@@ -88,5 +88,5 @@ async def test_the_tools_are_few_and_short_and_focus_adds_two(tmp_path):
     async with served(tmp_path) as plain, served(tmp_path, COMPACT_POLICY="focus") as focused:
         usual, all_tools = (await plain.list_tools()).tools, (await focused.list_tools()).tools
     assert [tool.name for tool in usual] == ["recall", "pin", "wiki_search", "wiki_read", "wiki_add"]
-    assert [tool.name for tool in all_tools[4:]] == ["start_focus", "complete_focus"]
+    assert [tool.name for tool in all_tools[len(usual) :]] == ["start_focus", "complete_focus"]
     assert len(json.dumps([(tool.name, tool.description, tool.input_schema) for tool in usual])) < 1_000

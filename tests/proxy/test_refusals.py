@@ -71,8 +71,8 @@ def test_a_cut_refused_in_any_words_is_taken_back_and_that_model_is_not_cut_agai
 def test_an_error_that_the_uncut_request_gets_too_is_not_blamed_on_the_cut(anthropic):
     with Proxy(anthropic.url, *CLIFF) as proxy:
         agent = Agent(proxy.url)
-        anthropic.refuse = lambda request: (cut_in(request) or anthropic.rejected) and "Your credit balance is too low."
-        with pytest.raises(AssertionError, match="credit balance"):
+        anthropic.refuse = lambda request: (cut_in(request) or anthropic.rejected) and "max_tokens is not allowed."
+        with pytest.raises(AssertionError, match="max_tokens"):
             agent.work(14)
         anthropic.refuse = lambda request: None
         agent.work(12)

@@ -157,7 +157,7 @@ def test_a_stream_is_the_same_however_it_is_split(size):
         ("Input is too long for requested model.", "overflow"),
         ("max_tokens: 200000 > 64000, which is the maximum allowed number of output tokens", "other"),
         ("context_management: Extra inputs are not permitted", "other"),
-        ("Your credit balance is too low.", "other"),
+        ("Your credit balance is too low.", None),
     ],
 )
 def test_an_overflow_is_told_from_other_errors(error, kind):

@@ -32,8 +32,9 @@ def usage(assistant: str, payload: dict[str, Any]) -> None:
     """The plugin's event, when it has news."""
     now = time.time()
     keep_limits(limits_in(payload.get("rate_limits"), now), _PLUGIN_WAIT_SECONDS)
-    if isinstance(session_id := payload.get("session_id"), str):
-        keep_miss(session_id, now, payload.get("miss_causes"), _PLUGIN_WAIT_SECONDS)
+    if not isinstance(session_id := payload.get("session_id"), str):
+        raise CompactError("The input has no session_id.")
+    keep_miss(session_id, now, payload.get("miss_causes"), _PLUGIN_WAIT_SECONDS)
 
 
 def limits_in(reported: object, at: float) -> list[Limit]:
