@@ -44,7 +44,11 @@ def test_the_saving_reported_for_a_cut_subagent_matches_the_bills(claude, provid
     requests = run(claude, COMPACT_POLICY="auto")
     positions, [report] = cut_positions(requests), subagent_reports(claude)
     bill_usd, uncut_usd = (sum(request.cost_usd for request in each) for each in (requests, uncut))
-    print(len(positions), requests[-1].prompt_tokens, uncut[-1].prompt_tokens, bill_usd, uncut_usd, report)
+    print(
+        f"\n{len(positions)} cuts, peak {max(request.prompt_tokens for request in requests):,} tokens against "
+        f"{uncut[-1].prompt_tokens:,}, bill ${bill_usd:.3f} against ${uncut_usd:.3f}, "
+        f"saving ${uncut_usd - bill_usd:.4f} billed and ${report['cut_saving_usd']:.4f} reported"
+    )
 
     assert_no_paid_compaction(provider)
     assert positions and len(requests) == len(uncut)
@@ -78,6 +82,7 @@ def test_loops_that_run_side_by_side_are_cut_each_at_its_own_time(claude, provid
     scripts = {"Task A.": work(claude, range(12)), "Task B.": work(claude, range(20, 32))}
     scripts["Task C."] = [[bash("sleep 0.1")] for _ in range(30)]
     provider.play([delegate(task, run_in_background=True) for task in scripts], *[[bash("sleep 0.1")]] * 30)
+    provider.play(*work(claude, range(40, 50)))
 
     def answer(request):
         script = next((steps for task, steps in scripts.items() if task in request.text), None)
@@ -94,7 +99,15 @@ def test_loops_that_run_side_by_side_are_cut_each_at_its_own_time(claude, provid
         "Task B": True,
         "Task C": False,
     }
-    assert not any(scripts.values()) and cut_positions(provider.main) == []
+    assert not any(scripts.values()) and min(cut_positions(provider.main)) > 30
+
+
+def test_a_fork_is_not_cut(claude, provider):
+    provider.play([delegate(subagent_type="fork")], [bash("sleep 2")])
+    provider.play(*work(claude, range(7)), thread="agent")
+    requests = of_agents(claude.ask("Never push.", CLAUDE_CODE_FORK_SUBAGENT="1", **CLIFF).requests)
+    assert requests[-2].prompt_tokens > 24_000 and cut_positions(requests) == []
+    assert "Never push." in requests[-1].text
 
 
 def test_a_subagent_that_could_not_recall_is_not_cut(claude, provider):
