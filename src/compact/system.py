@@ -58,3 +58,14 @@ def scratch_variables(home: Path, temporary: Path) -> dict[str, str]:
         place.mkdir(parents=True, exist_ok=True)
     needed = {name: os.environ[name] for name in _WINDOWS_VARIABLES if name in os.environ}
     return needed | {name: str(place) for name, place in places.items()}
+
+
+def stdin_is_terminal() -> bool:
+    if sys.platform == "win32" and sys.stdin.isatty():
+        import ctypes
+        import msvcrt
+
+        # There `isatty` also holds for NUL, which is what scripts and schedulers give.
+        handle = ctypes.c_void_p(msvcrt.get_osfhandle(sys.stdin.fileno()))
+        return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(ctypes.c_ulong())))
+    return sys.stdin.isatty()

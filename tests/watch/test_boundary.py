@@ -31,7 +31,8 @@ def refs_in(transcript):
 @given(actions=st.lists(st.sampled_from(["work", "work", "say", "cut", "cut", "undo", "native"]), max_size=12))
 def test_no_sequence_of_cuts_and_undos_changes_a_byte_or_loses_a_step(tmp_path_factory, monkeypatch, actions):
     home = tmp_path_factory.mktemp("sequence")
-    monkeypatch.setenv("HOME", str(home))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(home))
     monkeypatch.setenv("COMPACT_HOME", str(home / "state"))
     transcript = long_session(6)
     texts, rules, in_force = list(transcript.texts), [], 0

@@ -14,6 +14,7 @@ import click
 from compact.cli.options import complete_policy, json_option, threshold_option
 from compact.cli.output import print_json, print_table, say, tell, warn
 from compact.errors import CompactError
+from compact.system import stdin_is_terminal
 from compact.wording import counted, dollars, one_line
 
 if TYPE_CHECKING:
@@ -277,7 +278,7 @@ def _ask_first(plan: "Plan", is_confirmed: bool, is_preset: bool) -> None:
     else:
         warn(f"The model's commands run unasked, with all your rights and no sandbox: {plan.sandbox.lack}.")
     if not is_confirmed:
-        if not sys.stdin.isatty():
+        if not stdin_is_terminal():
             raise CompactError("Nothing was run, since there is no terminal to ask on. To agree, add --yes.")
         click.confirm("Start?", abort=True, err=True)
 

@@ -1,7 +1,6 @@
 """`compact apply` and `compact undo`."""
 
 import shlex
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ import click
 from compact.cli.options import json_option, policy_option, session_argument, threshold_option
 from compact.cli.output import print_json, say, tell, warn
 from compact.errors import CannotCut
+from compact.system import stdin_is_terminal, with_our_name
 from compact.wording import one_line, short_id
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def _described(session: "Session") -> str:
 def _confirm(typed: str, session: "Session", action: str) -> None:
     from compact.sessions.lookup import is_in_project
 
-    if typed.strip().lower() == "last" and sys.stdin.isatty() and not is_in_project(session, str(Path.cwd())):
+    if typed.strip().lower() == "last" and stdin_is_terminal() and not is_in_project(session, str(Path.cwd())):
         tell(f"The newest session is another project's; `here` names this project's. {_described(session)}")
         click.confirm(f"{action} that session?", abort=True, err=True)
 
@@ -130,4 +130,5 @@ def _print_cut(decision: "Cut | SummaryRequest", name: str, path: str, dry_run: 
             say(f"Cut {name} {sizes}.", bold=True)
         say(f"{decision.policy}: {decision.reason}.")
         if not dry_run:
-            say(f"It saves nothing until you resume the session. To take it back: compact undo {path or name}")
+            undo_command = with_our_name("compact undo")
+            say(f"It saves nothing until you resume the session. To take it back: {undo_command} {path or name}")

@@ -7,6 +7,7 @@ import click
 
 from compact.cli.options import json_option
 from compact.cli.output import tell
+from compact.system import stdin_is_terminal
 
 
 @click.command()
@@ -29,7 +30,7 @@ def demo(plain: bool, as_json: bool) -> None:
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with scratch_home():
-            if plain or as_json or not (sys.stdout.isatty() and sys.stdin.isatty()):
+            if plain or as_json or not (sys.stdout.isatty() and stdin_is_terminal()):
                 tell(f"A demo: {LABEL}.")
                 _print_events(as_json)
             else:

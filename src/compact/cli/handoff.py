@@ -7,6 +7,7 @@ import click
 from compact.assistants import CLIENTS
 from compact.cli.options import json_option, session_argument, token_count
 from compact.cli.output import print_json, say, tell
+from compact.system import stdin_is_terminal
 
 
 @click.command()
@@ -41,7 +42,7 @@ def handoff(session: str, target: str | None, window: int | None, as_json: bool,
         print_json({"session": found.id, "project": found.cwd, "tokens": text_tokens(record), "record": record})
     elif target:
         tell(f'Handing {short_id(found.id)}, "{one_line(found.title)}", to {target}: {text_tokens(record):,} tokens.')
-        is_interactive = sys.stdin.isatty() and sys.stdout.isatty()
+        is_interactive = stdin_is_terminal() and sys.stdout.isatty()
         sys.exit(start_with(target, record, found.cwd, arguments, is_interactive=is_interactive))
     else:
         say(record)

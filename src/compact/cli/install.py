@@ -1,7 +1,6 @@
 """`compact install` and `compact uninstall`."""
 
 import json
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -12,7 +11,7 @@ from compact.assistants import CLIENTS
 from compact.cli.options import json_option
 from compact.cli.output import print_json, say, warn
 from compact.errors import CompactError
-from compact.system import with_our_name
+from compact.system import stdin_is_terminal, with_our_name
 
 if TYPE_CHECKING:
     from compact.install.changes import Change
@@ -50,7 +49,7 @@ def install(assistant: str, statusline: bool | None, strength: str | None, dry_r
     installer, title = installer_named(assistant), adapter_named(assistant).title
     if _has_marketplace_plugin(installer):
         raise CompactError(f"{title} already has our plugin from the marketplace. To install this one, remove that.")
-    line, line_note = _status_line(installer, statusline, may_ask=sys.stdin.isatty() and not (dry_run or as_json))
+    line, line_note = _status_line(installer, statusline, may_ask=stdin_is_terminal() and not (dry_run or as_json))
     made = receipts.install(installer, [*installer.changes(), *line], dry_run=dry_run)
     version = installer.version()
     route, notes = installer.route(version), [*installer.notes(version), *filter(None, [line_note])]
@@ -64,7 +63,7 @@ def install(assistant: str, statusline: bool | None, strength: str | None, dry_r
     say(f"{done} in {title} {version}".strip() + f", on the {route} route.", bold=True)
     say(with_our_name("\n".join([*notes, f"To take it out again: compact uninstall {assistant}"])))
     if not dry_run:
-        offer_strengths(route, may_ask=sys.stdin.isatty())
+        offer_strengths(route, may_ask=stdin_is_terminal())
     return None
 
 

@@ -7,6 +7,7 @@ import click
 
 from compact.cli.options import json_option, policy_option, show_progress, threshold_option
 from compact.cli.output import print_json, say, tell
+from compact.system import stdin_is_terminal
 from compact.wording import counted
 
 
@@ -35,7 +36,7 @@ def watch(policy: str | None, threshold: int | None, observe: bool, plain: bool,
     load_config(**flags)
     if once:
         _update(as_json)
-    elif plain or as_json or not (sys.stdout.isatty() and sys.stdin.isatty()):
+    elif plain or as_json or not (sys.stdout.isatty() and stdin_is_terminal()):
         from compact.cli.event_lines import print_events
 
         print_events(flags, observe=observe, as_json=as_json)

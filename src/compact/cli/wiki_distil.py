@@ -1,6 +1,5 @@
 """`compact wiki distil`."""
 
-import sys
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ from compact.cli.options import json_option
 from compact.cli.output import print_json, say, tell
 from compact.cli.wiki_pages import open_wiki
 from compact.errors import CompactError
+from compact.system import stdin_is_terminal
 from compact.wording import counted, dollars, tokens
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def distil(
                 raise CompactError(
                     f"The price of {writer.model} is unknown, so no cap can hold. Set it under [prices]."
                 )
-            if not yes and not (sys.stdin.isatty() and click.confirm("Start?", err=True)):
+            if not yes and not (stdin_is_terminal() and click.confirm("Start?", err=True)):
                 raise CompactError("Nothing was sent. To start without being asked, add --yes.")
             jobs = chain(distilling.conversation_jobs(workspace, wiki, ids), distilling.topic_jobs(wiki))
             result["done"] = done = distilling.distil(workspace, wiki, writer, jobs, max_usd)

@@ -7,6 +7,7 @@ import click
 from compact.cli.options import json_option
 from compact.cli.output import print_json, say, tell
 from compact.cli.wiki_pages import byline, caught_up, open_wiki, page_json
+from compact.system import stdin_is_terminal
 from compact.wiki.findings import SUGGESTION, Page
 from compact.wiki.store import Wiki
 from compact.wording import counted
@@ -41,7 +42,7 @@ def review(accepted: tuple[str, ...], wording: str, rejected: tuple[str, ...], a
         print_json([page_json(wiki.folder, page) for page in waiting])
     elif not waiting:
         tell("No suggestion is waiting.")
-    elif not chosen and sys.stdin.isatty() and sys.stdout.isatty():
+    elif not chosen and stdin_is_terminal() and sys.stdout.isatty():
         _ask(wiki, waiting)
     elif not chosen:
         for page in waiting:
