@@ -9,6 +9,7 @@ import pytest
 from tests.hooks.sessions import cut_id_in, cut_positions, ours, output_of, wait_for_workers, work
 from tests.rigs.anthropic import Provider, bash, text, tool
 from tests.rigs.claude import Claude
+from tests.rigs.plugged import write_json
 
 pytestmark = pytest.mark.slow
 CLIFF = {"COMPACT_POLICY": "cliff", "COMPACT_THRESHOLD": "24000"}
@@ -78,7 +79,14 @@ def test_a_subagent_recalls_what_was_dropped_and_keeps_its_cut_when_resumed(clau
 
 
 def test_loops_that_run_side_by_side_are_cut_each_at_its_own_time(claude, provider):
-    """The client has one threshold for all of them."""
+    """The client has one threshold for all of them. A slow plugin keeps it lowered while the others take a step."""
+    slow = claude.home / "slow"
+    write_json(slow / ".claude-plugin/plugin.json", {"name": "slow"})
+    write_json(slow / "hooks/hooks.json", {"modules": ["./register.js"]})
+    (slow / "hooks/register.js").write_text(
+        "export function register(on) {"
+        " on('session.compact', async ($, e, next) => { await $.clock.sleep(1000); return next(e) }) }"
+    )
     scripts = {"Task A.": work(claude, range(12)), "Task B.": work(claude, range(20, 32))}
     scripts["Task C."] = [[bash("sleep 0.1")] for _ in range(30)]
     provider.play([delegate(task, run_in_background=True) for task in scripts], *[[bash("sleep 0.1")]] * 30)
@@ -90,7 +98,8 @@ def test_loops_that_run_side_by_side_are_cut_each_at_its_own_time(claude, provid
 
     provider.answer = answer
     loops = defaultdict(list)
-    for request in of_agents(claude.ask("Delegate.", **CLIFF | {"COMPACT_THRESHOLD": "30000"}).requests):
+    turn = claude.ask("Delegate.", "--plugin-dir", slow, **CLIFF | {"COMPACT_THRESHOLD": "30000"})
+    for request in of_agents(turn.requests):
         loops[re.search(r"Task \w", request.text)[0]].append(request)
 
     assert_no_paid_compaction(provider)
