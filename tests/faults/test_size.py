@@ -79,7 +79,7 @@ def test_every_command_copes_with_a_50_mb_line(place):
     run_within(limit_bytes, "simulate", "last", "--policy", "auto", "--policy", "summary")
     assert json.loads(run_within(limit_bytes, "apply", "last", "--force", "--json"))["applied"]
     assert transcript.path.stat().st_size < size + MB
-    assert "applied" in run_within(limit_bytes, "epochs", "last")
+    assert "waiting" in run_within(limit_bytes, "epochs", "last")
     assert "the needle" in run_within(limit_bytes, "recall", "--grep", "needle", "last")
     run_within(limit_bytes, "watch", "--once")
     assert "vendor folder" in run_within(limit_bytes, "search", "vendor", "--all")

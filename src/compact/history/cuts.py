@@ -104,3 +104,7 @@ def requests_in(block: str) -> list[str]:
         else:
             at = task_start
     return requests
+
+
+def without_requests(block: str) -> str:
+    return _REQUEST.sub(lambda found: found[0] if found[1] is None else "[a request of the user's]", block)

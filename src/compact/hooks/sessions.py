@@ -15,27 +15,29 @@ def text_field(payload: Payload, name: str) -> str:
     return value
 
 
-def project_brief(cwd: str) -> str:
+def project_brief(cwd: str, session_id: str = "") -> str:
     """What the project's wiki has to tell an agent, unless that is turned off."""
     from compact.hooks.start_settings import start_settings
     from compact.wiki.brief import brief
     from compact.wiki.places import wiki_folder
 
     settings = start_settings(cwd)
-    return brief(wiki_folder(cwd, settings["wiki_dir"])) if settings["gives_brief"] else ""
+    return brief(wiki_folder(cwd, settings["wiki_dir"]), session_id) if settings["gives_brief"] else ""
 
 
-def agent_notes(cwd: str) -> str:
+def agent_notes(cwd: str, session_id: str = "") -> str:
     """The policy's instructions, and the brief."""
     from compact.hooks.start_settings import start_settings
 
-    guidance = start_settings(cwd)["guidance"]
-    return f"{guidance['instructions']}\n\n{project_brief(cwd)}".strip() if guidance else project_brief(cwd)
+    guidance, brief = start_settings(cwd)["guidance"], project_brief(cwd, session_id)
+    return f"{guidance['instructions']}\n\n{brief}".strip() if guidance else brief
 
 
 def session_start(assistant: str, payload: Payload) -> Payload | None:
     """A resumed session gets no second brief: its history holds the first."""
-    if payload.get("source") in ("resume", "fork") or not (notes := project_brief(text_field(payload, "cwd"))):
+    if payload.get("source") in ("resume", "fork"):
+        return None
+    if not (notes := project_brief(text_field(payload, "cwd"), str(payload.get("session_id")))):
         return None
     return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": notes}}
 

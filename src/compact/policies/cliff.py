@@ -68,12 +68,14 @@ def _cut(situation: Situation, settings: CliffSettings, rung: int) -> Cut | NoCu
     first = context.first_whole if context.cut else after_native_summary(context)
     history, summary = context.history, blocks.native_summary(situation)
     if settings.paper:
-        outlines = _outlines(situation, settings, rung, range(first, first_kept), first_kept)
+        outlines = _outlines(situation, settings, rung, range(first, first_kept), set())
         recorded = record(situation, context.first_whole, first_kept, outlines, settings.request_tokens)
         passages = [summary, dropped_steps(history, 0, context.first_whole), recorded]
     else:
         kept = footing(situation, 0, first_kept, settings.request_tokens)
-        outlines = _outlines(situation, settings, rung, range(first, first_kept), kept.start)
+        answers = (quote.position for quote in kept.replied_to if quote.text == history.steps[quote.position].text)
+        told = {*answers, *range(kept.start, first_kept)}
+        outlines = _outlines(situation, settings, rung, range(first, first_kept), told)
         stub = dropped_steps(history, 0, first_kept, "follow in part" if outlines else "dropped")
         passages = [kept.task, kept.earlier(), summary, stub, in_order(outlines)]
     block = joined(passages, "\n\n")
@@ -81,8 +83,8 @@ def _cut(situation: Situation, settings: CliffSettings, rung: int) -> Cut | NoCu
     return build_cut(situation, "cliff", [block], first_kept, reason, min_gain_share=settings.min_gain_share)
 
 
-def _outlines(situation: Situation, settings: CliffSettings, rung: int, indexes: range, told: int) -> list[Placed]:
-    """Of as many of the newest of these steps as fit. From step `told` on, the footing has what the assistant said."""
+def _outlines(situation: Situation, settings: CliffSettings, rung: int, indexes: range, told: set[int]) -> list[Placed]:
+    """Of as many of the newest of these steps as fit. The footing has what the assistant said in those in `told`."""
     if rung >= LAST_RESORT:
         return []
     context = situation.context
@@ -93,8 +95,9 @@ def _outlines(situation: Situation, settings: CliffSettings, rung: int, indexes:
     room_chars = math.inf if settings.paper else min(settings.outline_tokens, half_the_room) * context.chars_per_token
 
     def in_outline(index: int) -> Passage:
-        step = context.history.steps[index]
-        return outline(replace(step, text="") if index >= told else step, context.history.number_of(index), limits)
+        step = replace(context.history.steps[index], text="") if index in told else context.history.steps[index]
+        is_empty = not (step.text or step.calls or step.thinking)
+        return Passage("") if is_empty else outline(step, context.history.number_of(index), limits)
 
     return newest_that_fit(indexes, in_outline, room_chars)
 

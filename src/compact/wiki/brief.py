@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from compact.wiki.findings import Page
 
 MAX_TOKENS = 1_500
-_FILE_NAME = "brief-2.json"
+_FILE_NAME = "brief-3.json"
 _MAX_QUESTIONS = 5
 _MAX_LINE_CHARS = 400
 _WATCH_ALL_PAGES = 200
@@ -33,31 +33,44 @@ _CLOSING = (
 )
 
 
-def brief(folder: Path) -> str:
-    """Empty if the wiki has nothing to tell. It builds no index: after an edit, only a few pages are read."""
-    stored: dict[str, Any] = {}
+def brief(folder: Path, session_id: str = "") -> str:
+    """Empty if the wiki has nothing to tell. A session that gets it again after a cut is not told of itself."""
+    stored = _current(folder)
+    is_own = session_id and stored.get("last_session") == session_id
+    return str(stored.get("text_without_last" if is_own else "text", ""))
+
+
+def _current(folder: Path) -> dict[str, Any]:
+    """It builds no index: after an edit, only a few pages are read."""
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         stored = dict(json.loads((cache_dir(folder) / _FILE_NAME).read_bytes()))
         if all(_stamp(folder, path) == stamp for path, stamp in stored["watched"].items()):
-            return str(stored["text"])
+            return stored
     if not folder.is_dir():
-        return ""
+        return {}
     from compact.wiki.parser import pages_for_brief
 
     return prepare(folder, pages_for_brief(folder))
 
 
-def prepare(folder: Path, pages: "list[Page]") -> str:
+def prepare(folder: Path, pages: "list[Page]") -> dict[str, Any]:
     """Writes the brief, and what to watch: the folders, for pages that come and go, and pages, for edits."""
     shown = sorted((page for page in pages if page.kind == "session"), key=lambda page: (page.date, page.path))[-1:]
     shown += [page for page in pages if page.label in ("rule", "question")]
-    text = _text([page for page in shown if page.status != "superseded"]) if pages else ""
+    active = [page for page in shown if page.status != "superseded"]
+    last = next((page for page in active if page.kind == "session"), None)
+    has_others = any(not last or page.session != last.session or page.id for page in pages)
     watched = {page.path for page in (pages if len(pages) <= _WATCH_ALL_PAGES else shown[:_WATCH_ALL_PAGES])}
     watched |= {"", "findings", "sessions", *(page.path.rpartition("/")[0] for page in pages)}
-    stored = {"text": text, "watched": {path: _stamp(folder, path) for path in sorted(watched)}}
+    stored = {
+        "text": _text(active) if pages else "",
+        "last_session": last.session if last else "",
+        "text_without_last": _text([page for page in active if page is not last]) if has_others else "",
+        "watched": {path: _stamp(folder, path) for path in sorted(watched)},
+    }
     with suppress(OSError):
         replace_file(cache_dir(folder) / _FILE_NAME, json.dumps(stored).encode())
-    return text
+    return stored
 
 
 def most_tokens(text: str) -> float:

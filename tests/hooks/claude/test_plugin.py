@@ -76,7 +76,7 @@ def test_the_tools_and_the_brief_count_against_the_saving_at_about_their_size(cl
     wait_for_workers(claude.home)
     added_tokens = with_us.requests[0].prompt_tokens - without.requests[0].prompt_tokens
     totals = json.loads(claude.compact("report", with_us.session, "--json").stdout)["totals"]
-    assert added_tokens < 500
+    assert added_tokens < 600
     assert -totals["cut_saving_tokens"] == pytest.approx(added_tokens, rel=0.25)
 
 

@@ -51,7 +51,7 @@ def _was_cut(payload: Payload) -> bool:
 def notes(assistant: str, payload: Payload) -> Payload:
     """What the agent is told at the start of each epoch."""
     cwd = text_field(payload, "cwd")
-    settings, text = start_settings(cwd), sessions.agent_notes(cwd)
+    settings, text = start_settings(cwd), sessions.agent_notes(cwd, str(payload.get("session_id")))
     guidance = settings["guidance"]
     if protocol_of(payload) == 1:
         tools = guidance and {"start_tool": guidance["tools"][0], "complete_tool": guidance["closing_tool"]}

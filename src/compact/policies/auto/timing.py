@@ -72,5 +72,5 @@ def _likely_calls(situation: Situation, gain: int) -> float:
     recent = context.history.steps[-_GROWTH_STEPS:]
     growth = max(sum(step.chars for step in recent) / len(recent) / context.chars_per_token, _SLOWEST_GROWTH_TOKENS)
     share = _REGROWTH_SHARE_AFTER_A_COMMIT if any(map(ends_work, recent[-1].calls)) else _REGROWTH_SHARE
-    share = _REGROWTH_SHARE_AT_A_REQUEST if situation.moment == "resume" else share
+    share = _REGROWTH_SHARE_AT_A_REQUEST if situation.moment in ("resume", "boundary") else share
     return min(share * gain / growth, len(context.history.steps), _MOST_CALLS)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from compact.history.cuts import BLOCK_OPENING, EARLIER_HEADING, TASK_HEADING
+from compact.history.cuts import BLOCK_OPENING, EARLIER_HEADING, TASK_HEADING, without_requests
 from compact.history.notices import is_attached, is_brief
 from compact.history.situation import Situation
 from compact.history.steps import History
@@ -146,7 +146,10 @@ def _inherited(history: History, requests: Sequence[Request]) -> Iterator[Quote]
             and message.text.startswith(BLOCK_OPENING)
             and (task := _TASK.search(message.text))
         ):
-            yield Quote(OPENING, "The task as an earlier cut recorded it", task[1], source=message.text)
+            # The user's words in it are kept as requests already.
+            yield Quote(
+                OPENING, "The task as an earlier cut recorded it", without_requests(task[1]), source=message.text
+            )
 
 
 def _attachments(history: History, requests: Sequence[Request], start: int) -> Iterator[Quote]:
