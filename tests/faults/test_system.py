@@ -153,15 +153,15 @@ def test_a_search_index_that_is_damaged_under_watch_costs_no_finding(tmp_path):
         for number, rule in enumerate(["Never edit the vendor folder.", "Always run the linter before a commit."], 1):
             transcript.user(rule)
             transcript.assistant("Understood.")
-            watch.wait_for("learned", number)
+            watch.wait_for("learned", 2 * number)  # The finding, and that it is a rule.
             indexes = [*state_dir().rglob("index-*.db"), *state_dir().rglob("index-*.db-wal")]
             for index in indexes:
                 index.write_bytes(b"damage" * 10_000)
             assert indexes
         assert not watch.events("warning")
 
-    assert list(state_dir().rglob("index-*.db.damaged-*"))
     assert len(compact_json("search", "vendor linter", "--label", "rule")) == 2
+    assert list(state_dir().rglob("index-*.db.damaged-*"))
 
 
 def test_a_config_file_that_breaks_under_watch_does_not_stop_it(tmp_path):

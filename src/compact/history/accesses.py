@@ -21,10 +21,15 @@ _SHELL_READ = re.compile(
     r"(?:sed -n ['\"]?(?P<first>\d{1,7}),\d+p['\"]?|cat(?: -n)?|nl -ba|head -(?:n )?\d+)"
     r" ['\"]?(?P<path>[^\s;&|<>*$'\"-][^\s;&|<>*$'\"]*)['\"]?(?P<range> *\| *sed -n ['\"]?\d+,\d+p['\"]?)?"
 )
+_FINAL_ECHO = re.compile(r"\s*(?:&&|;|\n)\s*echo (['\"]?)(?P<text>[^'\"$`;&|<>\\\n]{1,200})\1\Z")
 _PREAMBLE = re.compile(
     r"\A(?:Script completed\n.*\nOutput:\n\n?|(?:[A-Z].*\n){1,6}?Output:\n|(?:<\w+>.*\n){0,3}<(?:content|file)>\n?)"
 )
-_END_OF_FILE_TEXT = re.compile(r"<system-reminder>|\[Showing lines |\[\d+ more lines|.*\d \w+ truncated")
+_FEWEST_LINES = 3
+"""Less from a tool that reads files is more likely its remark, such as that the file has not changed."""
+_END_OF_FILE_TEXT = re.compile(
+    r"<system-reminder>|\(.*no output\)$|\[Showing lines |\[\d+ more lines|.*\d \w+ truncated"
+)
 _SCRIPT_STRING = re.compile(r'"\*\*\* Begin Patch(?:[^"\\]|\\.)*"')
 _PATCH_SECTION = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n", re.MULTILINE)
 _EDIT_KEYS = (("old_string", "new_string"), ("oldString", "newString"), ("oldText", "newText"), ("old_str", "new_str"))
@@ -64,7 +69,7 @@ def accesses(call: ToolCall, cwd: str) -> Iterator[Access]:
     elif kind == "read" and len(paths) == 1:
         offset = call.input.get("offset")
         first_line = offset if isinstance(offset, int) and 0 < offset < 10**7 else 1
-        if text := _numbered_text(call.result.text) or _plain_text(call.result.text, first_line):
+        if text := _numbered_text(call.result.text) or _plain_text(call.result.text, first_line, _FEWEST_LINES):
             yield Read(full_path(paths[0], cwd), *text)
     elif kind == "write" and paths and isinstance(content := call.input.get("content"), str):
         yield Write(full_path(paths[0], cwd), tuple(content.split("\n")))
@@ -81,12 +86,15 @@ def full_path(path: str, cwd: str) -> str:
 
 
 def _shell_read(command: str, output: str, cwd: str) -> Iterator[Read]:
-    if found := _SHELL_READ.fullmatch(command.strip()):
+    command = command.strip()
+    if echo := _FINAL_ECHO.search(command[-250:]):
+        command, output = command.removesuffix(echo[0]), output.rstrip().removesuffix(echo["text"])
+    if found := _SHELL_READ.fullmatch(command):
         path = full_path(found["path"], full_path(found["folder"] or ".", cwd))
         if "nl -ba" in command or "cat -n" in command:
             text = _numbered_text(output)
         else:
-            text = None if found["range"] else _plain_text(output, int(found["first"] or 1))
+            text = None if found["range"] else _plain_text(output, int(found["first"] or 1), 1)
         if text:
             yield Read(path, *text)
 
@@ -103,10 +111,9 @@ def _numbered_text(output: str) -> _Text | None:
 
 
 @lru_cache(maxsize=512)
-def _plain_text(output: str, first_line: int) -> _Text | None:
-    """An output of a line or two is more likely the tool's remark, such as that the file has not changed."""
+def _plain_text(output: str, first_line: int, fewest_lines: int) -> _Text | None:
     lines = tuple(takewhile(lambda line: not _END_OF_FILE_TEXT.match(line[:200]), _output_lines(output)))
-    return (max(first_line, 1), lines) if len(lines) > 2 else None
+    return (max(first_line, 1), lines) if len(lines) >= fewest_lines and any(lines) else None
 
 
 def _output_lines(output: str) -> list[str]:

@@ -1,6 +1,7 @@
 """When the plugin cuts, and when it leaves the job to the client. Each test reads what the provider received."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -82,8 +83,9 @@ def test_a_fork_of_a_cut_session_keeps_the_users_words_through_its_own_cuts(clau
     first, *_, last = (request for request in turn.requests if request.thread == "main")
 
     assert cut_id_in(first) not in (None, cut_id_in(last))
-    # The wiki's brief names the rule too, without the tag.
-    assert [last.text.count(words) for words in ("Check the parts.", f"{rule}\n</user-message>")] == [1, 1]
+    # The wiki's brief names the rule too, without the tag, and the parent as the last session.
+    text = re.sub(r"The last session here .*", "", last.text)
+    assert [text.count(words) for words in ("Check the parts.", f"{rule}\n</user-message>")] == [1, 1]
 
 
 def test_a_session_begun_by_a_slash_command_keeps_its_task_once(claude, provider):
