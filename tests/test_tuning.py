@@ -73,7 +73,9 @@ def test_a_server_that_was_never_used_is_named_with_its_cost():
     assert (parts["shop"]["was_used"], parts["docs"]["was_used"], parts["Bash"]["was_used"]) == (False, True, None)
     assert parts["shop"]["tokens"] == pytest.approx(2_000, rel=0.02)
     assert sum(part["cost_usd_per_week"] for part in found["fixed_prompt"]) == pytest.approx(3 * 0.0625)
-    assert [each["what"] for each in found["suggestions"]] == ["Take out 1 MCP server that claude never used: shop"]
+    assert [each["what"] for each in found["suggestions"]] == [
+        "Take out 1 MCP server that Claude Code never used: shop"
+    ]
 
 
 def test_claude_code_obeys_the_lifetime_and_records_its_prompts_parts():

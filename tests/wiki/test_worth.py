@@ -40,8 +40,9 @@ def summarised(section, item, *later):
         "The router gains an entry for it, and the menu a link.",
         "Invoices are drawn on the server for now, because the browser has no fonts for them.",
         "The same overflow broke the receipts, because their columns have a fixed width.",
+        "The view takes an invoice's number as well as its id, so clerks can open one from a printed copy.",
     ],
-    ids=["no reason", "provisional", "no antecedent"],
+    ids=["no reason", "provisional", "no antecedent", "only a feature"],
 )
 def test_commits_that_teach_nothing_alone(body):
     assert titles(session(commit("Draw invoices", body))) == []
@@ -51,6 +52,12 @@ def test_a_design_that_a_later_commit_corrects_is_left_out():
     design = commit("Cache prices", "`PriceCache` is filled by `warm_up`, so that the first customer does not wait.")
     assert titles(session(design)) == ["Cache prices"]
     assert titles(session(design, commit("Fix start", "`PriceCache` has lost `warm_up`."))) == []
+
+
+def test_a_commits_details_end_where_it_turns_to_its_tests():
+    why = "Uploads failed on slow links, because one timeout covered the whole file."
+    (finding,) = extract(session(commit("Resume uploads", f"{why}\n\nThe integration test seeds a slow link.")))
+    assert finding.statement == why
 
 
 def test_a_commits_details_end_where_a_value_was_changed_since():

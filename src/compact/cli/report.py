@@ -85,8 +85,8 @@ def report(
     if draft:
         write_behind(draft, lambda written: accounts.report_on(written, written.ledger.sessions.all()))
     chosen = [each for each in known if each.account.lines or (session and not since)]
-    if project:
-        chosen = [each for each in chosen if accounts.is_inside(each.session, project.expanduser().absolute())]
+    if project := project and project.expanduser().absolute():
+        chosen = [each for each in chosen if accounts.is_inside(each.session, project)]
     if session or project or since:
         skipped = {path: skipped[path] for path in skipped.keys() & {each.session.path for each in chosen}}
     if skipped:

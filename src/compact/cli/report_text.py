@@ -44,6 +44,8 @@ def print_report(
         say("\nWhat fills the context (estimated)", bold=True)
         whole = sum(contents.tokens_by_kind.values())
         _print_shares("Kind", contents.tokens_by_kind, whole)
+        if "other" in contents.tokens_by_kind:
+            say("Other is what the transcript holds no text for, such as hidden thinking and images.", dim=True)
         if contents.tokens_by_tool:
             say()
             _print_shares("Tool", dict(list(contents.tokens_by_tool.items())[:limit]), whole)

@@ -85,13 +85,16 @@ def _print(found: "Tuning", show_all: bool) -> None:
     rows = [_row(*key, parts) for key, parts in ordered[: None if show_all else _FIRST_ROWS]]
     print_table(("Assistant", "<Part", "Tokens", "A week", "Never used"), rows)
     say(f"and {len(ordered) - len(rows):,} more; --all lists them\n" * (len(ordered) > len(rows)), dim=True)
+    say("A tool that is loaded on demand costs only its name until then.", dim=True)
     say(_CAVEAT)
 
 
 def _row(assistant: str, kind: str, name: str, parts: list["PartCost"]) -> tuple[str, ...]:
+    from compact.assistants import adapter_named
+
     unused = sum(part.was_used is False for part in parts)
     return (
-        assistant,
+        adapter_named(assistant).title,
         f"{kind} {name}" if name or len(parts) == 1 or kind == "compact" else counted(len(parts), kind),
         tokens(sum(part.tokens for part in parts)),
         dollars(sum(part.cost_usd_per_week for part in parts)),

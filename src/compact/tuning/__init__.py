@@ -8,7 +8,7 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from compact.assistants import CLIENTS
+from compact.assistants import CLIENTS, adapter_named
 from compact.errors import CompactError
 from compact.history.steps import History
 from compact.reports.accounts import rebuilds_by_cause, report_on
@@ -98,7 +98,7 @@ def _caching(workspace: Workspace, histories: Sequence[History]) -> Iterator[_Fo
         warm_alone = usual_usd - _cost_usd(workspace, group, warmed) if warmed else 0
         warm_usd += warm_alone
         for name, id in ids.items():
-            what = f"Cache {'subagents' if of_subagents else 'sessions'} for {name} in {assistant}"
+            what = f"Cache {'subagents' if of_subagents else 'sessions'} for {name} in {adapter_named(assistant).title}"
             usd = usual_usd - _cost_usd(workspace, group, replace(usual, cache_lifetime=name))
             yield usd, what, described(id), id
             both = usual_usd - _cost_usd(workspace, group, replace(warmed, cache_lifetime=name)) if warmed else 0
@@ -127,4 +127,5 @@ def _unused(parts: Sequence[PartCost], weeks: float) -> Iterator[_Found]:
         names = ", ".join(part.name for part in group[:6]) + ", …" * (len(group) > 6)
         change = group[0].removal if len(group) == 1 else f"Such as {group[0].name}: {group[0].removal}"
         usd = weeks * sum(part.cost_usd_per_week for part in group)
-        yield usd, f"Take out {counted(len(group), kind)} that {assistant} never used: {names}", change, ""
+        what = f"Take out {counted(len(group), kind)} that {adapter_named(assistant).title} never used: {names}"
+        yield usd, what, change, ""

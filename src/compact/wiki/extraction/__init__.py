@@ -21,6 +21,8 @@ from compact.wiki.extraction.dialogue import Dialogue
 from compact.wiki.findings import Finding
 
 _RETOLD_SHARE = 0.55
+_RETOLD_SHARE_AT_ONCE = 0.25
+_STEPS_AT_ONCE = 3
 _NEAR_STEPS = 12
 _MOST_FILES = 3
 _MOST_COMPARED = 100
@@ -56,8 +58,14 @@ def _each_once(findings: Iterable[Finding]) -> list[Finding]:
     for finding in findings:
         words = claim_of(finding.gist or f"{finding.title} {finding.statement}").words
         if all(
-            len(words & other) < _RETOLD_SHARE * max(min(len(words), len(other)), 12)
-            for _, other in kept[-_MOST_COMPARED:]
+            len(words & other) < _retold_share(finding, earlier) * max(min(len(words), len(other)), 12)
+            for earlier, other in kept[-_MOST_COMPARED:]
         ):
             kept.append((finding, words))
     return [finding for finding, _ in kept]
+
+
+def _retold_share(one: Finding, other: Finding) -> float:
+    """An answer that follows a commit tells the same cure in other words."""
+    is_at_once = 0 < abs(one.source.step - other.source.step) <= _STEPS_AT_ONCE
+    return _RETOLD_SHARE_AT_ONCE if is_at_once and one.label == other.label == "fix" else _RETOLD_SHARE

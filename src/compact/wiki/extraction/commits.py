@@ -44,6 +44,7 @@ _ASIDE = cue(r"""
     co-authored-by | signed-off-by | generated with | refs?:? # | closes | fixes # | [\w-]+: \S+$ | \[[ x]\]
     tests? | test plan | testing | verif\w+ | validation | (?:adds?|new) (?:a )?(?:\w+ )?tests?
 """)
+_ON_THE_SIDE = cue(r"also | plus | (?:the|an?) (?:\w+ ){0,2}tests?")
 _WHO_NOTICED = cue(r"[\w ]{0,20}(?:review|bugbot)[\w ]{0,24}?(?:flagged (?:that|this[\w ]* —)|:)\s*")
 
 
@@ -111,6 +112,7 @@ def _message(arguments: str) -> str:
 
 def _finding(reading: Dialogue, index: int, subject: str, body: str) -> Finding | None:
     kept = list(_substance(body))
+    kept[1:] = takewhile(lambda detail: not _ON_THE_SIDE.match(detail.text), kept[1:])
     # The opening tells the problem, which stays true. The details may hold values that were changed afterwards.
     kept[2:] = takewhile(lambda detail: not _has_old_value(reading, index, detail.text), kept[2:])
     text = fold(" ".join(passage.text for passage in kept))
@@ -122,7 +124,9 @@ def _finding(reading: Dialogue, index: int, subject: str, body: str) -> Finding 
         not kept[0].depth and prose.DEFECT.search(fold(kept[0].text))
     )
     is_change_log = all(passage.depth for passage in kept) and len(kept) > 4
-    says_why = prose.REASON.search(text) or _AGAINST_WHAT.search(text) or (is_fix and prose.DEFECT.search(text))
+    is_against = _AGAINST_WHAT.search(text) or (is_fix and prose.DEFECT.search(text))
+    is_called_for = prose.REASON.search(text) and (is_fix or prose.SYMPTOM.search(text))
+    says_why = prose.gives_cause(text) or is_against or is_called_for
     goes_on = prose.dangles(text) and not text.startswith("This")
     if is_change_log or goes_on or not says_why or _PROVISIONAL.search(text):
         return None
@@ -158,7 +162,7 @@ def _numbers(text: str) -> set[str]:
 def _substance(body: str) -> Iterator[prose.Passage]:
     # In a commit message a star is more often a glob than emphasis.
     room = _MAX_BODY_CHARS
-    for passage in prose.passages(re.sub(r"`[^`\n]*`|(__|(?<=[/._])\*|\*(?=[./]))", _escaped, body)):
+    for passage in prose.passages(re.sub(r"`[^`\n]*`|(__|(?<=[/_])\*|(?<=\.)\*(?!\*)|\*(?=[./]))", _escaped, body)):
         if _ASIDE.match(passage.text) or _ASIDE.match(passage.heading):
             continue
         text = passage.text[noticed.end() :] if (noticed := _WHO_NOTICED.match(passage.text)) else passage.text

@@ -120,6 +120,8 @@ def _fix(reading: Dialogue, index: int, cause: str, cure: str, edits: list[Chang
         return None
     files = [file for file in files if not file.startswith(("~", "/"))]
     changed = f"It was mended in {', '.join(map(code, files))}." if 0 < len(files) <= _MAX_FILES else ""
+    if not (cure or changed or any(map(_tells_cure, prose.sentences(cause)))):
+        return None
     return Finding(
         label="fix",
         title=prose.headline(cause.partition("\n")[0]),

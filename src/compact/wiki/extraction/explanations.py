@@ -23,7 +23,7 @@ _WHY = cue(rf"{prose.REASON.pattern} | , as(?! well) | ; .* would | (?<=\w{{4}})
 _DEAD_END = cue(r"""
     (?:did|does)(?: not|n't) (?:help|fix) | (?:^\w+ing|approach|attempt)\b.*(?: not|n't) work | dead.end | ruled out
     (?:had|made) no (?:effect|difference) | (?:tried|attempted|first attempt)\b.{5,150}(?:\bbut|; \w+)
-    ^reverted\b.*\b(?:back to|because) | 行不通 | 试[过了].*(?:没有?用|无效|不行) | 没有效果
+    ^reverted\b.*\bbecause | 行不通 | 试[过了].*(?:没有?用|无效|不行) | 没有效果
 """)
 _WARNING = cue(r"""
     (?:one |a |known )*(?:gotcha|caveat|heads-up|limitation|pitfall)s?[\w ]{0,20}: | worth knowing | be aware that

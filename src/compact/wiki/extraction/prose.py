@@ -184,6 +184,11 @@ def is_settled(sentence: str) -> bool:
     )
 
 
+def gives_cause(text: str) -> bool:
+    """A mere "so" tells what follows from a thing, not why it was chosen."""
+    return "so that" in text or any(reason.lower() != "so" for reason in REASON.findall(text))
+
+
 def is_talk(sentence: str) -> bool:
     return bool(_TALK.search(words_only(sentence)))
 

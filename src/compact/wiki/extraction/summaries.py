@@ -132,4 +132,4 @@ def _is_worth_keeping(label: Label, text: str) -> bool:
             and (prose.DEFECT.search(fold(text)) or _SYMPTOM.search(text))
         )
     # How things stood in the middle of the work is seldom how they stand now.
-    return label == "question" or (label == "decision" and bool(prose.REASON.search(words)))
+    return label == "question" or (label == "decision" and prose.gives_cause(words))
