@@ -116,6 +116,20 @@ def test_a_refused_cut_is_left_out_and_the_turn_goes_on(claude, provider, home):
     assert [(cut.state, cut.was_consumed) for cut in cuts_of(turn.session)] == [("undone", False)]
 
 
+@pytest.mark.parametrize("limit", [[], ["--max-turns", "4"]], ids=["after an answer", "after a tool call"])
+def test_the_first_call_of_a_process_goes_on_without_a_refused_cut(claude, provider, home, limit):
+    provider.play(*work(claude, range(4), lines=200))
+    session = claude.ask("Check the parts.", *limit, COMPACT_POLICY="none").session
+    wait_for_workers(home)
+    configure(f"{CLIFF}policies.cliff.keep_steps = 1")
+    provider.refuse = refusing_cuts
+    provider.play(*work(claude, [4]), [text("THE-ANSWER")])
+    assert claude.ask("And now?", resume=session).result["result"] == "THE-ANSWER"
+    assert provider.rejected == ["Computer says no."] and load_controls().refusals
+    last = provider.main[-1]
+    assert len(last.results) == 5 and last.text.count("And now?") == 1 and "detailed summary" not in last.text
+
+
 def test_a_refused_boundary_cut_is_taken_back_in_the_interactive_client(claude, provider, home):
     provider.play(*work(claude, range(6)))
     session = claude.ask("Check the parts.").session

@@ -140,7 +140,7 @@ async function compactWith($, loop, e, next, cut, kept) {
     await giveUp($, loop, cut, `the client did not compact: ${compacted.skip ?? compacted.failure}`)
     return compacted.skip === undefined ? null : compacted
   }
-  loop.requests.untried = cut.id
+  Object.assign(loop.requests, { untried: cut.id, summarised: cut.request ?? '' })
   $.ui.log(loop.agentId ? `Subagent "${loop.title}": ${cut.notice}` : cut.notice)
   return withTail(compacted, cut, kept)
 }
@@ -172,7 +172,15 @@ export async function compaction($, loop, e, next) {
 }
 
 /** Our answer, if this is the client's request for the summary that a cut stands in for. */
-export const ownResponse = e => [...compacting].map(cut => summaryResponse(cut, e)).find(Boolean)
+export function ownResponse(e) {
+  for (const cut of compacting) {
+    const response = summaryResponse(cut, e)
+    if (!response) continue
+    cut.request = e.init.body
+    return response
+  }
+  return null
+}
 
 export async function beforeStep($, loop, model) {
   if (isArmed(loop)) {

@@ -6,13 +6,16 @@ const REFUSING = [400, 422]
 
 const unmarked = ({ cache_control, ...block }) => block
 const withoutMarks = ({ content, ...rest }) => ({ ...rest, content: content.map?.(unmarked) ?? content })
-const identity = message => JSON.stringify([message?.content].flat().map(block => block?.id ?? block?.text ?? block))
+const blocksOf = message => [message?.content].flat().filter(block => !block?.type?.endsWith('thinking'))
+const identity = message => JSON.stringify(blocksOf(message).map(block => block?.id ?? block?.text ?? block))
+const isAnswer = message => message.role === 'assistant'
 
 export const newRequests = () => ({
   isStepping: false,
   answered: '', // The body of the last request that was answered.
   answer: '', // The gist of its answer.
   untried: '', // The id of a cut that no answered request has carried.
+  summarised: '', // The body of the client's request for the summary that this cut stands in for.
   bypass: null, // Turns a request with a refused cut into one without.
 })
 
@@ -36,12 +39,29 @@ export async function* watchStep(requests, stream) {
   }
 }
 
-/** The last request before the cut, then all of a later one from its answer on. Null if a rewind came between. */
-function bypassOf({ answered, answer, untried: cutId }, refused) {
-  const earlier = JSON.parse(answered).messages.map(withoutMarks)
-  const { messages } = JSON.parse(refused)
-  const start = messages.findLastIndex(message => message.role === 'assistant')
-  if (start < 0 || gistOf(messages[start]) !== answer) return null
+/** The last request before the cut, and where a later one goes on from it. Nowhere if a rewind came between. */
+function sinceAnswered({ answered, answer }, messages) {
+  const start = messages.findLastIndex(isAnswer)
+  return [JSON.parse(answered).messages, start >= 0 && gistOf(messages[start]) === answer ? start : -1]
+}
+
+/** The same for the first call of a process. The request for a summary may leave out the newest step. */
+function sinceSummarised({ summarised }, messages) {
+  const earlier = JSON.parse(summarised).messages
+  const last = earlier.findLastIndex(isAnswer)
+  const start = messages.findLastIndex(message => identity(message) === identity(earlier[last]))
+  if (start >= 0) return [earlier.slice(0, last), start]
+  const asking = earlier.findLastIndex(message => message.role === 'user')
+  const said = blocksOf(earlier[asking]).slice(0, -1)
+  const rest = said.length ? [{ role: 'user', content: said }] : []
+  return [[...earlier.slice(0, asking), ...rest], messages.findIndex(isAnswer)]
+}
+
+function bypassOf(requests, refused) {
+  const [{ messages }, cutId] = [JSON.parse(refused), requests.untried]
+  const [marked, start] = (requests.answered ? sinceAnswered : sinceSummarised)(requests, messages)
+  if (start < 0) return null
+  const earlier = marked.map(withoutMarks)
   return text => {
     const body = text.includes(`[compact cut ${cutId}]`) && JSON.parse(text)
     if (!body.messages || identity(body.messages[start]) !== identity(messages[start])) return text
@@ -54,16 +74,16 @@ export async function sendSafely($, { requests, agentId, about, model }, e, next
   if (typeof body !== 'string' || !body.includes('"messages":[')) return next(e)
   const send = bypass => next(bypass ? { ...e, init: { ...e.init, body: bypass(body) } } : e)
   const isTurn = requests.isStepping && body.includes('"tools":[{') && e.init.headers?.['x-claude-code-agent-id'] === agentId
-  const { answered, untried, bypass } = requests
+  const { answered, summarised, untried, bypass } = requests
   const first = await send(bypass)
   if (!isTurn || bypass) return first
-  if (first.value?.ok) Object.assign(requests, { answered: body, untried: '' })
-  if (!answered || !untried || !REFUSING.includes(first.value?.status)) return first
+  if (first.value?.ok) Object.assign(requests, { answered: body, untried: '', summarised: '' })
+  if (!(answered || summarised) || !untried || !REFUSING.includes(first.value?.status)) return first
 
   const uncut = bypassOf(requests, body)
   const second = uncut && (await send(uncut))
   if (!second?.value?.ok) return first
-  Object.assign(requests, { answered: '', untried: '', bypass: uncut })
+  Object.assign(requests, { answered: '', untried: '', summarised: '', bypass: uncut })
   await ask($, 'refused', { ...about, cut_id: untried, why: `HTTP ${first.value.status}`, model })
   return second
 }
