@@ -48,6 +48,8 @@ def test_tune_lists_the_largest_saving_first_and_changes_nothing(home):
     assert all(other["saving_usd_per_week"] <= first["saving_usd_per_week"] for other in others)
     assert "is not published" in run("tune")
     assert not (config_file().exists() or (home / ".claude/settings.json").exists())
+    run("tune", "--apply", "claude-1h")
+    assert "claude-1h" not in [each["id"] for each in json.loads(run("tune", "--json"))["suggestions"]]
 
 
 def test_a_change_is_taken_back_to_the_byte(home):
@@ -59,6 +61,27 @@ def test_a_change_is_taken_back_to_the_byte(home):
     run("tune", "--undo", "claude-5m+keep-warm")
     assert settings.read_bytes() == before and not config_file().exists()
     assert "no change 'codex-5m'" in run("tune", "--apply", "codex-5m", code=1)
+
+
+def test_only_the_setting_changes_and_changes_are_taken_back_in_any_order(home):
+    (home / ".claude").mkdir()
+    before = '{\n    "allow": ["a", "\\u00e9"],\n\n    "promptCacheTtl" : "1h",\n    "n": 1.10\n}'
+    (settings := home / ".claude/settings.json").write_text(before)
+    run("tune", "--apply", "claude-5m")
+    assert settings.read_text() == before.replace("1h", "5m")
+    run("tune", "--apply", "claude-subagents-1h")
+    assert "nothing to take back" in run("tune", "--undo", "claude-1h")
+    run("tune", "--undo", "claude-5m")
+    run("tune", "--undo", "claude-subagents-1h")
+    assert settings.read_text() == before
+
+
+def test_a_change_that_cannot_be_made_whole_is_not_begun(home):
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text("{,}")
+    assert "not plain JSON" in run("tune", "--apply", "keep-warm+claude-5m", code=1)
+    assert "twice" in run("tune", "--apply", "keep-warm+claude-5m+claude-1h", code=1)
+    assert not config_file().exists()
 
 
 def test_a_server_that_was_never_used_is_named_with_its_cost():

@@ -46,6 +46,12 @@ def install(installer: Installer, changes: Sequence[Change], *, dry_run: bool = 
     return new
 
 
+def check(changes: Sequence[Change]) -> None:
+    """Raises what making these edits would, if a file cannot take them."""
+    for path, edits in _edits_by_file(changes).items():
+        _edited(Path(path), read_text(Path(path)), edits)
+
+
 def uninstall(installer: Installer, *, dry_run: bool = False) -> list[Change]:
     """Returns the changes that were taken back."""
     with _lock():

@@ -18,6 +18,7 @@ from compact.errors import CompactError
 Document = MutableMapping[str, Any]
 
 _BOM = "\ufeff"
+_JSON_KEY = re.compile(r'\s*[{,](\s*)("(?:[^"\\]|\\.)*")\s*:\s*')
 
 
 def read_text(path: Path) -> str | None:
@@ -66,8 +67,7 @@ def render(path: Path, document: Document, like: str | None) -> str:
             has_only_comments = all(line.lstrip().startswith("#") for line in _plain(like).split("\n") if line.strip())
             text = (f"{_plain(like).strip()}\n".lstrip() if has_only_comments else "") + stream.getvalue()
         case _:
-            indent = re.search(r"^[ \t]+", _plain(like), re.MULTILINE)
-            text = json.dumps(document, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
+            text = _json(document, _plain(like))
     if like and "\r\n" in like:
         text = text.replace("\n", "\r\n")
     return _BOM + text if like and like.startswith(_BOM) else text
@@ -90,6 +90,27 @@ def keeps_meaning(toml: str, document: Document) -> bool:
 
 def _plain(text: str | None) -> str:
     return (text or "").removeprefix(_BOM).replace("\r\n", "\n")
+
+
+def _json(document: Document, like: str) -> str:
+    """Each top-level setting that has not changed keeps its text."""
+    first_indent = re.search(r"^[ \t]+", like, re.MULTILINE)
+    indent = first_indent[0] if first_indent else "  "
+    written: dict[str, tuple[str, str]] = {}
+    end, space = 0, ""
+    while key := _JSON_KEY.match(like, end):
+        end, space = json.JSONDecoder().raw_decode(like, key.end())[1], key[1]
+        written[json.loads(key[2])] = like[key.start(1) : key.end()], like[key.end() : end]
+    if not (written and document):
+        return json.dumps(document, indent=indent, ensure_ascii=False) + "\n"
+    members = []
+    for name, value in document.items():
+        opening, text = written.get(name, (f"{space}{json.dumps(name, ensure_ascii=False)}: ", ""))
+        if not text or json.dumps(json.loads(text)) != json.dumps(value):
+            text = json.dumps(value, indent=indent if "\n" in space else None, ensure_ascii=False)
+            text = text.replace("\n", f"\n{indent}")
+        members.append(opening + text)
+    return like[: like.index("{") + 1] + ",".join(members) + like[end:]
 
 
 def _yaml(like: str) -> YAML:

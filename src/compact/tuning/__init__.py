@@ -16,7 +16,7 @@ from compact.simulation import simulate_history, totals
 from compact.simulation.caching import LIFETIMES
 from compact.simulation.replay import Setup
 from compact.tuning.fixed_prompt import PartCost, part_costs
-from compact.tuning.settings import KEEP_WARM, KEEP_WARM_CALLS, changes_for, described, lifetime_id
+from compact.tuning.settings import KEEP_WARM, KEEP_WARM_CALLS, changes_for, described, is_made, lifetime_id
 from compact.wording import counted
 from compact.workspace import Workspace, history_of
 
@@ -72,7 +72,7 @@ def tune(workspace: Workspace, limit: int) -> Tuning:
     suggestions = [
         Suggestion(what, change, usd / weeks, 100 * usd / bill_usd, id)
         for usd, what, change, id in sorted(found, reverse=True)
-        if usd > _LEAST_SHARE * bill_usd > 0
+        if usd > _LEAST_SHARE * bill_usd > 0 and not is_made(id)
     ]
     return Tuning(len(histories), weeks, bill_usd / weeks, workspace.config.policy, suggestions, parts)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from compact.assistants import CLIENTS
@@ -48,19 +49,30 @@ def described(id: str) -> str:
 
 
 def apply(id: str) -> list[Setting]:
-    for setting in (settings := _known(id)):
+    """All of its settings, or none."""
+    receipts.check(settings := _known(id))
+    for setting in settings:
         receipts.install(_Receipt(setting), [setting])
     return settings
 
 
 def take_back(id: str) -> list[Change]:
     """What the user has changed since stays."""
-    return [change for setting in _known(id) for change in receipts.uninstall(_Receipt(setting))]
+    made = (setting for setting in _known(id) if setting in receipts.installed_changes(_Receipt(setting)))
+    return [change for setting in made for change in receipts.uninstall(_Receipt(setting))]
+
+
+def is_made(id: str) -> bool:
+    with suppress(CompactError):
+        return all(map(receipts.is_in_place, _known(id)))
+    return False
 
 
 def _known(id: str) -> list[Setting]:
     if not (settings := changes_for(id)):
         raise CompactError(f"There is no change {id!r}. `compact tune` lists them, such as claude-5m or {KEEP_WARM}.")
+    if len({setting.keys for setting in settings}) < len(settings):
+        raise CompactError(f"{id!r} names one setting twice. Choose one value.")
     return settings
 
 

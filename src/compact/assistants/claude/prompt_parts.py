@@ -42,7 +42,9 @@ def _parts(attached: dict[str, Any]) -> Iterator[PromptPart]:
         case "skill_listing":
             for listed in _LISTED.finditer(attached["content"]):
                 name = listed[1].rstrip(":")
-                removal = "Delete it, or put `disable-model-invocation: true` in its SKILL.md."
+                removal = f'Add "{name}": "user-invocable-only" to skillOverrides in settings.json.'
+                if ":" in name:
+                    removal = "Turn its plugin off under /plugin."
                 sign = rf"^Skill .*{re.escape(name)}\b|/{re.escape(name)}\b"
                 yield PromptPart(
                     "compact" if name.startswith("compact:") else "skill", name, len(listed[0]), sign, removal
