@@ -1,4 +1,4 @@
-"""Writing our own state: readable by its owner only, and never half written."""
+"""Plain work on files. Our own state is readable by its owner only, and never half written."""
 
 import os
 import time
@@ -36,3 +36,16 @@ def replace_file(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def file_holds(path: Path, text: str) -> bool:
+    """Searched from its end, without being loaded. False if it is missing or empty."""
+    import mmap
+
+    with (
+        suppress(FileNotFoundError, ValueError),
+        path.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        return data.rfind(text.encode()) >= 0
+    return False

@@ -177,3 +177,8 @@ class Adapter(ABC):
     def mend(self, session: Session) -> bool:
         """If our last append was torn and a resume would take up the part, restores what was there before it."""
         return False
+
+
+def refuse_subagent(session: Session) -> None:
+    if session.parent_id:
+        raise CannotCut("This is a subagent's session, which ends with its task. Cut its parent instead.")

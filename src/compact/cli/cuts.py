@@ -122,12 +122,11 @@ def _print_cut(decision: "Cut | SummaryRequest", name: str, path: str, dry_run: 
     if isinstance(decision, SummaryRequest):
         say(f"Would summarise {len(decision.text):,} characters, then cut: {decision.reason}.")
     else:
-        sizes = f"from {decision.tokens_before:,} to about {decision.tokens_after:,} tokens"
         if dry_run:
             say("\n".join(decision.blocks) + "\n")
-            say(f"Would cut {name} {sizes}, with the text above for the older steps.", bold=True)
+            say(f"Would cut {name} from {decision.sizes}, with the text above for the older steps.", bold=True)
         else:
-            say(f"Cut {name} {sizes}.", bold=True)
+            say(f"Cut {name} from {decision.sizes}.", bold=True)
         say(f"{decision.policy}: {decision.reason}.")
         if not dry_run:
             undo_command = with_our_name("compact undo")

@@ -170,7 +170,7 @@ def _reason_to_hold(workspace: Workspace, context: Context, route: Route, forced
         return f"the provider refused a cut for {refusal.model}; `compact unpause` tries again"
     if forced:
         return ""
-    if context.cut and steps and context.cut.newest_id == steps[-1].id:
+    if context.is_just_cut:
         return "it was cut, and no call has been made since"
     undone_at = max((r.reached.get("undone", 0) for r in workspace.ledger.cuts.of(context.history.session)), default=0)
     wanted = 1 if route == "boundary" else STEPS_LEFT_ALONE_AFTER_UNDO

@@ -1,6 +1,5 @@
 """Turns a ref back into the text that it stands for, and searches everything that a session ever held."""
 
-import mmap
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,6 +9,7 @@ from msgspec import Struct
 
 from compact.assistants import proxied
 from compact.errors import CompactError
+from compact.files import file_holds
 from compact.history.refs import Stub, message_texts, pictures_in, pictures_of, resolve, run_stub, text_stub, texts_of
 from compact.history.sessions import Session
 from compact.history.steps import History
@@ -91,16 +91,11 @@ def _recall_from_transcripts(workspace: Workspace, ref: str) -> str | None:
     """A ref is a hash, so it works without the ledger that stored it: the transcript that shows it holds its text."""
     for row in workspace.ledger.sessions.all():
         with suppress(OSError, ValueError, CompactError):
-            if _mentions(Path(row.session.path), ref):
+            if file_holds(Path(row.session.path), ref):
                 history = history_of(workspace, row.session)
                 if stub := next((stub for stub in _possible_stubs(history) if stub.ref == ref), None):
                     return resolve(history, stub)
     return None
-
-
-def _mentions(path: Path, ref: str) -> bool:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return data.find(ref.encode()) >= 0
 
 
 def _possible_stubs(history: History) -> Iterator[Stub]:

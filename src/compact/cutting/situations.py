@@ -28,7 +28,7 @@ def load_context(workspace: Workspace, history: History) -> Context:
     settle(workspace, history)
     workspace.ledger.sessions.note_overhead_steps(history.session, overhead_steps(history))
     context = context_of(history, cut_in_force(workspace, history))
-    if not history.steps or (context.cut and context.cut.newest_id == history.steps[-1].id):
+    if not history.steps or context.is_just_cut:
         return context
     return replace(context, tokens=context.tokens + restored_tokens(workspace, history.session, history.steps[-1].at))
 

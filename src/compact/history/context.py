@@ -29,6 +29,16 @@ class Context(Struct, frozen=True):
         return self.cut.id if self.cut else f"native-{self.first_whole}"
 
     @property
+    def blocks(self) -> tuple[str, ...]:
+        """The text that stands for the steps before `first_whole`."""
+        return self.cut.blocks if self.cut else (self.native_summary,)
+
+    @property
+    def is_just_cut(self) -> bool:
+        """No call has been made since our cut."""
+        return self.cut is not None and any(step.id == self.cut.newest_id for step in self.history.steps[-1:])
+
+    @property
     def can_append(self) -> bool:
         """Not to a cut that a fork inherited: the user's words in that are in its opening too, and would be doubled."""
         return self.cut is not None and self.first_whole > 0
@@ -62,8 +72,7 @@ class Context(Struct, frozen=True):
 def sized_by_text(context: Context) -> Context:
     """At least as large as its text, for a session whose reported usage does not show that."""
     steps, ratio = context.history.steps, context.chars_per_token
-    blocks = context.cut.blocks if context.cut else (context.native_summary,)
-    tokens = sum(text_tokens(block, ratio) for block in blocks)
+    tokens = sum(text_tokens(block, ratio) for block in context.blocks)
     tokens += sum(estimated_tokens(step, ratio) for step in steps[context.first_whole :])
     return replace(context, tokens=max(context.tokens, context.fixed_tokens + tokens))
 

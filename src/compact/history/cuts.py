@@ -46,6 +46,10 @@ class Cut(Struct, frozen=True):
     pictures: tuple[str, ...] = ()
     """The refs of the images that follow the blocks: those of the newest request, if it is dropped."""
 
+    @property
+    def sizes(self) -> str:
+        return f"{self.tokens_before:,} to about {self.tokens_after:,} tokens"
+
 
 class NoCut(Struct, frozen=True):
     reason: str

@@ -7,6 +7,9 @@ from typing import Literal
 Thinking = Literal["bound", "required", "free"]
 """`bound` to the prefix that it was made under, and refused after a cut; `required` with each answer; or neither."""
 
+THINKING_BLOCKS = ("thinking", "redacted_thinking")
+"""Their types in Anthropic's Messages."""
+
 _THINKING: dict[str, Thinking] = {
     r"deepseek|kimi|moonshot|minimax|mimo|glm|gemini": "required",
     # Older Claude models accept both, but their sessions can move to one that binds.

@@ -15,6 +15,11 @@ def text_field(payload: Payload, name: str) -> str:
     return value
 
 
+def count_field(payload: Payload, name: str) -> int:
+    value = payload.get(name)
+    return value if isinstance(value, int) and value > 0 else 0
+
+
 def project_brief(cwd: str, session_id: str = "") -> str:
     """What the project's wiki has to tell an agent, unless that is turned off."""
     from compact.hooks.start_settings import start_settings

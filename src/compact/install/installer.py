@@ -1,4 +1,4 @@
-"""What wiring into one assistant takes. An installer only describes; `installing` writes and takes back."""
+"""What wiring into one assistant takes. An installer only describes; `receipts.py` writes and takes back."""
 
 import re
 import shutil

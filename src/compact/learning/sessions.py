@@ -50,16 +50,14 @@ def learn(workspace: Workspace, session: Session) -> int:
     return _added(_learn(workspace, {place: [row] * _is_due(workspace, row, place)})) + _distil(workspace, place, [row])
 
 
-def learn_all(
-    workspace: Workspace, sessions: Iterable[Session], progress: Callable[[int, int], None] | None = None
-) -> int:
+def learn_all(workspace: Workspace, sessions: Iterable[Session]) -> int:
     """What fails is logged, and does not stop the rest."""
     rows = sorted((_row_of(workspace, session) for session in sessions), key=lambda row: row.session.active_at)
     newest = set([_key(row.session) for row in rows if not row.session.parent_id][-MAX_DISTILLED_SESSIONS:])
     by_wiki: dict[_Place, list[SessionRow]] = defaultdict(list)
     for row, place in _placed(workspace, rows):
         by_wiki[place].append(row)
-    added = done = 0
+    added = 0
     due = {place: [row for row in group if _is_due(workspace, row, place)] for place, group in by_wiki.items()}
     for place, outcome in _learn(workspace, due):
         try:
@@ -67,9 +65,6 @@ def learn_all(
             added += _distil(workspace, place, [row for row in by_wiki[place] if _key(row.session) in newest])
         except CompactError as error:
             log.warning("%s", error)
-        done += len(by_wiki[place])
-        if progress:
-            progress(done, len(rows))
     return added
 
 

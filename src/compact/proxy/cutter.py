@@ -232,8 +232,7 @@ class Cutter(Planner):
             if cut != plan.found.cut:
                 self._cuts += 1
                 inbox.post(session.assistant, session.id, announcement(cut, plan.context.history))
-                sizes = f"{cut.tokens_before:,} to about {cut.tokens_after:,} tokens"
-                self._announce(f"{short_id(session.id)}: {cut.policy} cut {sizes}: {cut.reason}")
+                self._announce(f"{short_id(session.id)}: {cut.policy} cut {cut.sizes}: {cut.reason}")
 
     def _summarise_later(self, workspace: Workspace, plan: Plan, request: SummaryRequest) -> bool:
         if request.blocking or not (session := plan.session):

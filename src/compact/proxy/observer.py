@@ -71,7 +71,6 @@ class Observer(Planner):
             reason = f"only observing; would cut: {cut.reason}"
             self._recorder.in_ledger(lambda workspace: workspace.ledger.sessions.note_decision(session, reason))
             self._cuts += 1
-            sizes = f"{cut.tokens_before:,} to about {cut.tokens_after:,} tokens"
             self._announce(
-                f"{short_id(call.session_id)}: {cut.policy} would cut {sizes}: {cut.reason}\n{self.outcome()}"
+                f"{short_id(call.session_id)}: {cut.policy} would cut {cut.sizes}: {cut.reason}\n{self.outcome()}"
             )

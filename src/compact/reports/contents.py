@@ -60,9 +60,8 @@ class Sizes:
 def contents_of(context: Context) -> Contents:
     """The parts add up to the context's size: what no text accounts for, such as hidden thinking, is "other"."""
     whole = Sizes().of_first(steps := context.history.steps[context.first_whole :], len(steps), context.chars_per_token)
-    blocks = context.cut.blocks if context.cut else (context.native_summary,)
     kinds = Counter(whole.tokens_by_kind)
-    kinds["cut or summary"] = sum(text_tokens(block, context.chars_per_token) for block in blocks)
+    kinds["cut or summary"] = sum(text_tokens(block, context.chars_per_token) for block in context.blocks)
     room = context.tokens - context.fixed_tokens
     scale = min(1, room / (kinds.total() or 1))
     kinds = _scaled(kinds, scale)

@@ -33,9 +33,9 @@ def lines(parts: Iterable[Content | str]) -> Content:
     return Content("\n").join(parts)
 
 
-def saving(usd: float | None, *, is_partial: bool = False) -> Content:
+def saving(usd: float | None) -> Content:
     style = MUTED if usd is None else "bold $error" if usd < 0 else "bold $success"
-    return Content.styled(dollars(usd, is_partial=is_partial), style)
+    return Content.styled(dollars(usd), style)
 
 
 def bar(share: float, cells: int) -> Content:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import replace
 
 from compact.assistants import adapter_named
+from compact.assistants.base import refuse_subagent
 from compact.cutting import inbox, lifecycle
 from compact.cutting.announcement import announcement
 from compact.cutting.evidence import proxy_cuts_in_force
@@ -125,8 +126,7 @@ def require_reachable(workspace: Workspace, session: Session) -> None:
         raise CannotCut("Only the proxy can cut this session. To cut sooner, restart it with a lower --threshold.")
     if not adapter.cuts_at_boundaries:
         raise CannotCut(f"{adapter.title} sessions are cut as they run, after `compact install {adapter.name}`.")
-    if session.parent_id:
-        raise CannotCut("This is a subagent's session, which ends with its task. Cut its parent instead.")
+    refuse_subagent(session)
     if proxy_cuts_in_force(workspace, session):
         raise CannotCut("This session is cut by the proxy. Resume it through the proxy, or undo those cuts first.")
     if adapter.is_open(session):

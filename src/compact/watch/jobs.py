@@ -8,6 +8,7 @@ from compact.history.sessions import Session
 from compact.reports.harm import update_harm
 from compact.watch.boundary import cut_at_boundary, preview_cut
 from compact.watch.events import Notice
+from compact.wording import counted
 from compact.workspace import Workspace, history_of
 
 
@@ -21,8 +22,7 @@ def try_cut(workspace: Workspace, session: Session, *, observe: bool = False) ->
     except CompactError as error:
         return Notice("warning", str(error), session), None
     if isinstance(decision, Cut) and not observe:
-        sizes = f"{decision.tokens_before:,} to about {decision.tokens_after:,} tokens"
-        return Notice("cut", f"{decision.policy}, {sizes}: {decision.reason}", session), None
+        return Notice("cut", f"{decision.policy}, {decision.sizes}: {decision.reason}", session), None
     reason = decision.reason if isinstance(decision, NoCut) else f"only observing; would cut: {decision.reason}"
     if observe:
         workspace.ledger.sessions.note_decision(session, reason)
@@ -39,7 +39,7 @@ def try_learn(workspace: Workspace, session: Session, *, is_watched: bool = True
     try:
         if added := learn(workspace, session):
             rules = new_rules(workspace, session) if is_watched else []
-            texts = [f"{added} new finding{'s' * (added != 1)} in the wiki", *rules]
+            texts = [f"{counted(added, 'new finding')} in the wiki", *rules]
             return [Notice("learned", text, session) for text in texts]
     except CompactError as error:
         return [Notice("warning", f"The wiki was not updated: {error}", session)]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from compact.assistants.base import Adapter, Caller, Cursor, Header, Scan
+from compact.assistants.base import Adapter, Caller, Cursor, Header, Scan, refuse_subagent
 from compact.assistants.claude import errors, idle_compaction, launch, writer
 from compact.assistants.claude.processes import has_open_client
 from compact.assistants.claude.reader import read_history
@@ -116,8 +116,7 @@ class ClaudeCode(Adapter):
         return not self.is_open(session) and writer.mend(Tree(session))
 
     def _require_ended(self, session: Session, cure: str = "Quit it first.") -> None:
-        if session.parent_id:
-            raise CannotCut("This is a subagent's session, which ends with its task. Cut its parent instead.")
+        refuse_subagent(session)
         if self.is_open(session):
             raise CannotCut(f"Claude Code has this session open and would not see the change. {cure}")
 

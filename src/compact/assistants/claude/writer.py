@@ -16,7 +16,7 @@ from compact.assistants.jsonl import append, timestamp_now
 from compact.errors import CannotCut
 from compact.history.cuts import BLOCK_OPENING, Cut
 from compact.history.pictures import anthropic_part, kept_pictures
-from compact.history.providers import binds_thinking
+from compact.history.providers import THINKING_BLOCKS, binds_thinking
 from compact.wire.bodies import decode_leniently
 
 FORMAT_VERSION = 1
@@ -24,7 +24,6 @@ KNOWN_MAJOR_VERSIONS = ("1", "2")
 
 _Json = dict[str, Any]
 _JSON = msgspec.json.Decoder(_Json)
-_THINKING = ("thinking", "redacted_thinking")
 _LOADED_TOOLS = "preCompactDiscoveredTools"
 _INHERITED_KEYS = ("sessionId", "cwd", "version", "gitBranch", "entrypoint", "userType", "slug")
 
@@ -170,7 +169,7 @@ def _without_thinking(rows: Iterable[_Json]) -> Iterator[_Json]:
     """A thinking block is bound to the prefix that it was made under; the provider rejects it under another."""
     for row in rows:
         if row["type"] == "assistant" and isinstance(content := _message_of(row).get("content"), list):
-            row["message"]["content"] = [block for block in content if block.get("type") not in _THINKING]
+            row["message"]["content"] = [block for block in content if block.get("type") not in THINKING_BLOCKS]
             if not row["message"]["content"]:
                 continue
         yield row

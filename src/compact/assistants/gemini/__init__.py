@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from compact.assistants.base import Adapter, Cursor, Scan
+from compact.assistants.base import Adapter, Cursor, Scan, refuse_subagent
 from compact.assistants.gemini import errors, writer
 from compact.assistants.gemini.chat import Chat
 from compact.assistants.gemini.processes import has_open_client
@@ -64,8 +64,7 @@ class GeminiCli(Adapter):
         writer.append_undo(Chat(session), cut_id)
 
     def _require_ended(self, session: Session) -> None:
-        if session.parent_id:
-            raise CannotCut("This is a subagent's session, which ends with its task. Cut its parent instead.")
+        refuse_subagent(session)
         if self.is_open(session):
             raise CannotCut("Gemini CLI is running in this project and would not see the change. Quit it first.")
 

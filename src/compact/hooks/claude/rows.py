@@ -1,8 +1,6 @@
 """Says what a cut means for the client's rows. The client's handle of a row is the uuid of its record."""
 
-import mmap
 import time
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -13,9 +11,10 @@ from compact.assistants.claude.summaries import summary_text, with_empty_lines
 from compact.assistants.claude.tree import Node, Tree, nested_rules
 from compact.assistants.jsonl import unix_seconds
 from compact.errors import CannotCut
+from compact.files import file_holds
 from compact.history.cuts import Cut
 from compact.history.pictures import kept_pictures
-from compact.history.providers import binds_thinking
+from compact.history.providers import THINKING_BLOCKS, binds_thinking
 from compact.history.sessions import Session
 from compact.history.steps import CommandText, History, Message
 from compact.policies.blocks import image_stubs
@@ -23,7 +22,6 @@ from compact.policies.blocks import image_stubs
 QUEUED_IMAGE = "the newest request has an image and was typed during a turn, so a cut could not keep it"
 
 _FLUSH_WAIT_SECONDS = 1.5
-_THINKING = ("thinking", "redacted_thinking")
 
 
 class Rows(Struct, frozen=True):
@@ -39,7 +37,7 @@ def tree_up_to(session: Session, newest_row: str) -> Tree:
     """The client writes its transcript up to a tenth of a second late, and after a rewind its end is another row."""
     deadline = time.monotonic() + _FLUSH_WAIT_SECONDS
     while True:
-        if _mentions(Path(session.path), newest_row) and newest_row in (tree := Tree(session)).by_uuid:
+        if file_holds(Path(session.path), newest_row) and newest_row in (tree := Tree(session)).by_uuid:
             # A row that a compaction has just kept stands before its boundary in the file.
             if newest_row not in map(_uuid, _just_kept(tree)):
                 tree.leaf = tree.by_uuid[newest_row]
@@ -55,10 +53,10 @@ def rows_of(cut: Cut, tree: Tree, history: History, model: str) -> Rows:
     start = next((index for index, node in enumerate(loaded) if node.record.call_id == cut.first_kept_id), None)
     if start is None:
         raise CannotCut("The first step to keep is not in the client's context.")
-    thinking = [node for node in loaded[start:] if any(block.type in _THINKING for block in node.record.blocks)]
+    thinking = [node for node in loaded[start:] if any(block.type in THINKING_BLOCKS for block in node.record.blocks)]
     if not binds_thinking(model):
         thinking = []
-    if any(block.type not in _THINKING for node in thinking for block in node.record.blocks):
+    if any(block.type not in THINKING_BLOCKS for node in thinking for block in node.record.blocks):
         raise CannotCut("A step to keep has its thinking in one row with its answer, and the two cannot be parted.")
     holder, first = _holder_of_images(cut, loaded[:start], history), history.first_request
     if holder and holder.record.attachment:
@@ -135,13 +133,3 @@ def _request_node(loaded: list[Node], request: Message) -> Node | None:
 
 def _uuid(node: Node | None) -> str:
     return (node and node.record.uuid) or ""
-
-
-def _mentions(path: Path, uuid: str) -> bool:
-    with (
-        suppress(FileNotFoundError, ValueError),
-        path.open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-    ):
-        return data.rfind(uuid.encode()) >= 0
-    return False

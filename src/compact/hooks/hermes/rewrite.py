@@ -18,7 +18,7 @@ from compact.history.steps import History, Step, ToolResult
 from compact.hooks.changes import stamps, switched_model
 from compact.hooks.entry import Payload
 from compact.hooks.live.decision import caught_up, judge, take_back_refused
-from compact.hooks.live.events import count_field
+from compact.hooks.sessions import count_field
 
 
 def before_call(session_id: str, path: str, payload: Payload) -> Payload:

@@ -17,8 +17,7 @@ from compact.history.sessions import Session
 from compact.history.situation import moment_after
 from compact.history.steps import History
 from compact.hooks.entry import Payload
-from compact.hooks.live.events import count_field
-from compact.hooks.sessions import project_brief, start_worker
+from compact.hooks.sessions import count_field, project_brief, start_worker
 from compact.hooks.tools import overhead_tokens
 from compact.sessions.intake import Source, catch_up
 from compact.workspace import Workspace, open_workspace

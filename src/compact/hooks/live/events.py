@@ -1,18 +1,16 @@
 """The events that are alike for the three plugins. Those that run at start-up stay light."""
 
+from collections.abc import Callable
+from contextlib import suppress
+
 from compact.errors import CompactError
 from compact.hooks.command_names import COMMANDS
 from compact.hooks.entry import Handler, Payload
-from compact.hooks.sessions import agent_notes, text_field
+from compact.hooks.sessions import agent_notes, hand_off, text_field
 from compact.hooks.wiki_notes import command_failed
 
 _WAIT_SECONDS = 30
 _TOOL_PREFIX = "compact_"
-
-
-def count_field(payload: Payload, name: str) -> int:
-    value = payload.get(name)
-    return value if isinstance(value, int) and value > 0 else 0
 
 
 def settings(assistant: str, payload: Payload) -> Payload:
@@ -72,3 +70,34 @@ SHARED_EVENTS: dict[str, Handler] = {
     "tool": use_tool,
     "command-failed": command_failed,
 }
+
+
+def view_events(transcript_of: Callable[[Payload], str]) -> dict[str, Handler]:
+    """For a plugin that replays a view. `transcript_of` raises `CompactError` if the session is not stored."""
+
+    def before_call(assistant: str, payload: Payload) -> Payload:
+        from compact.hooks.live import views
+
+        return views.before_call(assistant, payload, transcript_of(payload))
+
+    def call_failed(assistant: str, payload: Payload) -> Payload:
+        from compact.hooks.live import views
+
+        return views.call_failed(assistant, payload, transcript_of(payload))
+
+    def command(assistant: str, payload: Payload) -> Payload:
+        path = ""
+        # A session that has no message yet is not stored.
+        with suppress(CompactError):
+            path = transcript_of(payload)
+        return run_command(assistant, payload, text_field(payload, "session_id"), path)
+
+    def session_end(assistant: str, payload: Payload) -> None:
+        hand_off(assistant, text_field(payload, "session_id"), transcript_of(payload), has_ended=False)
+
+    return SHARED_EVENTS | {
+        "before-call": before_call,
+        "call-failed": call_failed,
+        "command": command,
+        "session-end": session_end,
+    }

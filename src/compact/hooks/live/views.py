@@ -24,8 +24,7 @@ from compact.history.steps import History
 from compact.hooks.changes import stamps, switched_model
 from compact.hooks.entry import Payload
 from compact.hooks.live.decision import caught_up, judge, take_back_refused
-from compact.hooks.live.events import count_field
-from compact.hooks.sessions import text_field
+from compact.hooks.sessions import count_field, text_field
 from compact.locations import views_dir
 from compact.workspace import Workspace
 
@@ -109,8 +108,7 @@ def _is_forked_after_cut(workspace: Workspace, history: History) -> bool:
 
 def _measured_anew(context: Context) -> Context:
     """The last call's usage is that of a smaller view."""
-    blocks = context.cut.blocks if context.cut else (context.native_summary,)
-    return replace(context, tokens=max(context.tokens, context.tokens_after(blocks, context.first_whole)))
+    return replace(context, tokens=max(context.tokens, context.tokens_after(context.blocks, context.first_whole)))
 
 
 def _stored_view(session: Session) -> View | None:

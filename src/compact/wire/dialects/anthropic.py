@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from compact.history.pictures import anthropic_part
+from compact.history.providers import THINKING_BLOCKS
 from compact.history.speech import Speech
 from compact.history.steps import Message, Step, ToolCall, ToolResult
 from compact.wire.anthropic_usage import ApiUsage
@@ -26,8 +27,6 @@ from compact.wire.dialects.base import (
 from compact.wire.dialects.breakpoints import with_cache_control
 from compact.wire.dialects.remnants import lasting_parts
 
-_THINKING = ("thinking", "redacted_thinking")
-
 
 class Anthropic(Dialect):
     name = "anthropic"
@@ -42,7 +41,7 @@ class Anthropic(Dialect):
 
     def without_thinking(self, item: Item) -> Item | None:
         parts = parts_of(item)
-        kept = [part for part in parts if part["type"] not in _THINKING]
+        kept = [part for part in parts if part["type"] not in THINKING_BLOCKS]
         if len(kept) == len(parts):
             return item
         return item | {"content": kept} if kept else None
