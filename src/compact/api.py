@@ -15,7 +15,7 @@ from compact.history.sessions import Session
 from compact.history.situation import Budget, Situation, moment_after
 from compact.history.steps import History
 from compact.history.usage import Prices
-from compact.policies import policy_named
+from compact.policies import DEFAULT_POLICY, policy_named
 from compact.policies.base import Decision
 from compact.proxy.contexts import context_in
 from compact.proxy.layouts import Layouts
@@ -39,7 +39,7 @@ class Compactor:
 
     def __init__(
         self,
-        policy: str = "auto",
+        policy: str = DEFAULT_POLICY,
         *,
         format: Format = "chat",
         model: str = "",

@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 from compact.errors import CompactError
 from compact.history.usage import PriceOverride
 from compact.locations import PROJECT_FILE, config_file, project_root
+from compact.policies import DEFAULT_POLICY, policy_named
 from compact.wiki.settings import WikiSettings
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ class KeepWarmSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     version: Literal[1] = 1
-    policy: str = "auto"
+    policy: str = DEFAULT_POLICY
     threshold_tokens: _Tokens | None = None
     """For each policy whose own table has none."""
     window_tokens: _Tokens | None = None
@@ -90,8 +91,6 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def chosen(self, name: str | None = None) -> "tuple[AnyPolicy, Settings]":
         """A policy, by default the configured one, with its settings."""
-        from compact.policies import policy_named
-
         policy = policy_named(name or self.policy)
         table = {"threshold_tokens": self.threshold_tokens} if self.threshold_tokens else {}
         return policy, msgspec.convert(table | self.policies.get(policy.name, {}), policy.settings_type, strict=False)
@@ -138,6 +137,11 @@ def names_summariser() -> bool:
     return "kind" in _read(config_file()).get("summariser", {})
 
 
+def leaves_summaries_to(assistant: str, settings: SummariserSettings) -> bool:
+    """Whether this assistant writes them on its own login, if its plugin can."""
+    return not names_summariser() or settings.kind == assistant
+
+
 def _read(path: Path) -> _Table:
     try:
         if not path.is_file():
@@ -180,8 +184,6 @@ def _check(source: str, table: _Table) -> None:
 
 
 def _policy(source: str, name: str) -> "AnyPolicy":
-    from compact.policies import policy_named
-
     try:
         return policy_named(name)
     except CompactError as error:

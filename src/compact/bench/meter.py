@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 
 from compact.bench.processes import Process
 from compact.bench.trials import Bill, CutCounts
-from compact.config import names_summariser
+from compact.config import leaves_summaries_to
 from compact.errors import CompactError
 from compact.history.sessions import PROXIED, Call
 from compact.history.usage import Prices, Usage
@@ -59,7 +59,7 @@ class Meter:
         self._process.kill()
 
 
-def reading_of(workspace: Workspace, totals: ClientTotals, since: float) -> Measurement:
+def measure(workspace: Workspace, assistant: str, totals: ClientTotals, since: float) -> Measurement:
     ledger = workspace.ledger
     sessions = [row.session for row in ledger.sessions.all()]
     calls = [call for session in sessions for call in ledger.sessions.calls(session) if not 0 < call.at < since]
@@ -67,7 +67,7 @@ def reading_of(workspace: Workspace, totals: ClientTotals, since: float) -> Meas
     newest = max((c for c in calls if c.session_id in main and not c.aside), key=lambda call: call.at, default=None)
     summaries = [call for session in sessions for call in ledger.sessions.summariser_calls(session)]
     records = [record for session in sessions for record in ledger.cuts.of(session)]
-    is_client_summarising = not names_summariser() or workspace.config.summariser.kind == "claude"
+    is_client_summarising = leaves_summaries_to(assistant, workspace.config.summariser)
     unlogged = _unlogged(workspace, totals, [*calls, *summaries] if is_client_summarising else calls)
     every = [*calls, *summaries, *unlogged]
     usage = _sum(call.usage for call in every)
@@ -137,8 +137,8 @@ def _answer_each_line(assistant: str, since: float) -> None:
     with open_workspace() as workspace:
         for line in sys.stdin:
             catch_up(workspace, find_sources([assistant, PROXIED]))
-            reading = reading_of(workspace, msgspec.json.decode(line, type=ClientTotals), since)
-            print(msgspec.json.encode(reading).decode(), flush=True)
+            measurement = measure(workspace, assistant, msgspec.json.decode(line, type=ClientTotals), since)
+            print(msgspec.json.encode(measurement).decode(), flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from compact.assistants import adapter_named
 from compact.bench.drivers import DRIVERS
 from compact.bench.preparation import NO_TEST_COMMAND
 from compact.bench.sandbox import Access, Sandbox, open_sandbox
@@ -19,8 +20,6 @@ from compact.history.refs import digest
 from compact.ledger.prices import PriceList
 from compact.locations import config_file
 from compact.policies import policy_named
-
-_SMALLEST_CLAUDE_WINDOW_TOKENS = 100_000
 
 
 class Shard(NamedTuple):
@@ -66,8 +65,9 @@ def setup_of(config: Config, assistant: str, model: str, deadline_seconds: float
     window, reserve = config.window_tokens, config.output_reserve_tokens
     if window and reserve >= window:
         raise CompactError(f"The output reserve ({reserve:,} tokens) must be smaller than the window ({window:,}).")
-    if window and assistant == "claude" and window < _SMALLEST_CLAUDE_WINDOW_TOKENS:
-        raise CompactError("Claude Code takes no window under 100,000 tokens. For earlier cuts, use --threshold.")
+    if window and window < (least := DRIVERS[assistant].smallest_window_tokens):
+        title = adapter_named(assistant).title
+        raise CompactError(f"{title} takes no window under {least:,} tokens. For earlier cuts, use --threshold.")
     return Setup(
         assistant=assistant,
         model=model.strip(),

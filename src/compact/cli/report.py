@@ -9,6 +9,7 @@ from compact.assistants import ASSISTANTS
 from compact.cli.options import complete_session, json_option, show_progress
 from compact.cli.output import print_json, say, warn
 from compact.history.moments import EXAMPLES, moment_named
+from compact.policies import DEFAULT_POLICY
 from compact.wording import counted, dollars, moment
 
 
@@ -113,7 +114,7 @@ def report(
 def _print_forecast() -> None:
     """It comes last, because the first one of a day takes a few seconds."""
     from compact.sessions.first_intake import wait_for_writer
-    from compact.simulation.forecast import POLICY, forecast
+    from compact.simulation.forecast import forecast
     from compact.workspace import open_workspace
 
     wait_for_writer()
@@ -121,5 +122,6 @@ def _print_forecast() -> None:
         found = forecast(workspace)
     if found and found.saving_usd and found.saving_percent and found.saving_usd > 0:
         amount = f"{dollars(found.saving_usd)} ({found.saving_percent:.0f}%)"
-        say(f"Would save   {amount} with {POLICY}, simulated on your newest {counted(found.sessions, 'session')}")
+        sessions = counted(found.sessions, "session")
+        say(f"Would save   {amount} with {DEFAULT_POLICY}, simulated on your newest {sessions}")
         say(f"             to turn it on: {found.command}")

@@ -33,8 +33,8 @@ def binds_thinking(model: str) -> bool:
     return thinking_rule(model) == "bound"
 
 
-def offers_lifetimes(model: str) -> bool:
-    """Whether its cache can be had for five minutes or for an hour, at known prices."""
+def has_anthropic_cache(model: str) -> bool:
+    """That cache is written only at breakpoints, and can be had for five minutes or for an hour."""
     return "claude" in model.lower()
 
 

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from compact.history.steps import ToolCall
 
@@ -76,6 +76,18 @@ def command_of(call: ToolCall) -> str:
     if isinstance(command, str):
         return command
     return "; ".join(scripted_strings(str(call.input.get("input", "")), "cmd"))
+
+
+def arguments_text(call: ToolCall) -> str:
+    """Every string in its input."""
+    strings, pending = [], list[Any]([call.input])
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            strings.append(value)
+        elif isinstance(value, dict | list):
+            pending += reversed(value.values() if isinstance(value, dict) else value)
+    return "\n".join(strings)
 
 
 def scripted_strings(script: str, key: str) -> Iterator[str]:

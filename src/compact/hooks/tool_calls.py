@@ -10,7 +10,7 @@ from compact.config import load_config
 from compact.cutting import recall
 from compact.cutting.pictures import image_in
 from compact.errors import CompactError
-from compact.history.sessions import Session
+from compact.history.sessions import PROXIED, Session
 from compact.policies.base import Tool
 from compact.sessions.intake import catch_up
 from compact.sessions.lookup import find_text, newest_in_project
@@ -107,7 +107,7 @@ def _session(workspace: Workspace, caller: Caller) -> Session:
     """The caller's own where its client says which that is, else the project's newest."""
     catch_up(workspace)
     if caller.session_id and (named := workspace.ledger.sessions.starting_with(caller.session_id)):
-        return min(named, key=lambda session: (session.id != caller.session_id, session.assistant == "proxied"))
+        return min(named, key=lambda session: (session.id != caller.session_id, session.assistant == PROXIED))
     if session := newest_in_project(workspace, caller.cwd):
         return session
     raise CompactError("No transcript of this session was found.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, Protocol
 
+from compact.history.providers import has_anthropic_cache
 from compact.history.sessions import PrefixChange
 from compact.history.usage import Usage
 
@@ -51,7 +52,7 @@ def lifetime_seconds(calls: Sequence[Timed]) -> float:
     written = next((c.usage for c in reversed(recent) if c.usage and c.usage.cache_write_tokens), None)
     if written and written.cache_write_1h_tokens:
         return AN_HOUR
-    if "claude" in model:
+    if has_anthropic_cache(model):
         return FIVE_MINUTES
     usual = HALF_AN_HOUR if "gpt" in model or "codex" in model else FIVE_MINUTES
     survived = (b.at - a.at for a, b in pairwise(recent) if a.usage and b.usage and was_warm(a.usage, b.usage))

@@ -21,6 +21,7 @@ POLICIES = {
     "window": "window:POLICY",
     "none": "none:POLICY",
 }
+DEFAULT_POLICY = "auto"
 
 
 def policy_named(name: str) -> "AnyPolicy":

@@ -1,7 +1,7 @@
 """What a policy is: a pure function from a situation and its settings to a decision."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import Meta, Struct
@@ -72,6 +72,8 @@ class Policy(Generic[S]):
     guidance: Guidance[S] | None = None
     learns: bool = False
     """It reads `Situation.rereads`."""
+    strengths: Mapping[str, str] = field(default_factory=dict)
+    """The values of its setting `strength`, if it has one, each with when it cuts."""
 
     def reminder(self, steps: Sequence[Step], settings: S) -> str:
         """What the agent is to be told after the newest step, if anything."""

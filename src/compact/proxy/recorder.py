@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from compact.assistants import adapter_named
 from compact.assistants.proxied import Exchange, answered, ledger_key
 from compact.cutting import lifecycle
 from compact.cutting.evidence import confirm
@@ -139,9 +140,9 @@ def _answer(plan: Plan, reply: Reply) -> Answer:
 
 def _key(plan: Plan, answer: Answer, request_id: str) -> str:
     """As the assistants' transcripts have it. A short id may come again, so such a call is paired by its size."""
-    named = plan.ask.session.assistant if plan.ask.session else ""
+    is_kept = plan.ask.session and adapter_named(plan.ask.session.assistant).keeps_response_ids
     is_unique = len(answer.id) >= UNIQUE_ID_CHARS
-    if answer.id and plan.ask.dialect.name == "anthropic" and (request_id or named == "claude" or is_unique):
+    if answer.id and plan.ask.dialect.name == "anthropic" and (request_id or is_kept or is_unique):
         return f"{answer.id}:{request_id}"
     return answer.id if is_unique else f"proxy:{os.urandom(12).hex()}"
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, get_args
 
+from compact.history.providers import has_anthropic_cache
 from compact.history.usage import Usage
 from compact.ledger.baseline import NATIVE_SUMMARY_TOKENS
 from compact.ledger.model_names import is_local
@@ -84,7 +85,7 @@ def surviving_tokens(
     The proxy adds one after the blocks, which is found again if a cut only appends. Other caches match any prefix,
     and so also the `common_tokens` with which the new blocks begin as the old ones did.
     """
-    is_claude = "claude" in call.step.model.lower()
+    is_claude = has_anthropic_cache(call.step.model)
     needs_breakpoint = is_claude or bool(call.step.usage and call.step.usage.cache_write_tokens)
     if needs_breakpoint and has_breakpoint and unchanged_block_tokens:
         return call.outlook.fixed_tokens + unchanged_block_tokens

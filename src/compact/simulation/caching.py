@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from compact.cutting.keep_warm import MARGIN_SECONDS, calls_that_pay
-from compact.history.providers import offers_lifetimes
+from compact.history.providers import has_anthropic_cache
 from compact.history.situation import Cache
 from compact.history.usage import Usage
 from compact.ledger.cache import AN_HOUR, FIVE_MINUTES
@@ -27,7 +27,7 @@ def recached(
         if not (step.usage and uses_cache):
             yield call
             continue
-        is_chosen = bool(lifetime) and offers_lifetimes(step.model)
+        is_chosen = bool(lifetime) and has_anthropic_cache(step.model)
         ttl_seconds = LIFETIMES[lifetime] if is_chosen else was.ttl_seconds
         is_same_model = step.model == call.outlook.model
         is_lost = index > 0 and ttl_seconds < was.ttl_seconds and was.idle_seconds >= reach_seconds

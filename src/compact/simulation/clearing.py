@@ -1,7 +1,7 @@
 """A baseline that needs no tool: Anthropic's context editing clears old tool results on the server."""
 
 from compact.history.steps import Step
-from compact.policies.auto.names import arguments_text
+from compact.history.tools import arguments_text
 from compact.simulation.billing import surviving_tokens
 from compact.simulation.replay import Replay
 

@@ -10,9 +10,9 @@ from compact import __version__
 from compact.assistants import adapter_named
 from compact.history.sessions import PROXIED, Session
 from compact.ledger.accounts import day_of
+from compact.policies import DEFAULT_POLICY
 from compact.workspace import Workspace
 
-POLICY = "auto"
 _LARGEST_TRANSCRIPT_BYTES = 32 * 2**20
 """Nobody asked for the forecast, so it must stay quick and small."""
 
@@ -27,7 +27,7 @@ class Forecast(Struct, frozen=True):
 def forecast(workspace: Workspace) -> Forecast | None:
     """None if no session can be replayed. It takes a few seconds, so it is kept for the day or until a new session."""
     derived, sessions = workspace.ledger.derived, len(workspace.ledger.sessions.revisions())
-    settings = workspace.config.chosen(POLICY)[1]
+    settings = workspace.config.chosen(DEFAULT_POLICY)[1]
     basis = f"{__version__} {day_of(time.time())} {sessions} {workspace.prices.basis} {settings}"
     if stored := derived.decoded("forecast", "", basis, Forecast):
         return stored
@@ -39,7 +39,7 @@ def forecast(workspace: Workspace) -> Forecast | None:
 def _simulated(workspace: Workspace) -> Forecast | None:
     from compact.simulation import simulate_recent, totals
 
-    simulations = list(simulate_recent(workspace, [POLICY], max_bytes=_LARGEST_TRANSCRIPT_BYTES))
+    simulations = list(simulate_recent(workspace, [DEFAULT_POLICY], max_bytes=_LARGEST_TRANSCRIPT_BYTES))
     if not simulations:
         return None
     calls: Counter[str] = Counter()
@@ -53,7 +53,7 @@ def forecast_for(workspace: Workspace, session: Session) -> float | None:
     """The saving on one session, in dollars."""
     from compact.simulation import simulate, totals
 
-    return totals([simulate(workspace, session, [POLICY])])[0].saving_usd
+    return totals([simulate(workspace, session, [DEFAULT_POLICY])])[0].saving_usd
 
 
 def _command(assistant: str) -> str:

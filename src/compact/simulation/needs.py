@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from compact.history.accesses import Edit, accesses
 from compact.history.steps import History, Step
-from compact.policies.auto.names import arguments_text, names_in
+from compact.history.tools import arguments_text
+from compact.policies.auto.names import names_in
 
 _SHORTEST_LINE_CHARS = 20
 _MAX_TEXT_CHARS = 1_000_000

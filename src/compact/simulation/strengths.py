@@ -6,9 +6,8 @@ from statistics import median
 
 from msgspec import Struct
 
-from compact.policies.auto import STRENGTHS
+from compact.policies import DEFAULT_POLICY, policy_named
 from compact.simulation import Simulation, simulate, simulate_recent, totals
-from compact.simulation.forecast import POLICY
 from compact.simulation.replay import Setup, SimulatedRoute
 from compact.workspace import open_workspace
 
@@ -29,11 +28,13 @@ class Trial(Struct, frozen=True):
 def trials(route: SimulatedRoute) -> list[Trial]:
     """One for each strength, on the same sessions. Empty without a history."""
     setup, deadline = Setup(route), time.monotonic() + _MOST_SECONDS
-    found: dict[str, list[Simulation]] = {name: [] for name in STRENGTHS}
+    found: dict[str, list[Simulation]] = {name: [] for name in policy_named(DEFAULT_POLICY).strengths}
     with ExitStack() as stack:
-        first, *others = (stack.enter_context(open_workspace(policies={POLICY: {"strength": name}})) for name in found)
-        for newest in simulate_recent(first, [POLICY], setup, max_bytes=_LARGEST_TRANSCRIPT_BYTES):
-            each = newest, *(simulate(other, newest.session, [POLICY], setup) for other in others)
+        first, *others = (
+            stack.enter_context(open_workspace(policies={DEFAULT_POLICY: {"strength": name}})) for name in found
+        )
+        for newest in simulate_recent(first, [DEFAULT_POLICY], setup, max_bytes=_LARGEST_TRANSCRIPT_BYTES):
+            each = newest, *(simulate(other, newest.session, [DEFAULT_POLICY], setup) for other in others)
             for simulations, simulation in zip(found.values(), each, strict=True):
                 simulations.append(simulation)
             if time.monotonic() > deadline:

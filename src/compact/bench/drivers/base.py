@@ -62,6 +62,7 @@ class Driver(ABC):
     login_hint: ClassVar[str] = ""
     transcripts: ClassVar[str]
     """A glob in the trial's home."""
+    smallest_window_tokens: ClassVar[int] = 0
 
     def __init__(self, stage: Stage, setup: Setup, budget_usd: float | None, session_id: str = "") -> None:
         """With a `session_id` it goes on with that conversation."""

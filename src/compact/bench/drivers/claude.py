@@ -28,6 +28,7 @@ class Claude(Driver):
     credentials = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
     login_hint = " With a subscription, `claude setup-token` gives the last of these."
     transcripts = ".claude/projects/**/*.jsonl"
+    smallest_window_tokens = 100_000
 
     _request_id = ""
     _is_compacting = False

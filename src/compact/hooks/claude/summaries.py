@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from compact.config import names_summariser
+from compact.config import leaves_summaries_to
 from compact.cutting import lifecycle
 from compact.cutting.summaries import LedgerSummaries, charge, write_summary
 from compact.cutting.summarisers import Attempt, Written
@@ -70,7 +70,7 @@ def abandon_unfinished(workspace: Workspace, session: Session) -> None:
 
 
 def _client_writes(workspace: Workspace) -> bool:
-    return not names_summariser() or workspace.config.summariser.kind == "claude"
+    return leaves_summaries_to("claude", workspace.config.summariser)
 
 
 def _request(workspace: Workspace, cut_id: str) -> SummaryRequest:

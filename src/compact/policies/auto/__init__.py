@@ -17,7 +17,7 @@ from compact.policies.requests import REQUEST_BUDGET_TOKENS
 from compact.policies.tails import tail_within
 from compact.wording import counted
 
-STRENGTHS = {
+_STRENGTHS = {
     "gentle": "only on a cold cache or a large context",
     "normal": "when the cache rewrite will be repaid",
     "thrifty": "sooner, since it keeps half as many excerpts",
@@ -160,4 +160,5 @@ POLICY = Policy(
     decide=decide,
     threshold=threshold,
     learns=True,
+    strengths=_STRENGTHS,
 )

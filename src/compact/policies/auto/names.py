@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
 
 from msgspec import Struct
 
 from compact.history.steps import Step, ToolCall
-from compact.history.tools import command_of, kind_of
+from compact.history.tools import arguments_text, command_of, kind_of
 from compact.wording import harmless
 
 # Roughly the odds that a name comes up in a later call, by how the agent met it.
@@ -71,18 +70,6 @@ def _name(word: str) -> str:
     found = _NAME.search(word) if _COMPOUND.search(word) and len(word) in _NAME_CHARS else None
     name = found[0].rstrip(".") if found else ""
     return name if len(name) in _NAME_CHARS and _COMPOUND.search(name) and not _OPAQUE.search(name) else ""
-
-
-def arguments_text(call: ToolCall) -> str:
-    """Every string in its input."""
-    strings, pending = [], list[Any]([call.input])
-    while pending:
-        value = pending.pop()
-        if isinstance(value, str):
-            strings.append(value)
-        elif isinstance(value, dict | list):
-            pending += reversed(value.values() if isinstance(value, dict) else value)
-    return "\n".join(strings)
 
 
 def spoken_mentions(step: Step) -> Iterator[Mention]:

@@ -19,11 +19,11 @@ from compact.ledger import baseline
 from compact.ledger.accounts import Rebuild
 from compact.ledger.sessions import identity
 from compact.ledger.totals import Totals
+from compact.policies import DEFAULT_POLICY
 from compact.reports.accounts import RebuildTotals, SessionReport, breakdowns, rebuilds_by_cause
 from compact.reports.epochs import inspect
 from compact.reports.harm import HARM_COLUMNS, HARM_TITLE, HARM_UNITS, harm_rows
 from compact.reports.limits import worth_of_cuts
-from compact.simulation.forecast import POLICY
 from compact.tui.model import Model
 from compact.tui.pages import Page
 from compact.tui.session_order import family_of
@@ -176,10 +176,10 @@ class BillPage(Page):
         forecast = self.model.forecast
         if forecast is None:
             return figure(
-                "Would save", PENDING if self.model.is_forecasting else muted("unknown"), f"{POLICY}, simulated"
+                "Would save", PENDING if self.model.is_forecasting else muted("unknown"), f"{DEFAULT_POLICY}, simulated"
             )
         share = "" if forecast.saving_percent is None else f"{forecast.saving_percent:z.0f}%, "
-        source = f"{share}simulated: {POLICY} on your newest {counted(forecast.sessions, 'session')}"
+        source = f"{share}simulated: {DEFAULT_POLICY} on your newest {counted(forecast.sessions, 'session')}"
         return figure("Would save", saving(forecast.saving_usd), source)
 
     def _footnotes(self) -> list[Content]:

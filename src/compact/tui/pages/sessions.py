@@ -15,10 +15,11 @@ from textual.containers import Horizontal, Vertical
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.ledger.sessions import identity
+from compact.policies import DEFAULT_POLICY
 from compact.reports.accounts import SessionReport
 from compact.reports.curves import Stage, epoch_at, stages_of
 from compact.sessions.steering import Steering
-from compact.simulation.forecast import POLICY, forecast_for
+from compact.simulation.forecast import forecast_for
 from compact.tui.model import Model
 from compact.tui.pages import Page, captions, timeline
 from compact.tui.pages.session_list import SessionList
@@ -202,7 +203,9 @@ class SessionsPage(Page):
     def _show_savings(self) -> None:
         if report := self.model.report:
             is_long = report.totals.calls > _MOST_CALLS_REPLAYED_UNASKED
-            amount, source = (muted("–"), "3 simulates it") if is_long else (self._would_save, f"{POLICY}, simulated")
+            amount, source = (
+                (muted("–"), "3 simulates it") if is_long else (self._would_save, f"{DEFAULT_POLICY}, simulated")
+            )
             simulated = figure("Would save", amount, source)
             family = family_of(self.model.reports, identity(report.session)).values()
             self._savings.show(lines([figures([report], simulated, is_brief=True), *captions.asides(family)]))
