@@ -6,10 +6,14 @@ from datetime import UTC, datetime
 import pytest
 from genai_prices import Usage, calc_price
 
+from compact.cutting.situations import load_context, situation_of
 from compact.history.usage import Usage as OurUsage
 from compact.ledger import sessions
 from compact.ledger.prices import PriceList
 from compact.locations import config_file
+from compact.reports.accounts import family_report
+from compact.sessions.lookup import find_session
+from compact.workspace import history_of, open_workspace
 from tests.rigs.program import compact, compact_json
 from tests.rigs.transcripts import Transcript, long_session, tool_use, usage
 
@@ -68,6 +72,19 @@ def test_a_sum_that_leaves_calls_out_says_so(transcript):
 
     assert (session()["cost_usd"], session()["cost_is_partial"], session()["unpriced_calls"]) == (0.625, True, 1)
     assert "$0.62+" in compact("report").output
+
+
+@pytest.mark.parametrize(("model", "usable_tokens"), [("home-made", 16_000), ("qwen3:8b", 28_000)])
+def test_the_ledger_sets_aside_the_same_output_reserve_as_the_policy(transcript, model, usable_tokens):
+    configure("window_tokens = 32000")
+    transcript.assistant("One.", used=usage(10_000), model=model)
+
+    with open_workspace() as workspace:
+        found = find_session(workspace, "last")
+        context = load_context(workspace, history_of(workspace, found))
+        told = situation_of(workspace, workspace.config, context, "resume").budget
+        assert family_report(workspace, found)[0].account.budget == told
+    assert told.usable_tokens == usable_tokens
 
 
 def test_stripped_usage_is_unknown_not_free(transcript):

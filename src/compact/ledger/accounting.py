@@ -49,7 +49,11 @@ def account_of(
     last, ttl_seconds = tally.last, lifetime_seconds(tally.recent)
     listed = price_list.listing(last.model, last.provider, last.at).window_tokens if last else None
     peak = max((epoch.peak_tokens for epoch in tally.epochs), default=0)
-    budget = budget_of(window_tokens or facts.row.session.window_tokens, listed, peak, facts.natives, reserve_tokens)
+    stated, runs_locally = (
+        window_tokens or facts.row.session.window_tokens,
+        last and is_local(last.model, last.provider),
+    )
+    budget = budget_of(stated, listed, peak, facts.natives, reserve_tokens, bool(runs_locally))
     for call, totals in _keep_warm_effects(facts, ttl_seconds, price_list):
         tally.charge(call, totals)
     for call in (call for call in facts.summariser_calls if not call.aside):

@@ -97,7 +97,7 @@ def budget_of(
     peak_tokens: int,
     natives: Sequence[NativeCompaction],
     reserve_tokens: int,
-    is_local: bool = False,
+    is_local: bool,
 ) -> Budget:
     """With the window that the client works with: as the user or the client states it, or as the session shows it."""
     if stated:
