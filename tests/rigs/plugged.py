@@ -8,6 +8,7 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
+from compact.files import private_dir
 from compact.install.installer import installer_named
 from compact.install.receipts import install
 from compact.selftest.clients import hermes, opencode, pi
@@ -128,6 +129,8 @@ class Pi(Client):
         apis = {"chat": "openai-completions", "responses": "openai-responses", "messages": "anthropic-messages"}
         url = url.removesuffix("/v1") if self.api == "messages" else url
         self.environment = pi.configure(Path.home(), url, apis[self.api], model)
+        # It leaves each long output of a command in a temporary file.
+        self.environment["TMPDIR"] = str(private_dir(Path.home() / "tmp"))
 
     def arguments(self, prompt, session, flags):
         resume = ["--session", session] if session else []
