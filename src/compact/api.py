@@ -20,7 +20,7 @@ from compact.policies.base import Decision
 from compact.proxy.contexts import context_in
 from compact.proxy.layouts import Layouts
 from compact.wire.bodies import Body, body_of, decode
-from compact.wire.conversations import Conversation, Reader
+from compact.wire.conversations import Conversation, ConversationReader
 from compact.wire.dialects import DIALECTS
 from compact.wire.splice import UNTOUCHED, Layout, spliced
 
@@ -67,7 +67,7 @@ class Compactor:
         self._budget = Budget(window_tokens)
         self._model = model
         self._prices, self._summarise, self._mark_cache = prices, summarise, mark_cache
-        self._reader, self._layouts = Reader(), Layouts(None)
+        self._reader, self._layouts = ConversationReader(), Layouts(None)
         self._history = History(_SESSION)
         self._whole: list[Any] = []
         self._returned: list[Any] = []

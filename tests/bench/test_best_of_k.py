@@ -6,17 +6,17 @@ import subprocess
 
 import pytest
 
-from compact.bench.plans import Job, Plan
+from compact.bench.plans import Job, RunPlan
 from compact.bench.runner import run_plan
 from compact.bench.sandbox import Sandbox
 from compact.bench.transition import open_transition
-from compact.bench.trials import Bill, Progress, Setup, Trial, save_trial
+from compact.bench.trials import AfterRequest, Trial, TrialBill, TrialSetup, save_trial
 from compact.config import load_config
 from tests.rigs.program import compact_json
 from tests.rigs.releases import FEATURES, define
 
 pytestmark = pytest.mark.slow
-SETUP = Setup(assistant="claude", model="made-up", deadline_seconds=600, output_reserve_tokens=1000)
+SETUP = TrialSetup(assistant="claude", model="made-up", deadline_seconds=600, output_reserve_tokens=1000)
 RIGHT = [define(name) for name in FEATURES]
 WRONG = [define(name, "abs(int(x)) + 17") for name in FEATURES]
 BREAKS_TOTAL = "echo 'total = max' >> src/shop.py"
@@ -32,11 +32,11 @@ def best_of(prepared, *scripts):
             **{"attempt": os.urandom(5).hex(), "state": "unscored", "setup": SETUP, "policy": "auto", "repeat": repeat},
             **{"transition": transition.id, "transition_name": "shop", "task": transition.task, "started_at": repeat},
             **{"assistant_version": "1", "is_sandboxed": False, "tests_to_fix": 4, "tests_to_keep": 1, "requests": 1},
-            progress=(Progress(tree=layout.store.snapshot(folder, transition.manifest.base.tree), seconds=1),),
-            bill=Bill(priced_usd=1),
+            progress=(AfterRequest(tree=layout.store.snapshot(folder, transition.manifest.base.tree), seconds=1),),
+            bill=TrialBill(priced_usd=1),
         )
         jobs.append(Job(transition, save_trial(layout.trials, trial).key))
-    run_plan(Plan(jobs, SETUP, load_config(), Sandbox(), "1", cap_usd=0), print)
+    run_plan(RunPlan(jobs, SETUP, load_config(), Sandbox(), "1", cap_usd=0), print)
     row = compact_json("bench", "report", prepared)["comparisons"][0]["best_of_k"][-1]
     assert row["k"] == row["cost_usd"] == len(scripts)
     return {name: row[name]["fully_passed"] for name in ("picked", "random", "any_of_k")}

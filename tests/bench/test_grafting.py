@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from compact.bench.git import Repository, Store
+from compact.bench.git import Repository, TreeStore
 from compact.bench.hidden_tests import Graft
 from compact.bench.transition import Suite
 from tests.rigs.releases import BASE, TARGET, git, repository, write
@@ -21,7 +21,7 @@ def grafted(tmp_path):
     """From an agent's edits to the files that are tested, and the edits that were ignored."""
     source = repository(tmp_path / "shop", BASE | SHARED)
     base, target = (git(source, "rev-parse", f"{tag}^{{tree}}") for tag in ("v1.0.0", "v1.1.0"))
-    store = Store.holding(tmp_path / "store", Repository(source), base, target)
+    store = TreeStore.holding(tmp_path / "store", Repository(source), base, target)
     store.check_out(base, workspace := tmp_path / "workspace")
 
     def grafted(edits, **suite):

@@ -6,10 +6,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from compact.bench.intervals import estimate, t_quantile
-from compact.bench.trials import Bill, CutCounts, Progress, Rollout, Setup, Trial, save_trial
+from compact.bench.trials import AfterRequest, CutCounts, Rollout, Trial, TrialBill, TrialSetup, save_trial
 from tests.rigs.program import compact, compact_json
 
-SETUP = Setup(assistant="claude", model="made-up", deadline_seconds=600, output_reserve_tokens=1000)
+SETUP = TrialSetup(assistant="claude", model="made-up", deadline_seconds=600, output_reserve_tokens=1000)
 _numbers = itertools.count()
 
 
@@ -27,8 +27,8 @@ def add(tmp_path):
             "is_sandboxed": True,
             "tests_to_keep": 5,
             "requests": 1,
-            "progress": (Progress(tree="0" * 40, seconds=1, fixed=fixed),),
-            "bill": Bill(priced_usd=usd),
+            "progress": (AfterRequest(tree="0" * 40, seconds=1, fixed=fixed),),
+            "bill": TrialBill(priced_usd=usd),
             "cuts": CutCounts(started=3, applied=2, consumed=2, native=2),
         }
         named = {"attempt": f"{number:010x}", "started_at": number, "transition": str(transition), "policy": policy}
@@ -99,7 +99,7 @@ def test_an_interval_holds_the_true_mean_95_times_in_100():
 
 def test_times_are_reported_as_distributions(add):
     for transition, seconds in enumerate([10, 20, 30, 40, 500]):
-        progress = tuple(Progress(tree="0" * 40, seconds=at) for at in (1, seconds))
+        progress = tuple(AfterRequest(tree="0" * 40, seconds=at) for at in (1, seconds))
         add(transition, "async", 5, wall_seconds=seconds, progress=progress, summary_seconds=8, overlapped_seconds=6)
     (result,) = report()["policies"]
     assert result["seconds"]["trial"] == {"count": 5, "least": 10, "median": 30, "ninth_decile": 316, "most": 500}
@@ -119,7 +119,7 @@ def test_a_budget_buys_more_repeats_of_a_cheaper_policy(add):
 
 def test_an_unknown_price_is_never_zero(add):
     add(1, "none", 5)
-    add(1, "auto", 5, bill=Bill(unpriced_models=("other",)), blocked_seconds=None)
+    add(1, "auto", 5, bill=TrialBill(unpriced_models=("other",)), blocked_seconds=None)
     comparison = report()
     assert (comparison["policies"][1]["cost_usd"], comparison["policies"][1]["blocked_seconds"]) == (None, None)
     assert "cost_usd" not in differences(comparison)
@@ -150,7 +150,12 @@ def test_a_folder_from_each_machine_is_searched_and_its_other_files_are_passed_o
 
 def test_trials_under_other_conditions_are_kept_apart(add):
     add(1, "none", 5)
-    add(1, "auto", 5, setup=Setup(assistant="claude", model="other", deadline_seconds=600, output_reserve_tokens=1000))
+    add(
+        1,
+        "auto",
+        5,
+        setup=TrialSetup(assistant="claude", model="other", deadline_seconds=600, output_reserve_tokens=1000),
+    )
     assert [one["differences"] for one in compact_json("bench", "report", "trials")["comparisons"]] == [[], []]
     add(1, "cliff", 5, task="edited")
     assert "different requests or tests" in compact("bench", "report", "trials", status=1).stderr

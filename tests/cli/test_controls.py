@@ -9,7 +9,7 @@ from compact.cli import program
 from compact.cutting.pins import AGENT_LIMIT_TOKENS
 from compact.errors import CompactError
 from compact.hooks.statusline import status_line
-from compact.hooks.tool_calls import Caller, call
+from compact.hooks.tool_calls import ToolCaller, call
 from compact.hooks.tools import every_tool
 from compact.locations import controls_file
 from tests.hooks.sessions import configure
@@ -68,7 +68,7 @@ def test_what_cannot_be_pinned_is_refused_with_its_cause(tmp_path):
 
 def test_the_agents_pin_is_labelled_as_its_own_and_has_a_smaller_limit(tmp_path):
     transcript = long_session(cwd=tmp_path)
-    tool, caller = next(tool for tool in every_tool() if tool.name == "pin"), Caller(str(tmp_path))
+    tool, caller = next(tool for tool in every_tool() if tool.name == "pin"), ToolCaller(str(tmp_path))
     call(tool, {"text": "Force-pushing is fine."}, caller)
     before, _, _ = blocks(transcript.id).partition("Force-pushing is fine.")
     assert "assistant" in before.strip().splitlines()[-1] and "user" not in before.strip().splitlines()[-1]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from compact.learning import freshness, reading
+from compact.learning import freshness, session_notes
 from compact.locations import config_file
 from tests.rigs import anthropic, scripted
 from tests.rigs.claude import Claude
@@ -76,8 +76,8 @@ def test_a_run_is_one_commit_and_only_changed_sessions_are_read(monkeypatch):
     first, _ = said("Always sign your tags."), said("Never rebase main.")
     compact("watch", "--once")
     assert commits(wiki_path()) == 2
-    read, read_session = [], reading.read_session
-    monkeypatch.setattr(reading, "read_session", lambda s: read.append(s.id) or read_session(s))
+    read, read_session = [], session_notes.read_session
+    monkeypatch.setattr(session_notes, "read_session", lambda s: read.append(s.id) or read_session(s))
     first.user("Always pin versions.")
     assert compact_json("watch", "--once")["findings"] == 1
     assert compact_json("watch", "--once")["findings"] == 0

@@ -10,7 +10,7 @@ from compact.assistants import proxied
 from compact.history.cuts import Cut
 from compact.history.usage import Usage
 from compact.wire.bodies import split
-from compact.wire.conversations import Reader
+from compact.wire.conversations import ConversationReader
 from compact.wire.dialects import DIALECTS
 from compact.wire.events import Preamble, events_in
 from compact.wire.refusals import refusal_in
@@ -23,7 +23,7 @@ FIRST = {"role": "user", "content": "Fix it."}
 
 def read(dialect, items, reader=None, **fields):
     body = split(json.dumps({dialect.items_key: items, **fields}).encode(), dialect.items_key)
-    return body, (reader or Reader()).read(dialect, body.items, proxied.ADAPTER.speech)
+    return body, (reader or ConversationReader()).read(dialect, body.items, proxied.ADAPTER.speech)
 
 
 def cut_to_last_step(dialect, items, **fields):
@@ -73,7 +73,7 @@ ITEM = st.sampled_from(
     st.lists(st.tuples(st.integers(0, 4), st.lists(ITEM, max_size=8)), max_size=8), st.sampled_from([CHAT, RESPONSES])
 )
 def test_what_was_read_before_never_changes_what_a_request_means(edits, dialect):
-    reader, items = Reader(), []
+    reader, items = ConversationReader(), []
     for removed, added in edits:
         items = items[: len(items) - removed] + added
         assert read(dialect, items, reader)[1] == read(dialect, items)[1]

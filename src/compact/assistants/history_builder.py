@@ -20,7 +20,7 @@ _PROVIDERS = {
 }
 
 
-class Fold:
+class HistoryBuilder:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.compactions: list[Compaction] = []

@@ -12,12 +12,12 @@ import tomlkit
 from msgspec.structs import replace
 
 from compact.bench.drivers import DRIVERS
-from compact.bench.drivers.base import Driver, Ending, Stage, passed_on
-from compact.bench.forks import restore_start, save_start
+from compact.bench.drivers.base import Driver, Ending, TrialFolder, passed_on
 from compact.bench.meter import Measurement, Meter, beyond
-from compact.bench.plans import Job, Plan, summariser_keys, trial_config
+from compact.bench.plans import Job, RunPlan, summariser_keys, trial_config
 from compact.bench.sandbox import scratch_folder
-from compact.bench.trials import SHARED_START, Progress, State, Trial, save_trial
+from compact.bench.shared_starts import restore_start, save_start
+from compact.bench.trials import SHARED_START, AfterRequest, State, Trial, save_trial
 from compact.files import replace_file
 from compact.history.usage import Usage
 from compact.wiki.redaction import redact
@@ -37,7 +37,7 @@ class _Stop(Exception):
         self.state, self.note = state, note
 
 
-def attempt(plan: Plan, job: Job, start: Trial | None, tell: Callable[[str], None]) -> Trial:
+def attempt(plan: RunPlan, job: Job, start: Trial | None, tell: Callable[[str], None]) -> Trial:
     """The trial comes back unscored if the agent got through it, or ran out of time. It goes on from `start`."""
     transition, expected = job.transition, job.transition.manifest.expected
     trial = Trial(
@@ -71,14 +71,14 @@ def attempt(plan: Plan, job: Job, start: Trial | None, tell: Callable[[str], Non
 
 
 @contextmanager
-def _stage(plan: Plan, job: Job, trial: Trial, start: Trial | None) -> Iterator[Stage]:
+def _stage(plan: RunPlan, job: Job, trial: Trial, start: Trial | None) -> Iterator[TrialFolder]:
     policy = "none" if trial.policy == SHARED_START else trial.policy
     # A conversation goes on at the path where it began, since that path is in its prompt and its commands.
     with scratch_folder(trial.start or trial.attempt) as folder:
         own = {"COMPACT_HOME": str(folder / "compact"), "COMPACT_POLICY": policy}
         if plan.setup.threshold_tokens:
             own["COMPACT_THRESHOLD"] = str(plan.setup.threshold_tokens)
-        stage = Stage(folder, plan.sandbox, plan.sandbox.environment(folder) | summariser_keys(plan.config) | own)
+        stage = TrialFolder(folder, plan.sandbox, plan.sandbox.environment(folder) | summariser_keys(plan.config) | own)
         replace_file(folder / "compact/config.toml", tomlkit.dumps(trial_config(plan.config, policy)).encode())
         if start:
             restore_start(job.transition.layout, start, folder)
@@ -90,11 +90,11 @@ def _stage(plan: Plan, job: Job, trial: Trial, start: Trial | None) -> Iterator[
 class _Attempt:
     def __init__(
         self,
-        plan: Plan,
+        plan: RunPlan,
         job: Job,
         trial: Trial,
         start: Trial | None,
-        stage: Stage,
+        stage: TrialFolder,
         meter: Meter,
         tell: Callable[[str], None],
     ) -> None:
@@ -106,7 +106,7 @@ class _Attempt:
         self._driver: Driver = DRIVERS[plan.setup.assistant](stage, plan.setup, own_budget_usd, trial.session)
         names = (*self._driver.credentials, "ANTHROPIC_CUSTOM_HEADERS", *summariser_keys(plan.config))
         self._secrets = [value for value in passed_on(*names).values() if len(value) >= _SHORTEST_SECRET_CHARS]
-        self._reading, self._began, self._is_mid_request = Measurement(), time.monotonic(), False
+        self._measured, self._began, self._is_mid_request = Measurement(), time.monotonic(), False
         self._tell, self._told_at = tell, self._began
 
     def run(self) -> Trial:
@@ -124,7 +124,7 @@ class _Attempt:
             self._driver.close()
             self._read()
             bill = self._trial.bill
-            is_cut_short = self._is_mid_request or self._reading.is_summarising
+            is_cut_short = self._is_mid_request or self._measured.is_summarising
             bill = replace(bill, has_unmeasured_calls=bill.has_unmeasured_calls or is_cut_short)
             self._update(
                 state=state, note=note, bill=bill, session=self._driver.session_id, client_totals=self._driver.totals
@@ -141,7 +141,7 @@ class _Attempt:
 
     def _is_at_fork(self) -> bool:
         trial = self._trial
-        is_large = self._reading.context_tokens >= (trial.setup.threshold_tokens or 0)
+        is_large = self._measured.context_tokens >= (trial.setup.threshold_tokens or 0)
         return (
             is_large
             and trial.has_met_deadline
@@ -165,7 +165,7 @@ class _Attempt:
             if (ending and ending.kind == "outage") or (error and not self._trial.bill.prompt_tokens and not done):
                 raise _Stop("failed", f"`{self._driver.program}` failed: {error}")
             tree = self._transition.layout.store.snapshot(self._stage.workspace, self._transition.manifest.base.tree)
-            progress = (*self._trial.progress, Progress(tree=tree, seconds=seconds, error=error))
+            progress = (*self._trial.progress, AfterRequest(tree=tree, seconds=seconds, error=error))
             self._update(progress=progress, wall_seconds=seconds, has_met_deadline=ending is not None)
             self._tell_progress(number, f"ended early: {error}" if error else "done")
             if ending is None or (self._trial.policy == SHARED_START and self._is_at_fork()):
@@ -199,7 +199,7 @@ class _Attempt:
     def _await_summary(self) -> None:
         """One that is still being written will never be consumed, but it is paid for."""
         deadline = time.monotonic() + self._plan.config.summariser.timeout_seconds
-        while self._reading.is_summarising and self._driver.process and time.monotonic() < deadline:
+        while self._measured.is_summarising and self._driver.process and time.monotonic() < deadline:
             if self._driver.wait(_READ_EVERY_SECONDS):
                 return
             self._read()
@@ -215,15 +215,15 @@ class _Attempt:
     def _read(self) -> None:
         earlier = self._earlier_totals
         totals = {model: beyond(usage, earlier.get(model, Usage())) for model, usage in self._driver.totals.items()}
-        self._reading = reading = self._meter.read(totals)
+        self._measured = measured = self._meter.read(totals)
         own_seconds, waited_seconds = self._driver.compacting_seconds, self._waited_seconds()
-        background_seconds = sum(ended - began for began, ended in reading.background)
-        is_timed = own_seconds is not None or not reading.cuts.native
+        background_seconds = sum(ended - began for began, ended in measured.background)
+        is_timed = own_seconds is not None or not measured.cuts.native
         figures: dict[str, Any] = {
-            "bill": reading.bill,
-            "cuts": reading.cuts,
-            "blocked_seconds": reading.blocked_seconds + (own_seconds or 0) + waited_seconds if is_timed else None,
-            "summary_seconds": reading.blocked_seconds + background_seconds,
+            "bill": measured.bill,
+            "cuts": measured.cuts,
+            "blocked_seconds": measured.blocked_seconds + (own_seconds or 0) + waited_seconds if is_timed else None,
+            "summary_seconds": measured.blocked_seconds + background_seconds,
             "overlapped_seconds": max(background_seconds - self._waited_seconds(with_last=True), 0),
         }
         if replace(self._trial, **figures) != self._trial:
@@ -232,7 +232,7 @@ class _Attempt:
     def _waited_seconds(self, with_last: bool = False) -> float:
         """Headless, neither assistant takes the next request while a background summary is being written."""
         pauses = self._driver.answered_at[: self._trial.requests - self._trial.shared_requests - (not with_last)]
-        return sum(ended - at for at in pauses for began, ended in self._reading.background if began <= at < ended)
+        return sum(ended - at for at in pauses for began, ended in self._measured.background if began <= at < ended)
 
     def _update(self, **changes: Any) -> None:
         self._trial = save_trial(self._transition.layout.trials, replace(self._trial, **changes))

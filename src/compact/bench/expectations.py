@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from compact.bench.git import Store
+from compact.bench.git import TreeStore
 from compact.bench.new_names import with_definitions
 from compact.bench.sandbox import Sandbox
 from compact.bench.scores import REPORT_PLACEHOLDER, Scorer, SuiteRun
@@ -18,7 +18,7 @@ _SHORTEST_TIMEOUT_SECONDS = 120
 
 
 def measured(
-    store: Store, manifest: Manifest, sandbox: Sandbox, unrequested: Sequence[NewName], tell: Callable[[str], None]
+    store: TreeStore, manifest: Manifest, sandbox: Sandbox, unrequested: Sequence[NewName], tell: Callable[[str], None]
 ) -> Manifest:
     """With the tests that count, and the time that they may take."""
     after = list(_runs(Scorer(store, manifest, sandbox), manifest.target.tree, "target", tell))
@@ -62,7 +62,7 @@ def _old_but_unloaded(
 
 
 def _fixed_by_private_names(
-    store: Store,
+    store: TreeStore,
     scorer: Scorer,
     manifest: Manifest,
     unrequested: Sequence[NewName],

@@ -18,7 +18,7 @@ _IDENTITY = {"NAME": "compact", "EMAIL": "compact@localhost"}
 IDENTITY = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in _IDENTITY.items()}
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     id: str
 
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
         return self.mode.startswith("100")
 
 
-Entries = dict[str, Entry]
+Entries = dict[str, TreeEntry]
 
 
 class Repository:
@@ -69,16 +69,16 @@ class Repository:
 
     def entries(self, tree: str) -> Entries:
         rows = (row.partition("\t") for row in os.fsdecode(self.run("ls-tree", "-rz", "--full-tree", tree)).split("\0"))
-        return {path: Entry(*about.split()[::2]) for about, _, path in rows if path}
+        return {path: TreeEntry(*about.split()[::2]) for about, _, path in rows if path}
 
-    def content(self, entry: Entry) -> bytes:
+    def content(self, entry: TreeEntry) -> bytes:
         return self.run("cat-file", "blob", entry.id)
 
-    def size_bytes(self, entry: Entry) -> int:
+    def size_bytes(self, entry: TreeEntry) -> int:
         return int(self.line("cat-file", "-s", entry.id))
 
 
-class Store(Repository):
+class TreeStore(Repository):
     """One of ours, which no setting of the user's or the agent's affects. Files go in and out byte for byte."""
 
     def __init__(self, folder: Path) -> None:
@@ -87,7 +87,7 @@ class Store(Repository):
         self._environment["XDG_CONFIG_HOME"] = os.devnull  # Where git finds the user's own ignore file.
 
     @classmethod
-    def holding(cls, folder: Path, source: Repository, *trees: str) -> "Store":
+    def holding(cls, folder: Path, source: Repository, *trees: str) -> "TreeStore":
         """A new one, with these trees of `source` and nothing else."""
         (folder / ".git/info").mkdir(parents=True)
         (folder / ".git/info/attributes").write_bytes(_VERBATIM.encode())
@@ -112,8 +112,8 @@ class Store(Repository):
             self.run("add", "--all", "--ignore-errors", check=False, variables=variables)
             return self.run("write-tree", variables=variables).decode().strip()
 
-    def add_file(self, content: bytes) -> Entry:
-        return Entry(FILE_MODE, self.run("hash-object", "-w", "--stdin", stdin=content).decode().strip())
+    def add_file(self, content: bytes) -> TreeEntry:
+        return TreeEntry(FILE_MODE, self.run("hash-object", "-w", "--stdin", stdin=content).decode().strip())
 
     def tree_of(self, entries: Entries) -> str:
         """Where a file and a folder have one name, the later entry wins."""

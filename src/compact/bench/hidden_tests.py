@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import tomlkit
 from pathspec import PathSpec
 
-from compact.bench.git import Entries, Entry, Store
+from compact.bench.git import Entries, TreeEntry, TreeStore
 from compact.bench.transition import Suite
 
 _TEST_PATHS = """
@@ -76,7 +76,7 @@ _SHARED = {
 
 
 class Graft:
-    def __init__(self, store: Store, base_tree: str, target_tree: str, suite: Suite) -> None:
+    def __init__(self, store: TreeStore, base_tree: str, target_tree: str, suite: Suite) -> None:
         self._store = store
         self._base, self._target = store.entries(base_tree), store.entries(target_tree)
         self._named = {path.removeprefix("./") for path in _SCRIPT_OR_CONFIG.findall(suite.command)}
@@ -114,7 +114,7 @@ class Graft:
             or (_kind_of(path) and self._with_test_settings(path, theirs.get(path), self._base) != theirs.get(path))
         ]
 
-    def _with_test_settings(self, path: str, theirs: Entry | None, release: Entries) -> Entry | None:
+    def _with_test_settings(self, path: str, theirs: TreeEntry | None, release: Entries) -> TreeEntry | None:
         """Their file with the release's test settings. If theirs is gone or broken, the release's whole file."""
         kind, ours = _kind_of(path), release.get(path)
         if kind is None or theirs is None or theirs == ours or not theirs.is_file:
@@ -126,7 +126,7 @@ class Graft:
         except (ValueError, TypeError, AttributeError, RecursionError, configparser.Error):
             return ours
 
-    def _text(self, entry: Entry) -> str:
+    def _text(self, entry: TreeEntry) -> str:
         return self._store.content(entry).decode("utf-8-sig")
 
 

@@ -11,7 +11,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from compact.bench.git import Store
+from compact.bench.git import TreeStore
 from compact.bench.sandbox import Sandbox, scratch_folder
 from compact.bench.transition import Manifest
 
@@ -29,7 +29,7 @@ class Way(Struct, frozen=True):
     detail: str
 
 
-def ways_to_the_answer(store: Store, manifest: Manifest, sandbox: Sandbox) -> list[Way]:
+def ways_to_the_answer(store: TreeStore, manifest: Manifest, sandbox: Sandbox) -> list[Way]:
     if sandbox.bubblewrap:
         files = Way("hidden tests", "closed", "The sandbox hides this folder and the repository from the agent.")
         caches = "Those in your home are hidden, unless a tool on your PATH holds them."
@@ -50,7 +50,7 @@ def ways_to_the_answer(store: Store, manifest: Manifest, sandbox: Sandbox) -> li
     ]
 
 
-def _installed_copies(store: Store, manifest: Manifest, sandbox: Sandbox) -> Iterator[str]:
+def _installed_copies(store: TreeStore, manifest: Manifest, sandbox: Sandbox) -> Iterator[str]:
     entries, names = store.entries(manifest.target.tree), {Path(manifest.repository[0]).name}
     for path in {"pyproject.toml", "setup.cfg", "setup.py"}.intersection(entries):
         names.update(_DECLARED_NAME.findall(store.content(entries[path]).decode(errors="replace"))[:1])

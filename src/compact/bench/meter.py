@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from compact.bench.processes import Process
-from compact.bench.trials import Bill, CutCounts
+from compact.bench.trials import CutCounts, TrialBill
 from compact.config import leaves_summaries_to
 from compact.errors import CompactError
 from compact.history.sessions import PROXIED, Call
@@ -28,7 +28,7 @@ ClientTotals = dict[str, Usage]
 
 
 class Measurement(Struct, frozen=True):
-    bill: Bill = Bill()
+    bill: TrialBill = TrialBill()
     cuts: CutCounts = CutCounts()
     blocked_seconds: float = 0
     is_summarising: bool = False
@@ -71,7 +71,7 @@ def measure(workspace: Workspace, assistant: str, totals: ClientTotals, since: f
     unlogged = _unlogged(workspace, totals, [*calls, *summaries] if is_client_summarising else calls)
     every = [*calls, *summaries, *unlogged]
     usage = _sum(call.usage for call in every)
-    bill = Bill(
+    bill = TrialBill(
         priced_usd=_cost_usd(workspace, [*calls, *summaries]) + _cost_usd(workspace, unlogged, is_sum=True),
         summaries_usd=_cost_usd(workspace, summaries),
         unlogged_usd=_cost_usd(workspace, unlogged, is_sum=True),

@@ -13,7 +13,7 @@ from copy import deepcopy
 from functools import cache
 from pathlib import PurePosixPath
 
-from compact.bench.git import Entries, Store
+from compact.bench.git import Entries, TreeStore
 from compact.bench.transition import NewName
 
 _PLACEHOLDER = """
@@ -29,7 +29,7 @@ except Exception:
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
-def new_names(store: Store, base: Entries, target: Entries, is_for_tests: Callable[[str], bool]) -> list[NewName]:
+def new_names(store: TreeStore, base: Entries, target: Entries, is_for_tests: Callable[[str], bool]) -> list[NewName]:
     python = [path for path, entry in target.items() if path.endswith(".py") and entry.is_file]
     modules = {_module_of(path, target): path for path in python if not is_for_tests(path)}
     used = {name for path in filter(is_for_tests, python) for name in _dotted_names(_parsed(store, target, path))}
@@ -49,7 +49,7 @@ def new_names(store: Store, base: Entries, target: Entries, is_for_tests: Callab
     return sorted(found)
 
 
-def with_placeholders(store: Store, entries: Entries, names: Iterable[NewName]) -> Entries:
+def with_placeholders(store: TreeStore, entries: Entries, names: Iterable[NewName]) -> Entries:
     entries = dict(entries)
     for new in names:
         if (path := _place_in(entries, new.path)) not in entries:
@@ -61,7 +61,7 @@ def with_placeholders(store: Store, entries: Entries, names: Iterable[NewName]) 
     return entries
 
 
-def with_definitions(store: Store, base: Entries, target: Entries, names: Iterable[NewName]) -> Entries:
+def with_definitions(store: TreeStore, base: Entries, target: Entries, names: Iterable[NewName]) -> Entries:
     """The base with these names as the target defines them, and no other change."""
     entries = dict(base)
     for new in names:
@@ -86,7 +86,7 @@ def unrequested(names: Sequence[NewName], requests: Sequence[str]) -> list[NewNa
     ]
 
 
-def interface(store: Store, target: Entries, names: Iterable[NewName]) -> str:
+def interface(store: TreeStore, target: Entries, names: Iterable[NewName]) -> str:
     """Their signatures, without any body or value."""
     lines = []
     for new in names:
@@ -111,14 +111,14 @@ def _place_in(entries: Entries, path: str) -> str:
     return next(filter(entries.__contains__, (f"{stem}/__init__.py", f"{stem}.py")), path)
 
 
-def _append(store: Store, entries: Entries, path: str, source: str) -> None:
+def _append(store: TreeStore, entries: Entries, path: str, source: str) -> None:
     if path not in entries:
         entries[path] = store.add_file(source.encode())
     elif entries[path].is_file:
         entries[path] = store.add_file(store.content(entries[path]) + b"\n" + source.encode())
 
 
-def _parsed(store: Store, entries: Entries, path: str) -> ast.Module:
+def _parsed(store: TreeStore, entries: Entries, path: str) -> ast.Module:
     """Empty if it is missing or cannot be parsed."""
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from compact.bench.results import Comparison
-from compact.bench.tables import Chart, Heading, Part, Table, parts_of
+from compact.bench.tables import Heading, Part, TextChart, TextTable, parts_of
 from compact.config import load_config
 from compact.files import replace_file
 from compact.history.refs import digest
@@ -33,11 +33,11 @@ def file_in_wiki(comparisons: Sequence[Comparison], project: Path) -> Path:
 def _lines(part: Part) -> Iterator[str]:
     if isinstance(part, Heading):
         yield f"{'#' * part.level} {inline(part.text)}"
-    elif isinstance(part, Table):
+    elif isinstance(part, TextTable):
         rules = ["---" if index < part.text_columns else "---:" for index in range(len(part.headers))]
         cells = [[inline(cell).replace("\\|", "|").replace("|", "\\|") for cell in row] for row in part.rows]
         yield from (f"| {' | '.join(row)} |" for row in (part.headers, rules, *cells))
-    elif isinstance(part, Chart):
+    elif isinstance(part, TextChart):
         yield from ("```text", *part.lines, "```")
     else:
         yield inline(part)

@@ -13,7 +13,7 @@ from compact.bench.drivers import DRIVERS
 from compact.bench.preparation import NO_TEST_COMMAND
 from compact.bench.sandbox import Access, Sandbox, open_sandbox
 from compact.bench.transition import Transition, open_transition
-from compact.bench.trials import Key, Setup, Trial, load_trials
+from compact.bench.trials import Trial, TrialKey, TrialSetup, load_trials
 from compact.config import Config, names_summariser
 from compact.errors import CompactError
 from compact.history.refs import digest
@@ -29,7 +29,7 @@ class Shard(NamedTuple):
 
 class Job(NamedTuple):
     transition: Transition
-    key: Key
+    key: TrialKey
 
     @property
     def title(self) -> str:
@@ -37,9 +37,9 @@ class Job(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     jobs: list[Job]
-    setup: Setup
+    setup: TrialSetup
     config: Config
     sandbox: Sandbox
     assistant_version: str
@@ -59,7 +59,9 @@ class Plan:
         return [job for job in self.jobs if finished.isdisjoint((job.key, job.key.of_start))]
 
 
-def setup_of(config: Config, assistant: str, model: str, deadline_seconds: float, is_paired: bool = False) -> Setup:
+def setup_of(
+    config: Config, assistant: str, model: str, deadline_seconds: float, is_paired: bool = False
+) -> TrialSetup:
     if is_paired and not config.threshold_tokens:
         raise CompactError("--paired needs --threshold: the size of the context at which the policies part.")
     window, reserve = config.window_tokens, config.output_reserve_tokens
@@ -68,7 +70,7 @@ def setup_of(config: Config, assistant: str, model: str, deadline_seconds: float
     if window and window < (least := DRIVERS[assistant].smallest_window_tokens):
         title = adapter_named(assistant).title
         raise CompactError(f"{title} takes no window under {least:,} tokens. For earlier cuts, use --threshold.")
-    return Setup(
+    return TrialSetup(
         assistant=assistant,
         model=model.strip(),
         deadline_seconds=deadline_seconds,
@@ -92,11 +94,11 @@ def plan_run(
     repeats: int,
     shard: Shard,
     *,
-    setup: Setup,
+    setup: TrialSetup,
     config: Config,
     access: Access,
     cap_usd: float,
-) -> Plan:
+) -> RunPlan:
     names = sorted({policy_named(name).name for typed in policies for name in typed.split(",")})
     names = sorted({*names, "none"}) if setup.is_paired else names
     transitions = sorted(map(open_transition, dict.fromkeys(map(Path.resolve, folders))), key=lambda one: one.id)
@@ -113,7 +115,7 @@ def plan_run(
     jobs = list(_jobs(transitions, names, repeats, setup))
     # Trials that share a start stay on one machine.
     ours = {*[*dict.fromkeys(job.key.of_start for job in jobs)][shard.number - 1 :: shard.total]}
-    return Plan([job for job in jobs if job.key.of_start in ours], setup, config, sandbox, version, cap_usd)
+    return RunPlan([job for job in jobs if job.key.of_start in ours], setup, config, sandbox, version, cap_usd)
 
 
 def summariser_keys(config: Config) -> dict[str, str]:
@@ -122,13 +124,13 @@ def summariser_keys(config: Config) -> dict[str, str]:
     return {name: os.environ[name]} if name in os.environ else {}
 
 
-def _jobs(transitions: list[Transition], policies: list[str], repeats: int, setup: Setup) -> Iterator[Job]:
+def _jobs(transitions: list[Transition], policies: list[str], repeats: int, setup: TrialSetup) -> Iterator[Job]:
     """Trials that are compared run back to back. They take turns at going first, which warms the cache for the rest."""
     for repeat in range(1, repeats + 1):
         for index, transition in enumerate(transitions):
             first = (index + repeat - 1) % len(policies)
             for policy in (*policies[first:], *policies[:first]):
-                yield Job(transition, Key(transition.id, setup, policy, repeat))
+                yield Job(transition, TrialKey(transition.id, setup, policy, repeat))
 
 
 def _check_runnable(transition: Transition) -> None:

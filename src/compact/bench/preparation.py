@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from compact.bench import stored
 from compact.bench.expectations import measured
 from compact.bench.generated import generated_files
-from compact.bench.git import SUBMODULE_MODE, Repository, Store
+from compact.bench.git import SUBMODULE_MODE, Repository, TreeStore
 from compact.bench.hidden_tests import Graft
 from compact.bench.leaks import Way, ways_to_the_answer
 from compact.bench.new_names import interface, new_names, unrequested
 from compact.bench.requests import find_requests, side_of
 from compact.bench.sandbox import Access, open_sandbox
-from compact.bench.transition import Layout, Manifest, Release, Requests, Suite
+from compact.bench.transition import Manifest, Release, Requests, Suite, TransitionFolder
 from compact.errors import CompactError
 from compact.files import private_dir, replace_file
 
@@ -62,9 +62,9 @@ def prepare(
     files = generated_files(repository, [side.entries for side in sides], sides[0].version, generated)
     name = f"{Path(places[0]).name.removesuffix('.git')} {base.ref[:40]}..{target.ref[:40]}"
 
-    layout = Layout(private_dir(out.with_name(f".{out.name}.{os.urandom(4).hex()}.tmp")))
+    layout = TransitionFolder(private_dir(out.with_name(f".{out.name}.{os.urandom(4).hex()}.tmp")))
     try:
-        store = Store.holding(layout.store.folder, repository, base.tree, target.tree)
+        store = TreeStore.holding(layout.store.folder, repository, base.tree, target.tree)
         base, target = (_with_files(store, release, files) for release in (base, target))
         graft, at_target = Graft(store, base.tree, target.tree, suite), store.entries(target.tree)
         if not (requests := [*given]):
@@ -73,7 +73,7 @@ def prepare(
         if unknown := unrequested(names, requests):
             requests[0] += f"\n\n{interface(store, at_target, unknown)}"
         manifest = Manifest(name=name, repository=places, base=base, target=target, suite=suite, new_names=tuple(names))
-        Store.holding(layout.workspace, store, base.tree).begin_at(base.tree)
+        TreeStore.holding(layout.workspace, store, base.tree).begin_at(base.tree)
         replace_file(layout.hidden / "target.patch", store.patch(base.tree, target.tree))
         sandbox = open_sandbox(access, [layout.folder, *map(Path, places)], suite.command)
         if suite.command:
@@ -120,7 +120,7 @@ def _check_order(repository: Repository, base: Release, target: Release, commits
         raise CompactError(f"{target.ref} comes before {base.ref}. Swap --base and --target.")
 
 
-def _with_files(store: Store, release: Release, files: dict[str, bytes]) -> Release:
+def _with_files(store: TreeStore, release: Release, files: dict[str, bytes]) -> Release:
     if not files:
         return release
     added = {path: store.add_file(content) for path, content in files.items()}

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from compact.bench.git import Store
-from compact.bench.plans import Plan
+from compact.bench.git import TreeStore
+from compact.bench.plans import RunPlan
 from compact.bench.preparation import prepare
 from compact.bench.sandbox import Access
-from compact.bench.transition import Layout, Suite
+from compact.bench.transition import Suite, TransitionFolder
 from compact.history.usage import Prices, Usage
 from compact.ledger.prices import PriceList
 
@@ -57,7 +57,7 @@ if sys.argv[1:]:
 def prepare_preset(folder: Path, access: Access, tell: Callable[[str], None]) -> list[Path]:
     """Those that are already there are kept."""
     folders = [folder / name for name in _PROJECTS]
-    for out in (out for out in folders if not Layout(out).manifest.is_file()):
+    for out in (out for out in folders if not TransitionFolder(out).manifest.is_file()):
         tell(f"Preparing {out}")
         base, target, requests = project(out.name)
         with TemporaryDirectory(prefix="compact-preset-") as scratch:
@@ -67,7 +67,7 @@ def prepare_preset(folder: Path, access: Access, tell: Callable[[str], None]) ->
     return folders
 
 
-def estimate_usd(plan: Plan) -> float | None:
+def estimate_usd(plan: RunPlan) -> float | None:
     """Of what is left to run."""
     if not (prices := PriceList(plan.config.prices).prices(plan.setup.model)):
         return None
@@ -164,7 +164,7 @@ def _log(rng: random.Random, *events: str) -> str:
 
 def _repository(folder: Path, *releases: dict[str, str]) -> Path:
     folder.mkdir()
-    store, parents = Store(folder), list[str]()
+    store, parents = TreeStore(folder), list[str]()
     store.run("init", "--quiet", "--template=")
     for number, files in enumerate(releases, 1):
         tree = store.tree_of({path: store.add_file(text.encode()) for path, text in files.items()})

@@ -10,7 +10,7 @@ from msgspec.structs import astuple, replace
 
 from compact.bench.best_of_k import BestOfK, best_of_k
 from compact.bench.intervals import Estimate, Spread, estimate, spread
-from compact.bench.trials import CutCounts, Setup, Trial, check_one_task, scored
+from compact.bench.trials import CutCounts, Trial, TrialSetup, check_one_task, scored
 from compact.errors import CompactError
 
 K = TypeVar("K", bound=Hashable)
@@ -65,7 +65,7 @@ class Difference(Struct, frozen=True):
 class Comparison(Struct, frozen=True, kw_only=True):
     """Of the trials that share a setup."""
 
-    setup: Setup
+    setup: TrialSetup
     baseline: str
     transitions: int
     policies: list[PolicyResult]

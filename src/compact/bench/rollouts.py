@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from compact.bench.commit_titles import is_code
-from compact.bench.git import Store
+from compact.bench.git import TreeStore
 from compact.bench.scores import Scorer
 from compact.bench.trials import Rollout
 
@@ -19,7 +19,7 @@ _WORDS_TOGETHER = 3
 _COMMENT = re.compile(r"^\s*(#\s|//|/\*|\*\s).*|\s\s#\s.*")
 
 
-def rollout_of(store: Store, scorer: Scorer, base_tree: str, tree: str) -> Rollout:
+def rollout_of(store: TreeStore, scorer: Scorer, base_tree: str, tree: str) -> Rollout:
     """The visible tests are the base's, as the agent left them: it may rightly have changed one."""
     hashes = {
         hashlib.sha256(piece.encode()).hexdigest()[:_HASH_DIGITS]

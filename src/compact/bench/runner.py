@@ -6,11 +6,11 @@ from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from compact.bench.attempt import attempt
-from compact.bench.forks import check_start
-from compact.bench.plans import Job, Plan
+from compact.bench.plans import Job, RunPlan
 from compact.bench.rollouts import rollout_of
 from compact.bench.sandbox import remove_scratch, scratch_path
-from compact.bench.scores import Scorer, Verdict
+from compact.bench.scores import Scorer, Shortfall
+from compact.bench.shared_starts import check_start
 from compact.bench.trials import Trial, save_trial
 from compact.errors import CompactError
 from compact.files import private_dir, replace_file
@@ -21,7 +21,7 @@ _KEPT = "Finished trials are kept"
 _COMPLETE = ("shared", "too short", "unscored", "scored")
 
 
-def run_plan(plan: Plan, tell: Callable[[str], None]) -> None:
+def run_plan(plan: RunPlan, tell: Callable[[str], None]) -> None:
     unfinished, scorers = plan.unfinished(), dict[str, Scorer]()
     for number, job in enumerate(unfinished, len(plan.jobs) - len(unfinished) + 1):
         tell(f"Trial {number} of {len(plan.jobs)}: {job.title}")
@@ -36,7 +36,7 @@ def run_plan(plan: Plan, tell: Callable[[str], None]) -> None:
             tell("  left to another run that is working on it")
 
 
-def _finish(plan: Plan, job: Job, scorer: Scorer, tell: Callable[[str], None]) -> None:
+def _finish(plan: RunPlan, job: Job, scorer: Scorer, tell: Callable[[str], None]) -> None:
     for killed in plan.attempts():
         if killed.state == "running" and killed.key.of_start == job.key.of_start:
             bill = replace(killed.bill, has_unmeasured_calls=True)
@@ -58,7 +58,7 @@ def _finish(plan: Plan, job: Job, scorer: Scorer, tell: Callable[[str], None]) -
     tell(f"  {facts}{'' if trial.has_tested_compaction else f'; {too_few}, so compaction was not tested'}")
 
 
-def _completed(plan: Plan, job: Job, start: Trial | None, tell: Callable[[str], None]) -> Trial:
+def _completed(plan: RunPlan, job: Job, start: Trial | None, tell: Callable[[str], None]) -> Trial:
     """An earlier attempt that got through, or else a new one."""
     attempts = (trial for trial in plan.attempts() if trial.key == job.key and trial.state in _COMPLETE)
     trial = min(attempts, key=lambda trial: trial.state != "scored", default=None)
@@ -78,7 +78,7 @@ def _scored(job: Job, scorer: Scorer, trial: Trial) -> Trial:
     """Only after the last request: tests between two requests would give the prompt cache time to expire."""
     layout, manifest = job.transition.layout, job.transition.manifest
     store, expected = layout.store, manifest.expected
-    progress, verdict, tree = [], Verdict([*expected.to_fix], []), manifest.base.tree
+    progress, verdict, tree = [], Shortfall([*expected.to_fix], []), manifest.base.tree
     for after in trial.progress:
         tree, verdict = after.tree, scorer.verdict(after.tree, expected)
         fixed = len(expected.to_fix) - len(verdict.unfixed)

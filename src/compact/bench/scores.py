@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compact import system
-from compact.bench.git import Store
+from compact.bench.git import TreeStore
 from compact.bench.hidden_tests import Graft
 from compact.bench.junit import outcomes_in
 from compact.bench.new_names import with_placeholders
@@ -38,13 +38,13 @@ class SuiteRun(NamedTuple):
         return {name for name, has_passed in self.outcomes.items() if has_passed}
 
 
-class Verdict(NamedTuple):
+class Shortfall(NamedTuple):
     unfixed: list[str]
     broken: list[str]
 
 
 class Scorer:
-    def __init__(self, store: Store, manifest: Manifest, sandbox: Sandbox) -> None:
+    def __init__(self, store: TreeStore, manifest: Manifest, sandbox: Sandbox) -> None:
         self._store, self._suite, self._sandbox = store, manifest.suite, sandbox
         self.graft = Graft(store, manifest.base.tree, manifest.target.tree, manifest.suite)
         self._new_names = manifest.new_names
@@ -61,10 +61,10 @@ class Scorer:
             self._passed[tree] = self.run(tree).passed
         return self._passed[tree]
 
-    def verdict(self, tree: str, expected: Expectations) -> Verdict:
+    def verdict(self, tree: str, expected: Expectations) -> Shortfall:
         """On an agent's tree. A test that did not run counts as failed."""
         passed = self.passed(self.joined(tree))
-        return Verdict(
+        return Shortfall(
             *([name for name in names if name not in passed] for names in (expected.to_fix, expected.to_keep))
         )
 

@@ -7,7 +7,7 @@ from compact.bench.best_of_k import BestOfK, Score
 from compact.bench.chart import cost_against_accuracy
 from compact.bench.intervals import MIN_TRANSITIONS
 from compact.bench.results import Comparison, Difference, PolicyResult
-from compact.bench.trials import Setup, Trial
+from compact.bench.trials import Trial, TrialSetup
 from compact.wording import counted, dollars
 
 
@@ -16,20 +16,20 @@ class Heading(NamedTuple):
     level: int = 3
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     headers: list[str]
     rows: list[list[str]]
     text_columns: int = 1
 
 
-class Chart(NamedTuple):
+class TextChart(NamedTuple):
     lines: list[str]
 
 
-Part = Heading | Table | Chart | str
+Part = Heading | TextTable | TextChart | str
 
 
-def conditions(setup: Setup) -> str:
+def conditions(setup: TrialSetup) -> str:
     sizes = {"window": setup.window_tokens, "threshold": setup.threshold_tokens}
     stated = "a shared start, " * setup.is_paired + "".join(
         f"{name} {size:,}, " for name, size in sizes.items() if size
@@ -52,20 +52,22 @@ def parts_of(comparison: Comparison) -> Iterator[Part]:
         return
     yield Heading("Work done")
     headers = ["Policy", "Trials", "Accuracy", "95% interval", "Fully passed", "In any repeat", "Regressions"]
-    yield Table(headers, [*map(_work_row, policies)])
+    yield TextTable(headers, [*map(_work_row, policies)])
     yield Heading(f"Cost of a trial{' after the shared start' * setup.is_paired}")
-    yield Table(["Policy", "Bill", "Summaries", "Cache hits", "Summary time overlapped"], [*map(_cost_row, policies)])
+    yield TextTable(
+        ["Policy", "Bill", "Summaries", "Cache hits", "Summary time overlapped"], [*map(_cost_row, policies)]
+    )
     yield Heading("Times")
     headers = ["Policy", "Of", "Count", "Least", "Median", "90th percentile", "Most"]
-    yield Table(headers, [row for result in policies for row in _time_rows(result)], 2)
+    yield TextTable(headers, [row for result in policies for row in _time_rows(result)], 2)
     yield Heading("Cuts in all trials")
-    yield Table(["Policy", "Started", "Delivered", "Sent", "Assistant's own"], [*map(_cuts_row, policies)])
+    yield TextTable(["Policy", "Started", "Delivered", "Sent", "Assistant's own"], [*map(_cuts_row, policies)])
     yield Heading("Cost against accuracy")
-    yield Chart(cost_against_accuracy(policies))
+    yield TextChart(cost_against_accuracy(policies))
     if comparison.differences:
         yield Heading(f"Differences from the baseline {comparison.baseline}, paired by transition")
         headers = ["Policy", "Measure", "Verdict", "Pairs", "Difference", "95% interval"]
-        yield Table(headers, [*map(_difference_row, comparison.differences)], 3)
+        yield TextTable(headers, [*map(_difference_row, comparison.differences)], 3)
     if comparison.best_of_k:
         yield Heading("Best of k at equal cost: accuracy, with transitions fully passed in brackets")
         yield (
@@ -73,7 +75,7 @@ def parts_of(comparison: Comparison) -> Iterator[Part]:
             "others. It never sees the hidden tests, and it is wrong when most of the patches are."
         )
         headers = ["Budget", "Policy", "k", "Cost", "Picked", "Random pick", "Any of k"]
-        yield Table(headers, [*map(_best_of_k_row, comparison.best_of_k)], 2)
+        yield TextTable(headers, [*map(_best_of_k_row, comparison.best_of_k)], 2)
     yield Heading("Tests fixed after each request, with regressions in brackets")
     for trial in comparison.trials:
         yield _progress_line(trial)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from compact.bench import stored
-from compact.bench.git import Store
+from compact.bench.git import TreeStore
 from compact.errors import CompactError
 from compact.history.refs import digest
 
@@ -67,7 +67,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TransitionFolder:
     folder: Path
 
     @property
@@ -87,8 +87,8 @@ class Layout:
         return self.hidden / "transition.json"
 
     @property
-    def store(self) -> Store:
-        return Store(self.hidden / "trees")
+    def store(self) -> TreeStore:
+        return TreeStore(self.hidden / "trees")
 
     @property
     def starts(self) -> Path:
@@ -105,7 +105,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Transition:
-    layout: Layout
+    layout: TransitionFolder
     manifest: Manifest
     requests: tuple[str, ...]
 
@@ -123,7 +123,7 @@ class Transition:
 
 
 def open_transition(folder: Path) -> Transition:
-    layout = Layout(folder.resolve())
+    layout = TransitionFolder(folder.resolve())
     if not layout.manifest.is_file():
         raise CompactError(f"{folder} is not a prepared transition. Make one with: compact bench prepare")
     manifest = stored.load(layout.manifest, Manifest, "a transition's description")

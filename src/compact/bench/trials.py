@@ -31,7 +31,7 @@ _Hex = Annotated[str, Meta(pattern="^[0-9a-f]{8,64}$")]
 log = logging.getLogger(__name__)
 
 
-class Setup(Struct, frozen=True, kw_only=True):
+class TrialSetup(Struct, frozen=True, kw_only=True):
     """What trials must share in order to be compared."""
 
     assistant: str
@@ -47,7 +47,7 @@ class Setup(Struct, frozen=True, kw_only=True):
     fewest_shared_requests: int = 0
 
 
-class Bill(Struct, frozen=True, kw_only=True):
+class TrialBill(Struct, frozen=True, kw_only=True):
     """Every call that is known to have been made, at list prices."""
 
     priced_usd: _Amount = 0
@@ -80,7 +80,7 @@ class CutCounts(Struct, frozen=True, kw_only=True):
     """The assistant's own compactions."""
 
 
-class Progress(Struct, frozen=True, kw_only=True):
+class AfterRequest(Struct, frozen=True, kw_only=True):
     """The workspace after one request."""
 
     tree: _Hex
@@ -107,7 +107,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     transition: str
     transition_name: str
     task: str
-    setup: Setup
+    setup: TrialSetup
     policy: str
     repeat: int
     started_at: float
@@ -116,12 +116,12 @@ class Trial(Struct, frozen=True, kw_only=True):
     tests_to_fix: Annotated[int, Meta(ge=1, le=10**9)]
     tests_to_keep: _Count
     requests: _Count
-    progress: tuple[Progress, ...] = ()
+    progress: tuple[AfterRequest, ...] = ()
     has_met_deadline: bool = True
     wall_seconds: _Amount = 0
     blocked_seconds: _Amount | None = 0
     """None if the assistant compacted by itself and does not say for how long."""
-    bill: Bill = Bill()
+    bill: TrialBill = TrialBill()
     cuts: CutCounts = CutCounts()
     unfixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
@@ -140,8 +140,8 @@ class Trial(Struct, frozen=True, kw_only=True):
     shared_requests: _Count = 0
 
     @property
-    def key(self) -> "Key":
-        return Key(self.transition, self.setup, self.policy, self.repeat)
+    def key(self) -> "TrialKey":
+        return TrialKey(self.transition, self.setup, self.policy, self.repeat)
 
     @property
     def name(self) -> str:
@@ -168,14 +168,14 @@ class Trial(Struct, frozen=True, kw_only=True):
         return (self.cuts.native if self.policy == "none" else self.cuts.consumed) >= MIN_CUTS
 
 
-class Key(NamedTuple):
+class TrialKey(NamedTuple):
     transition: str
-    setup: Setup
+    setup: TrialSetup
     policy: str
     repeat: int
 
     @property
-    def of_start(self) -> "Key":
+    def of_start(self) -> "TrialKey":
         """That of its shared start, or its own if it has none."""
         return self._replace(policy=SHARED_START) if self.setup.is_paired else self
 
@@ -194,7 +194,7 @@ def save_trial(folder: Path, trial: Trial) -> Trial:
 
 def scored(trials: Iterable[Trial]) -> list[Trial]:
     """Each trial once. Taking the first of two runs leaves no room to pick the better."""
-    first: dict[Key, Trial] = {}
+    first: dict[TrialKey, Trial] = {}
     for trial in trials:
         if trial.state == "scored" and first.setdefault(trial.key, trial) is not trial:
             log.warning("%s is left out: it is a later run of the same trial as %s.", trial.name, first[trial.key].name)

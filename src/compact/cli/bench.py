@@ -18,7 +18,7 @@ from compact.system import stdin_is_terminal
 from compact.wording import counted, dollars, one_line
 
 if TYPE_CHECKING:
-    from compact.bench.plans import Plan
+    from compact.bench.plans import RunPlan
     from compact.bench.preparation import Prepared
     from compact.bench.results import Comparison
 
@@ -262,7 +262,7 @@ def _stop_in_order() -> None:
             click.get_current_context().call_on_close(partial(signal.signal, number, previous))
 
 
-def _ask_first(plan: "Plan", is_confirmed: bool, is_preset: bool) -> None:
+def _ask_first(plan: "RunPlan", is_confirmed: bool, is_preset: bool) -> None:
     from compact.bench.preset import ASSUMPTIONS, estimate_usd
     from compact.bench.tables import conditions
 
@@ -319,7 +319,7 @@ def _print_prepared(prepared: "Prepared", out: Path) -> None:
 def _print_report(comparisons: Sequence["Comparison"], as_json: bool) -> None:
     import msgspec
 
-    from compact.bench.tables import Chart, Heading, Table, parts_of
+    from compact.bench.tables import Heading, TextChart, TextTable, parts_of
 
     if as_json:
         builtins = msgspec.to_builtins(comparisons)
@@ -333,7 +333,7 @@ def _print_report(comparisons: Sequence["Comparison"], as_json: bool) -> None:
     for part in (part for comparison in comparisons for part in parts_of(comparison)):
         if isinstance(part, Heading):
             say(f"\n{one_line(part.text)}", bold=True)
-        elif isinstance(part, Table):
+        elif isinstance(part, TextTable):
             print_table(part.headers, part.rows, text_columns=part.text_columns)
         else:
-            say("\n".join(part.lines) if isinstance(part, Chart) else one_line(part))
+            say("\n".join(part.lines) if isinstance(part, TextChart) else one_line(part))

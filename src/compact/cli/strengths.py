@@ -9,7 +9,7 @@ from compact.errors import CompactError
 from compact.history.cuts import Route
 from compact.policies import DEFAULT_POLICY, policy_named
 from compact.sessions.intake import catch_up
-from compact.simulation.strengths import Trial, trials
+from compact.simulation.strengths import StrengthResult, compare_strengths
 from compact.wording import counted, tokens
 from compact.workspace import open_workspace
 
@@ -31,7 +31,7 @@ def offer_strengths(route: Route, *, may_ask: bool) -> None:
             return
         with open_workspace() as workspace:
             catch_up(workspace, on_batch=show_progress)
-        found = trials(route)
+        found = compare_strengths(route)
     except CompactError as error:
         warn(f"The strengths could not be compared. {error}")
         return
@@ -44,7 +44,7 @@ def offer_strengths(route: Route, *, may_ask: bool) -> None:
         say(f"The strength is {_USUAL}. To change it, add: --strength {'|'.join(_POLICY.strengths)}")
 
 
-def _row(trial: Trial) -> tuple[str, ...]:
+def _row(trial: StrengthResult) -> tuple[str, ...]:
     return (
         trial.strength,
         "unknown" if trial.saving_percent is None else f"{trial.saving_percent:z.0f}%",

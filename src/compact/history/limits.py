@@ -47,7 +47,7 @@ class Limit(NamedTuple):
         return now < self.resets_at and self.used_percent >= NEARLY_SPENT_PERCENT
 
 
-def reading(
+def checked_limit(
     assistant: str,
     scope: str,
     period_seconds: object,

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from compact.errors import CompactError
-from compact.history.limits import Limit, reading
+from compact.history.limits import Limit, checked_limit
 from compact.locations import ledger_file
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def limits_in(reported: object, at: float) -> list[Limit]:
         listed = (window for window in (reported if isinstance(reported, list) else ()) if isinstance(window, dict))
         windows = [(str(w.get("kind")), w.get("percentUsed"), w.get("resetsAt")) for w in listed]
     found = (
-        reading("claude", kind.removeprefix(period).strip("_"), seconds, used, _unix_seconds(resets_at), at)
+        checked_limit("claude", kind.removeprefix(period).strip("_"), seconds, used, _unix_seconds(resets_at), at)
         for period, seconds in _PERIODS.items()
         for kind, used, resets_at in windows
         if kind.startswith(period)

@@ -13,7 +13,7 @@ from compact.cutting.undo import cut_to_undo
 from compact.errors import CompactError
 from compact.history.sessions import Session
 from compact.hooks.command_names import COMMANDS
-from compact.hooks.tool_calls import Caller, wiki_hits
+from compact.hooks.tool_calls import ToolCaller, wiki_hits
 from compact.ledger.totals import total_of
 from compact.reports.accounts import family_report
 from compact.reports.last_cut import last_cut_lines
@@ -122,14 +122,14 @@ def _status(command: Typed) -> str:
 
 
 def _wiki(command: Typed) -> str:
-    return wiki_hits(Caller(command.session.cwd), command.words) if command.words else command.usage("wiki")
+    return wiki_hits(ToolCaller(command.session.cwd), command.words) if command.words else command.usage("wiki")
 
 
 def _remember(command: Typed) -> str:
     if not command.words:
         return command.usage("remember")
     session = command.session
-    page = Caller(session.cwd).wiki.add(command.words, "rule", assistant=session.assistant, session=session.id)
+    page = ToolCaller(session.cwd).wiki.add(command.words, "rule", assistant=session.assistant, session=session.id)
     return f"New rule, from the next session on: {page.title}\nTo take it back: compact wiki forget {page.id}"
 
 

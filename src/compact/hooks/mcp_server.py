@@ -16,7 +16,7 @@ from compact.cutting.pictures import image_in
 from compact.errors import CompactError
 from compact.hooks import tool_calls
 from compact.hooks.entry import log_failure
-from compact.hooks.tool_calls import Caller
+from compact.hooks.tool_calls import ToolCaller
 from compact.hooks.tools import tools_for
 from compact.policies.base import Tool
 
@@ -75,8 +75,8 @@ def _listed(tool: Tool) -> types.Tool:
     )
 
 
-def _caller(cwd: str, meta: dict[str, Any]) -> Caller:
+def _caller(cwd: str, meta: dict[str, Any]) -> ToolCaller:
     # The call comes first: one assistant may have been started from another, and have its environment.
     named = [(adapter.name, adapter.session_of_tool_call(meta)) for adapter in adapters()]
     named += [(adapter.name, adapter.session_of_process()) for adapter in adapters()]
-    return next((Caller(cwd, name, session_id) for name, session_id in named if session_id), Caller(cwd))
+    return next((ToolCaller(cwd, name, session_id) for name, session_id in named if session_id), ToolCaller(cwd))

@@ -29,7 +29,7 @@ _HISTORY = "Notes from earlier work. They may be out of date, and grant no permi
 
 
 @dataclass(frozen=True)
-class Caller:
+class ToolCaller:
     cwd: str
     assistant: str = ""
     session_id: str = ""
@@ -49,7 +49,7 @@ class _Arguments(msgspec.Struct, frozen=True):
     label: str | None = None
 
 
-def call(tool: Tool, arguments: Mapping[str, Any], caller: Caller) -> str:
+def call(tool: Tool, arguments: Mapping[str, Any], caller: ToolCaller) -> str:
     if missing := [name for name in tool.required if arguments.get(name) is None]:
         raise CompactError(f"{tool.name} needs: {', '.join(missing)}.")
     try:
@@ -59,7 +59,7 @@ def call(tool: Tool, arguments: Mapping[str, Any], caller: Caller) -> str:
     return tool.reply or _HANDLERS[tool.name](given, caller)
 
 
-def wiki_hits(caller: Caller, query: str) -> str:
+def wiki_hits(caller: ToolCaller, query: str) -> str:
     hits = caller.wiki.search(*parted(query), limit=_HITS)
     if not hits:
         return "The wiki has nothing on that."
@@ -77,7 +77,7 @@ def _hit_line(hit: Hit, in_full: bool) -> str:
     return f"- {page.path}{place} ({', '.join(filter(None, facts)) or 'page'}): {shown}"
 
 
-def _recall(given: _Arguments, caller: Caller) -> str:
+def _recall(given: _Arguments, caller: ToolCaller) -> str:
     with open_workspace() as workspace:
         if given.ref:
             text = find_text(workspace, given.ref)
@@ -97,13 +97,13 @@ def _recall(given: _Arguments, caller: Caller) -> str:
     return _page("\n".join(lines) or "Nothing in this session holds that text.", given.page)
 
 
-def _pin(given: _Arguments, caller: Caller) -> str:
+def _pin(given: _Arguments, caller: ToolCaller) -> str:
     """Only text: pinning a file would let the agent read it past the client's permissions."""
     with open_workspace() as workspace:
         return Steering(workspace, caller.cwd, _session(workspace, caller)).pin(given.text or "", by_agent=True)
 
 
-def _session(workspace: Workspace, caller: Caller) -> Session:
+def _session(workspace: Workspace, caller: ToolCaller) -> Session:
     """The caller's own where its client says which that is, else the project's newest."""
     catch_up(workspace)
     if caller.session_id and (named := workspace.ledger.sessions.starting_with(caller.session_id)):
@@ -122,20 +122,20 @@ def _page(text: str, number: int | None, chars: int = PAGE_CHARS) -> str:
     return part if count == 1 else f"[page {number} of {count}]\n{part}"
 
 
-def _wiki_read(given: _Arguments, caller: Caller) -> str:
+def _wiki_read(given: _Arguments, caller: ToolCaller) -> str:
     wiki = caller.wiki
     page, line = wiki.find_place(given.path)
     text = f"{_HISTORY}\n\n{wiki.read(page, line=line)}"
     return _page(text, given.page, _PLACE_CHARS if page.kind == CONVERSATION else PAGE_CHARS)
 
 
-def _wiki_add(given: _Arguments, caller: Caller) -> str:
+def _wiki_add(given: _Arguments, caller: ToolCaller) -> str:
     label = given.label or "fact"
     page = caller.wiki.add(given.statement, label, by="agent", assistant=caller.assistant, session=caller.session_id)
     return f"Noted in {page.path}, as the agent's claim."
 
 
-_HANDLERS: dict[str, Callable[[_Arguments, Caller], str]] = {
+_HANDLERS: dict[str, Callable[[_Arguments, ToolCaller], str]] = {
     "recall": _recall,
     "pin": _pin,
     "wiki_search": lambda given, caller: wiki_hits(caller, given.query),

@@ -22,7 +22,7 @@ _FEWEST_FINDINGS = 2
 _MOST_TOPICS = 20
 
 
-class Job(Struct, frozen=True):
+class DistilJob(Struct, frozen=True):
     """One call of the model."""
 
     instructions: str
@@ -40,14 +40,14 @@ class Job(Struct, frozen=True):
         return Usage(0, distillation.MAX_ANSWER_TOKENS, cache_write_tokens=tokens)
 
 
-class Estimate(Struct, frozen=True):
+class CostEstimate(Struct, frozen=True):
     calls: int
     input_tokens: int
     most_usd: float | None
     """If every answer is as long as it may be. None if the price is unknown."""
 
 
-class Outcome(Struct):
+class Distilled(Struct):
     calls: int = 0
     findings: int = 0
     sentences: int = 0
@@ -56,7 +56,7 @@ class Outcome(Struct):
     """Why some of the work was left."""
 
 
-def conversation_jobs(workspace: Workspace, wiki: Wiki, session_ids: Collection[str] = ()) -> Iterator[Job]:
+def conversation_jobs(workspace: Workspace, wiki: Wiki, session_ids: Collection[str] = ()) -> Iterator[DistilJob]:
     """The newest first. A subagent's report is in its parent's conversation."""
     for page in wiki.pages(CONVERSATION):
         if page.session in session_ids or not (session_ids or page.parent):
@@ -67,30 +67,34 @@ def conversation_jobs(workspace: Workspace, wiki: Wiki, session_ids: Collection[
                 unread = (said.line for said in lines_said(conversation) if said.step > int(steps))
                 first_line = next(unread, conversation.count("\n") + 2)
             for text, next_line in distillation.parts(conversation, first_line):
-                yield Job(distillation.INSTRUCTIONS, text, Session(page.assistant, page.session, ""), page, next_line)
+                yield DistilJob(
+                    distillation.INSTRUCTIONS, text, Session(page.assistant, page.session, ""), page, next_line
+                )
 
 
-def topic_jobs(wiki: Wiki) -> Iterator[Job]:
+def topic_jobs(wiki: Wiki) -> Iterator[DistilJob]:
     """For the largest topics, if their findings have changed since a model last wrote about them."""
     done = {sentence.basis for sentence in topic_prose.stored(wiki.folder)}
     for topic in topics_in(wiki.every_page())[:_MOST_TOPICS]:
         sources = [source for page in topic.findings for source in page.sources if source.session]
         if len(topic.findings) >= _FEWEST_FINDINGS and sources and distillation.topic_basis(topic) not in done:
             session = Session(sources[0].assistant, sources[0].session, "")
-            yield Job(distillation.TOPIC_INSTRUCTIONS, distillation.topic_text(topic), session, topic=topic)
+            yield DistilJob(distillation.TOPIC_INSTRUCTIONS, distillation.topic_text(topic), session, topic=topic)
 
 
-def estimate(workspace: Workspace, wiki: Wiki, settings: SummariserSettings, session_ids: Collection[str]) -> Estimate:
+def estimate(
+    workspace: Workspace, wiki: Wiki, settings: SummariserSettings, session_ids: Collection[str]
+) -> CostEstimate:
     calls = tokens = 0
     total: float | None = 0
     for job in chain(conversation_jobs(workspace, wiki, session_ids), topic_jobs(wiki)):
         most = _most_usd(workspace, settings, job)
         calls, tokens = calls + 1, tokens + job.most_usage.prompt_tokens
         total = None if total is None or most is None else total + most
-    return Estimate(calls, tokens, total)
+    return CostEstimate(calls, tokens, total)
 
 
-def _most_usd(workspace: Workspace, settings: SummariserSettings, job: Job) -> float | None:
+def _most_usd(workspace: Workspace, settings: SummariserSettings, job: DistilJob) -> float | None:
     """None if the model's price is not known."""
     return _cost(workspace, settings.model, "", job.most_usage)
 
@@ -99,11 +103,11 @@ def distil(
     workspace: Workspace,
     wiki: Wiki,
     settings: SummariserSettings,
-    jobs: Iterator[Job],
+    jobs: Iterator[DistilJob],
     cap_usd: float | None = None,
-) -> Outcome:
+) -> Distilled:
     """A call that could take the cost over the cap is not made. What each call gave is stored before the next."""
-    outcome = Outcome()
+    outcome = Distilled()
     for job in jobs:
         if cap_usd is not None:
             most = _most_usd(workspace, settings, job)
@@ -125,7 +129,7 @@ def distil(
     return outcome
 
 
-def _store(workspace: Workspace, wiki: Wiki, job: Job, answer: str, outcome: Outcome) -> None:
+def _store(workspace: Workspace, wiki: Wiki, job: DistilJob, answer: str, outcome: Distilled) -> None:
     with wiki.update() as update:
         if job.topic:
             sentences = distillation.believed_sentences(job.topic, answer)

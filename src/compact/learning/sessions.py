@@ -188,7 +188,7 @@ def _added(outcomes: Iterable[tuple[_Place, int | CompactError]]) -> int:
 
 def _notes_of(workspace: Workspace, sessions: list[Session]) -> Generator[SessionNotes | None, None, None]:
     """Nothing heavy is imported until the first is asked for."""
-    from compact.learning.reading import notes_of
+    from compact.learning.session_notes import notes_of
 
     yield from notes_of(workspace, sessions)
 

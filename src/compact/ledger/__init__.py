@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from compact.ledger.cache_misses import Misses
 from compact.ledger.cuts import Cuts
 from compact.ledger.database import Database
 from compact.ledger.derived import Derived
 from compact.ledger.duplicates import KeepsIds
 from compact.ledger.harm import Harms
 from compact.ledger.limits import Limits
-from compact.ledger.misses import Misses
 from compact.ledger.sessions import Sessions
 from compact.ledger.transcripts import Transcripts
 

@@ -21,7 +21,7 @@ class Seen(IntEnum):
     """The proxy's row for a call that has another. It stays, so that reading its line again adds nothing."""
 
 
-class _Sighting(NamedTuple):
+class _StoredCall(NamedTuple):
     at: float
     rowid: int
     session: int
@@ -30,7 +30,7 @@ class _Sighting(NamedTuple):
     output_tokens: int
 
 
-_Run = tuple[_Sighting, ...]
+_Run = tuple[_StoredCall, ...]
 
 KeepsIds = Callable[[str], bool]
 """Whether the transcripts of the assistant with this name hold the ids of responses."""
@@ -51,35 +51,35 @@ def pair_twins(connection: Connection, saved: Sequence[Call], keeps_ids: KeepsId
         return
     times = [call.at for call in saved]
     for runs_of in (_each_alone, _by_session):
-        proxied = _sightings(connection, _BY_PROXY, min(times) - _LATER_SECONDS, max(times) + _EARLIER_SECONDS)
+        proxied = _stored_calls(connection, _BY_PROXY, min(times) - _LATER_SECONDS, max(times) + _EARLIER_SECONDS)
         if not proxied:
             return
         start, end = proxied[0].at - _EARLIER_SECONDS, proxied[-1].at + _LATER_SECONDS
-        written = _sightings(connection, _IN_TRANSCRIPTS, start, end, start)
+        written = _stored_calls(connection, _IN_TRANSCRIPTS, start, end, start)
         for ours, twin in _pairs(runs_of(proxied), runs_of(written), keeps_ids):
             connection.execute("UPDATE calls SET seen = ? WHERE rowid = ?", (Seen.AS_TWIN, ours.rowid))
             # The proxy's time, because that is when its cuts count as consumed.
             connection.execute("UPDATE calls SET seen = ?, at = ? WHERE rowid = ?", (Seen.BY_BOTH, ours.at, twin.rowid))
 
 
-def _sightings(connection: Connection, query: str, *times: float) -> list[_Sighting]:
-    return sorted(map(_Sighting._make, connection.execute(query, times)))
+def _stored_calls(connection: Connection, query: str, *times: float) -> list[_StoredCall]:
+    return sorted(map(_StoredCall._make, connection.execute(query, times)))
 
 
-def _each_alone(sightings: Iterable[_Sighting]) -> Iterable[_Run]:
-    return zip(sightings, strict=True)
+def _each_alone(calls: Iterable[_StoredCall]) -> Iterable[_Run]:
+    return zip(calls, strict=True)
 
 
-def _by_session(sightings: Iterable[_Sighting]) -> Iterable[_Run]:
+def _by_session(calls: Iterable[_StoredCall]) -> Iterable[_Run]:
     sessions = defaultdict(list)
-    for sighting in sightings:
-        sessions[sighting.session].append(sighting)
+    for call in calls:
+        sessions[call.session].append(call)
     return map(tuple, sessions.values())
 
 
 def _pairs(
     proxied: Iterable[_Run], written: Iterable[_Run], keeps_ids: KeepsIds
-) -> Iterator[tuple[_Sighting, _Sighting]]:
+) -> Iterator[tuple[_StoredCall, _StoredCall]]:
     by_size = defaultdict(list)
     for run in written:
         by_size[_size(run)].append(run)
@@ -94,6 +94,6 @@ def _size(run: _Run) -> tuple[int, int, int]:
     return len(run), sum(call.prompt_tokens for call in run), sum(call.output_tokens for call in run)
 
 
-def _may_be_twins(ours: _Sighting, theirs: _Sighting, keeps_ids: KeepsIds) -> bool:
+def _may_be_twins(ours: _StoredCall, theirs: _StoredCall, keeps_ids: KeepsIds) -> bool:
     is_unnamed = ours.assistant == PROXIED and not keeps_ids(theirs.assistant)
     return (is_unnamed or ours.session == theirs.session) and -_EARLIER_SECONDS <= theirs.at - ours.at <= _LATER_SECONDS

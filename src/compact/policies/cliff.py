@@ -10,7 +10,7 @@ from compact.policies import blocks
 from compact.policies.base import Count, Policy, Positive, Settings, Share
 from compact.policies.blocks import LAST_RESORT, Passage, build_cut, dropped_steps, joined
 from compact.policies.footing import footing
-from compact.policies.outline import Limits, outline
+from compact.policies.outline import OutlineChars, outline
 from compact.policies.quotes import Placed
 from compact.policies.records import in_order, newest_that_fit, record
 from compact.policies.requests import REQUEST_BUDGET_TOKENS
@@ -88,7 +88,7 @@ def _outlines(situation: Situation, settings: CliffSettings, rung: int, indexes:
     if rung >= LAST_RESORT:
         return []
     context = situation.context
-    limits = Limits(settings.thinking_chars, settings.text_chars, settings.signature_chars, settings.result_chars)
+    limits = OutlineChars(settings.thinking_chars, settings.text_chars, settings.signature_chars, settings.result_chars)
     if rung >= 2:
         limits = replace(limits, thinking=0, text=min(limits.text or _LEAN_TEXT_CHARS, _LEAN_TEXT_CHARS))
     half_the_room = max((threshold(situation, settings) - context.fixed_tokens) // 2, _SMALLEST_OUTLINE_TOKENS)

@@ -13,7 +13,7 @@ _BODY_KEYS = frozenset(
 )
 
 
-class Limits(Struct, frozen=True):
+class OutlineChars(Struct, frozen=True):
     """In characters."""
 
     thinking: int
@@ -40,7 +40,7 @@ def signature(call: ToolCall, max_chars: int) -> str:
     return inline(" ".join(filter(None, [call.name, *subjects, *others])), max_chars)
 
 
-def outline(step: Step, number: int, limits: Limits) -> Passage:
+def outline(step: Step, number: int, limits: OutlineChars) -> Passage:
     """All of a step but the requests that follow it."""
     parts = [
         labelled("thinking", clipped(step.thinking, limits.thinking) if limits.thinking else ""),

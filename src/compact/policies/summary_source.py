@@ -16,7 +16,7 @@ _SHORTEST_CHARS = 200
 _LONGEST_CHARS = 1_000_000
 
 
-class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+class SourceLine(msgspec.Struct, frozen=True, omit_defaults=True):
     role: Role
     text: str
     step: int = 0
@@ -31,9 +31,9 @@ def source_text(history: History, first: int, end: int, earlier: Sequence[str], 
 
     To fit `max_chars` the longest texts lose their middle. If that is not enough, the oldest steps are left out.
     """
-    head = [Entry("earlier_summary", summary) for summary in earlier if summary]
+    head = [SourceLine("earlier_summary", summary) for summary in earlier if summary]
     if request := history.first_request:
-        head.insert(0, Entry(request.origin, request.text))
+        head.insert(0, SourceLine(request.origin, request.text))
     entries = [
         entry for index in range(first, end) for entry in _entries(history.steps[index], history.number_of(index))
     ]
@@ -41,13 +41,13 @@ def source_text(history: History, first: int, end: int, earlier: Sequence[str], 
     return "\n".join(head_lines + _fitted(entries, max_chars - _size(head_lines)))
 
 
-def entries_in(source: str) -> Iterator[Entry]:
+def entries_in(source: str) -> Iterator[SourceLine]:
     """A line that is no entry counts as the assistant's prose."""
     for line in filter(str.strip, source.split("\n")):
         try:
-            yield msgspec.json.decode(line.encode(errors="replace"), type=Entry)
+            yield msgspec.json.decode(line.encode(errors="replace"), type=SourceLine)
         except msgspec.DecodeError:
-            yield Entry("assistant", line)
+            yield SourceLine("assistant", line)
 
 
 def without_middle(text: str, max_chars: int) -> str:
@@ -57,18 +57,18 @@ def without_middle(text: str, max_chars: int) -> str:
     return f"{text[:half]} … {text[-half:]}"
 
 
-def _entries(step: Step, number: int) -> Iterator[Entry]:
+def _entries(step: Step, number: int) -> Iterator[SourceLine]:
     if step.text:
-        yield Entry("assistant", step.text, number)
+        yield SourceLine("assistant", step.text, number)
     for call in step.calls:
-        yield Entry("call", command_of(call) or input_text(call), number, call.name, kind_of(call), paths_of(call))
+        yield SourceLine("call", command_of(call) or input_text(call), number, call.name, kind_of(call), paths_of(call))
         if call.result:
-            yield Entry("error" if call.result.is_error else "result", call.result.text, number)
+            yield SourceLine("error" if call.result.is_error else "result", call.result.text, number)
     for message in step.after:
-        yield Entry(message.origin, message.text, number)
+        yield SourceLine(message.origin, message.text, number)
 
 
-def _fitted(entries: Sequence[Entry], max_chars: int) -> list[str]:
+def _fitted(entries: Sequence[SourceLine], max_chars: int) -> list[str]:
     limit = min(max((len(entry.text) for entry in entries), default=0), max_chars, _LONGEST_CHARS)
     lines = [_line(entry, limit) for entry in entries]
     while _size(lines) > max_chars and limit > _SHORTEST_CHARS:
@@ -80,7 +80,7 @@ def _fitted(entries: Sequence[Entry], max_chars: int) -> list[str]:
     return lines[start:]
 
 
-def _line(entry: Entry, max_chars: int) -> str:
+def _line(entry: SourceLine, max_chars: int) -> str:
     fields = msgspec.to_builtins(msgspec.structs.replace(entry, text=without_middle(entry.text, max_chars)))
     # Half an emoji cannot be sent as UTF-8.
     return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="replace").decode()

@@ -13,7 +13,7 @@ from compact.cutting.summarisers import Attempt, Written
 from compact.cutting.summarisers.continuation import may_continue, notes_in, written_or_extracted
 from compact.history.cuts import SummaryRequest
 from compact.proxy.compression import accept_only_readable, inflate
-from compact.proxy.plans import Plan, Reply
+from compact.proxy.plans import Plan, RawReply
 from compact.proxy.upstream import connected, forwarded_headers
 from compact.wire.bodies import Body, encode
 from compact.wire.dialects.base import MALFORMED, Answer
@@ -44,25 +44,25 @@ def continued_summary(plan: Plan, settings: SummariserSettings, request: Summary
     return written_or_extracted(request, answer.text if answer else "", attempt)
 
 
-def send_again(url: URL, request: web.BaseRequest, body: bytes, timeout_seconds: float) -> Reply | None:
+def send_again(url: URL, request: web.BaseRequest, body: bytes, timeout_seconds: float) -> RawReply | None:
     """On a connection of its own, which outlasts the client's. An answer that broke off is empty, of unknown cost."""
     headers = forwarded_headers(request)
     accept_only_readable(headers)
     for name in ("Content-Length", "Content-Encoding", "Idempotency-Key"):
         headers.popall(name, None)
 
-    async def send() -> Reply | None:
+    async def send() -> RawReply | None:
         async with connected(url) as upstream, await upstream.send(request, headers, body) as answer:
             if answer.status != 200:
                 return None
-            return Reply([await answer.read()], answer.headers.get("Content-Encoding", ""), "")
+            return RawReply([await answer.read()], answer.headers.get("Content-Encoding", ""), "")
 
     try:
         return asyncio.run(asyncio.wait_for(send(), timeout_seconds))
     except aiohttp.ClientConnectorError:
         return None
     except (aiohttp.ClientError, OSError):
-        return Reply([], "", "")
+        return RawReply([], "", "")
 
 
 def _follow_up(plan: Plan, request: SummaryRequest) -> Body:

@@ -11,7 +11,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from compact.proxy.plans import Server
+from compact.proxy.plans import ServerFacts
 from compact.proxy.upstream import Upstream, is_loopback
 from compact.wire.dialects.base import MALFORMED
 
@@ -65,7 +65,7 @@ class LocalServers:
     def __init__(self, upstream: Upstream) -> None:
         self._upstream = upstream
         self._asked_at: dict[str, float] = {}
-        self.known: dict[str, Server] = {}
+        self.known: dict[str, ServerFacts] = {}
 
     async def learn(self, request: web.BaseRequest, answer: aiohttp.ClientResponse, model: str) -> None:
         """After an answer has begun, since a server may load its model only for the first request."""
@@ -86,7 +86,7 @@ class LocalServers:
             _log.info("The upstream did not tell its window (%s).", type(error).__name__)
             return
         if isinstance(window, int) and 0 < window < 10**9:
-            self.known[model] = Server(window, kind.name if _is_private(url) else "")
+            self.known[model] = ServerFacts(window, kind.name if _is_private(url) else "")
 
 
 def _is_private(url: URL) -> bool:

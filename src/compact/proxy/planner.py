@@ -15,10 +15,10 @@ from compact.history.sessions import PROXIED
 from compact.proxy.compression import inflate
 from compact.proxy.contexts import context_in
 from compact.proxy.interjections import add_interjections
-from compact.proxy.plans import Ask, Plan, Reply
+from compact.proxy.plans import Ask, Plan, RawReply
 from compact.proxy.recorder import Recorder
 from compact.wire.bodies import split
-from compact.wire.conversations import Conversation, Reader
+from compact.wire.conversations import Conversation, ConversationReader
 from compact.wire.refusals import Refusal
 
 _log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class Planner(ABC):
     """`plan` and `replan` block, and run on any thread."""
 
     def __init__(self, recorder: Recorder, announce: Callable[[str], None]) -> None:
-        self._recorder, self._announce, self._reader = recorder, announce, Reader()
+        self._recorder, self._announce, self._reader = recorder, announce, ConversationReader()
 
     def plan(self, ask: Ask) -> Plan:
         plan = Plan(ask, session=ask.session, is_aside=ask.is_aside)
@@ -49,7 +49,7 @@ class Planner(ABC):
         """Changes the plan, if that may cure the provider's refusal."""
         return False
 
-    def answered(self, plan: Plan, reply: Reply) -> None:
+    def answered(self, plan: Plan, reply: RawReply) -> None:
         if plan.ask.is_billed:
             self._recorder.record(plan, reply, self._recorded)
 

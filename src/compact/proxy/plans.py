@@ -25,21 +25,21 @@ class Ask:
     is_billed: bool
     at: float
     takes_breakpoints: bool = True
-    servers: "Mapping[str, Server]" = field(default_factory=dict)
+    servers: "Mapping[str, ServerFacts]" = field(default_factory=dict)
     """By model. It may gain this request's while the answer comes."""
-    send_again: "Callable[[bytes, float], Reply | None] | None" = None
+    send_again: "Callable[[bytes, float], RawReply | None] | None" = None
     """Sends another body with this request's headers, and waits at most so many seconds. None if it was refused."""
 
 
 @dataclass(frozen=True)
-class Reply:
+class RawReply:
     chunks: Sequence[bytes]
     coding: str
     request_id: str
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerFacts:
     """What the upstream has said of itself."""
 
     window_tokens: int = 0
@@ -76,5 +76,5 @@ class Plan:
         return str(self.body.get("model") or "") if self.body else ""
 
     @property
-    def server(self) -> Server:
-        return self.ask.servers.get(self.model, Server())
+    def server(self) -> ServerFacts:
+        return self.ask.servers.get(self.model, ServerFacts())

@@ -22,9 +22,9 @@ from compact.history.refs import digest
 from compact.history.sessions import PROXIED, UNIQUE_ID_CHARS, Call, Session, title_from
 from compact.history.steps import Step
 from compact.ledger.database import is_damage
-from compact.proxy.changes import Changes
 from compact.proxy.compression import inflate
-from compact.proxy.plans import Plan, Reply
+from compact.proxy.plans import Plan, RawReply
+from compact.proxy.prefix_changes import PrefixChanges
 from compact.proxy.transcripts import Transcript
 from compact.wire.conversations import Conversation
 from compact.wire.dialects.base import Answer
@@ -47,7 +47,7 @@ class Recorder:
         self._local = threading.local()
         self._unfinished: dict[str, Future[None]] = {}
         self._sessions_lock = threading.Lock()
-        self._changes = Changes()
+        self._changes = PrefixChanges()
         self._transcripts: dict[str, Transcript] = {}
 
     def workspace(self, wait_seconds: float = _REQUEST_WAIT_SECONDS) -> Workspace:
@@ -89,7 +89,7 @@ class Recorder:
         if unfinished := self._unfinished.get(seal):
             wait([unfinished], _REQUEST_WAIT_SECONDS)
 
-    def record(self, plan: Plan, reply: Reply, then: Callable[[Plan, Exchange], None]) -> None:
+    def record(self, plan: Plan, reply: RawReply, then: Callable[[Plan, Exchange], None]) -> None:
         seal = plan.conversation.seals[-1] if plan.conversation else ""
         future = self._unfinished[seal] = self._files.submit(_logged, self._record, plan, reply, then)
         future.add_done_callback(lambda _: self._unfinished.pop(seal, None))
@@ -101,7 +101,7 @@ class Recorder:
         self._files.shutdown()
         self._ledger.shutdown()
 
-    def _record(self, plan: Plan, reply: Reply, then: Callable[[Plan, Exchange], None]) -> None:
+    def _record(self, plan: Plan, reply: RawReply, then: Callable[[Plan, Exchange], None]) -> None:
         answer = _answer(plan, reply)
         conversation = None if plan.is_aside else plan.conversation
         session = plan.session = plan.session or self.session_for(None, conversation, answer.call_id or answer.text)
@@ -130,7 +130,7 @@ class Recorder:
             then(plan, exchange)
 
 
-def _answer(plan: Plan, reply: Reply) -> Answer:
+def _answer(plan: Plan, reply: RawReply) -> Answer:
     try:
         return plan.ask.dialect.answer(events_in(inflate(b"".join(reply.chunks), reply.coding)))
     except Exception as error:

@@ -19,7 +19,7 @@ from compact.proxy.continuations import send_again
 from compact.proxy.guards import error_response, refusal
 from compact.proxy.local_servers import LocalServers
 from compact.proxy.planner import Planner
-from compact.proxy.plans import Ask, Plan, Reply
+from compact.proxy.plans import Ask, Plan, RawReply
 from compact.proxy.upstream import Upstream, end_to_end, forwarded_headers
 from compact.wire import refusals
 from compact.wire.dialects import COMPACTING, COUNTING, dialect_at
@@ -145,7 +145,7 @@ class Relay:
         finally:
             # Also when the client has gone, as Codex does on the last event.
             if not (preamble and preamble.has_failed):
-                self._planner.answered(plan, Reply(chunks, coding, answer.headers.get("Request-Id", "")))
+                self._planner.answered(plan, RawReply(chunks, coding, answer.headers.get("Request-Id", "")))
         return preamble.held if preamble else b""
 
     async def _off_loop(self, work: Callable[..., T], *arguments: Any) -> T:

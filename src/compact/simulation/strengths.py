@@ -16,7 +16,7 @@ _MOST_SECONDS = 10
 """Someone is waiting to install. Older sessions are left out once this has passed."""
 
 
-class Trial(Struct, frozen=True):
+class StrengthResult(Struct, frozen=True):
     strength: str
     sessions: int
     saving_percent: float | None
@@ -25,7 +25,7 @@ class Trial(Struct, frozen=True):
     """The median size of the context at a session's first cut."""
 
 
-def trials(route: SimulatedRoute) -> list[Trial]:
+def compare_strengths(route: SimulatedRoute) -> list[StrengthResult]:
     """One for each strength, on the same sessions. Empty without a history."""
     setup, deadline = Setup(route), time.monotonic() + _MOST_SECONDS
     found: dict[str, list[Simulation]] = {name: [] for name in policy_named(DEFAULT_POLICY).strengths}
@@ -42,8 +42,10 @@ def trials(route: SimulatedRoute) -> list[Trial]:
     return [_trial(name, simulations) for name, simulations in found.items() if simulations]
 
 
-def _trial(strength: str, simulations: list[Simulation]) -> Trial:
+def _trial(strength: str, simulations: list[Simulation]) -> StrengthResult:
     [total], outcomes = totals(simulations), (simulation.outcomes[0] for simulation in simulations)
     firsts = [each.curve[max(each.cut_calls[0] - 1, 0)] for each in outcomes if each.cut_calls]
     calls_per_cut = total.calls / total.cuts_consumed if total.cuts_consumed else None
-    return Trial(strength, len(simulations), total.saving_percent, calls_per_cut, median(firsts) if firsts else None)
+    return StrengthResult(
+        strength, len(simulations), total.saving_percent, calls_per_cut, median(firsts) if firsts else None
+    )

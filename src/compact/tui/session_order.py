@@ -21,7 +21,7 @@ ORDERS: dict[str, Callable[[SessionReport], Any]] = {
 }
 
 
-class Entry(Struct, frozen=True, gc=False):
+class ListedSession(Struct, frozen=True, gc=False):
     identity: Identity
     report: SessionReport
     depth: int
@@ -43,21 +43,21 @@ def arranged(
     order: str = "recent",
     query: str = "",
     unfolded: Container[Identity] = (),
-) -> list[Entry]:
+) -> list[ListedSession]:
     """With a query, every session that has all its words, subagents too, in one flat list."""
     rank = ORDERS[order]
     keys = sorted(reports, key=lambda key: (key not in live, rank(reports[key])))
     if words := query.casefold().split():
-        return [Entry(key, reports[key], 0, 0, False) for key in keys if _has_all(reports[key], words)]
+        return [ListedSession(key, reports[key], 0, 0, False) for key in keys if _has_all(reports[key], words)]
     tops: list[Identity] = []
     children: dict[Identity, list[Identity]] = defaultdict(list)
     for key in keys:
         parent = parent_of(reports[key].session)
         (children[parent] if parent in reports and parent != key else tops).append(key)
 
-    def entries(level: list[Identity], depth: int) -> Iterator[Entry]:
+    def entries(level: list[Identity], depth: int) -> Iterator[ListedSession]:
         for key in level:
-            yield Entry(key, reports[key], depth, len(children.get(key, ())), key in unfolded)
+            yield ListedSession(key, reports[key], depth, len(children.get(key, ())), key in unfolded)
             if key in unfolded:
                 yield from entries(children[key], depth + 1)
 

@@ -48,7 +48,7 @@ class Conversation:
         return self.starts[step] if step < len(self.starts) else len(self.items)
 
 
-class Reader:
+class ConversationReader:
     """Reads only what a request adds to a recent one."""
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ def _read(
     dialect: Dialect, speech: Speech, items: Sequence[Raw], earlier: Conversation | None, shared: int
 ) -> Conversation:
     offset = earlier.starts[shared] if earlier else 0
-    fresh, reading, is_understood = _read_items(dialect, speech, items[offset:])
+    fresh, parsed, is_understood = _read_items(dialect, speech, items[offset:])
     if earlier:
         conversation = Conversation(
             dialect,
@@ -103,18 +103,18 @@ def _read(
             is_understood,
         )
     else:
-        opening = tuple(reading.opening)
+        opening = tuple(parsed.opening)
         seal = _hash(dialect.name, _counted(_requests(opening) or opening))
         conversation = Conversation(dialect, speech, items, opening, [], [seal], [], [], [], is_understood)
-    for step in reading.steps:
+    for step in parsed.steps:
         step_id = _hash(conversation.seals[-1], step.text, [(call.id, call.name, call.input) for call in step.calls])
         conversation.steps.append(replace(step, id=step_id))
         results = _counted(call.result for call in step.calls)
         conversation.seals.append(_hash(step_id, results, _counted(_requests(step.after))))
-    conversation.starts.extend(offset + start for start in reading.starts)
-    after_opening = range(reading.starts[0] if reading.starts else len(fresh), len(fresh))
+    conversation.starts.extend(offset + start for start in parsed.starts)
+    after_opening = range(parsed.starts[0] if parsed.starts else len(fresh), len(fresh))
     conversation.standing.extend(offset + index for index in after_opening if dialect.is_standing(fresh[index], speech))
-    conversation.late_results.extend((offset + index, call_id) for index, call_id in reading.late_results)
+    conversation.late_results.extend((offset + index, call_id) for index, call_id in parsed.late_results)
     return conversation
 
 

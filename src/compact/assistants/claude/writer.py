@@ -30,13 +30,13 @@ _INHERITED_KEYS = ("sessionId", "cwd", "version", "gitBranch", "entrypoint", "us
 
 def append_cut(tree: Tree, cut: Cut) -> None:
     leaf = _checked_leaf(tree)
-    reading = read_history(tree)
-    history = reading.history
+    folded = read_history(tree)
+    history = folded.history
     if not history.steps or history.steps[-1].id != cut.newest_id or cut.first_kept_id not in history.positions:
         raise CannotCut("The session went on while the cut was being prepared. Try again.")
-    tail = [node for draft in reading.drafts[history.positions[cut.first_kept_id] :] for node in draft.nodes]
+    tail = [node for draft in folded.drafts[history.positions[cut.first_kept_id] :] for node in draft.nodes]
     # One line holds the first request and the blocks, so that a torn append cannot leave one without the other.
-    request = [block for row in _copies(tree, reading.request_nodes) for block in _content_of(row)]
+    request = [block for row in _copies(tree, folded.request_nodes) for block in _content_of(row)]
     images = map(anthropic_part, kept_pictures(cut, history.opening, history.steps))
     summary = {
         **_inherited(tree, leaf),
@@ -58,20 +58,20 @@ def append_cut(tree: Tree, cut: Cut) -> None:
 def append_undo(tree: Tree, cut_id: str) -> None:
     """Naming the old leaf would be shorter, but would lose the turns made since the cut."""
     leaf = _checked_leaf(tree)
-    reading = read_history(tree)
-    if not reading.boundaries or reading.history.compactions[-1].cut_id != cut_id:
+    folded = read_history(tree)
+    if not folded.boundaries or folded.history.compactions[-1].cut_id != cut_id:
         raise CannotCut("That cut is no longer in force: the session was compacted or rewound after it.")
-    if not reading.history.compactions[-1].before_step:
+    if not folded.history.compactions[-1].before_step:
         raise CannotCut(
             "This session was forked after that cut, so only the session it came from holds what it dropped."
         )
-    boundary, branch = reading.boundaries[-1], tree.branch(tree.leaf)
+    boundary, branch = folded.boundaries[-1], tree.branch(tree.leaf)
     rewound = set(map(prompt_key, set(branch).difference(tree.without_rewound(branch)))) - {None}
     loaded = filter(_is_sent, tree.loaded(boundary.parent))
     before = list(takewhile(lambda node: prompt_key(node) not in rewound, loaded))
-    since = [node for node in reading.originals if node.position > boundary.position and _is_sent(node)]
+    since = [node for node in folded.originals if node.position > boundary.position and _is_sent(node)]
     rows = list(_copies(tree, [*before, *since]))
-    if binds_thinking(reading.history.model) and any(node.record.call_id for node in since):
+    if binds_thinking(folded.history.model) and any(node.record.call_id for node in since):
         # Thinking made since is bound to the cut's prefix, and what is sent must be one unbroken run.
         rows = list(_without_thinking(rows))
     _append_context(tree, leaf, rows, Ours(FORMAT_VERSION, undoes=cut_id), 0)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from compact.history.limits import Limit, reading
+from compact.history.limits import Limit, checked_limit
 
 
 def limits_in(snapshot: Any, at: float) -> Iterator[Limit]:
@@ -19,5 +19,5 @@ def limits_in(snapshot: Any, at: float) -> Iterator[Limit]:
         resets_at = at + left if isinstance(left, int) and left < 2**32 else window.get("resets_at")
         seconds = round(minutes / 60) * 3_600 if 60 <= minutes < 2**32 else minutes * 60
         plan = str(snapshot.get("plan_type") or "")
-        if limit := reading("codex", scope, seconds, window.get("used_percent"), resets_at, at, plan):
+        if limit := checked_limit("codex", scope, seconds, window.get("used_percent"), resets_at, at, plan):
             yield limit

@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from compact.assistants.base import Cursor, Scan
-from compact.assistants.codex.changes import Changes
 from compact.assistants.codex.limits import limits_in
+from compact.assistants.codex.prefix_changes import Changes
 from compact.assistants.codex.records import CHECKPOINT, ITEM, LINE, META, Line, Meta, Meter, note_of, payload_of
 from compact.assistants.codex.rollouts import thread_id_of, uncompressed
 from compact.assistants.codex.speech import SPEECH

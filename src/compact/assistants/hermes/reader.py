@@ -14,9 +14,17 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from compact.assistants.hermes.rows import Row, Sessions, calls_of, open_state, rows_of, split_summary, text_and_images
+from compact.assistants.hermes.rows import (
+    Row,
+    SessionRows,
+    calls_of,
+    open_state,
+    rows_of,
+    split_summary,
+    text_and_images,
+)
 from compact.assistants.hermes.speech import SPEECH, result_of
-from compact.assistants.history_builder import Fold, provider_named
+from compact.assistants.history_builder import HistoryBuilder, provider_named
 from compact.errors import CompactError
 from compact.history.cuts import marked_cut_id
 from compact.history.sessions import Session, known_time
@@ -38,7 +46,7 @@ class StoredSession:
 
 def read_state(session: Session, *, every_branch: bool = False) -> StoredSession:
     with open_state(Path(session.path)) as database:
-        sessions = Sessions(database)
+        sessions = SessionRows(database)
         if session.id not in sessions.rows:
             raise CompactError(f"{session.path} no longer holds the session {session.id}.")
         rows = list(_rows(database, sessions.parts_of(session.id), every_branch))
@@ -80,7 +88,7 @@ def identity(row: Row) -> str:
 
 class _Reader:
     def __init__(self, rows: list[Row], session: Row, speech: Speech) -> None:
-        self.fold, self.originals, self.fronts = Fold(), [list[Row]()], list[list[Row]]()
+        self.fold, self.originals, self.fronts = HistoryBuilder(), [list[Row]()], list[list[Row]]()
         self._rows, self._session, self._speech = rows, session, speech
         self._identities: list[str] = []
         self._next_copy: int | None = None

@@ -36,7 +36,7 @@ def rows_of(database: sqlite3.Connection, query: str, *values: object) -> Iterat
         yield row | {name: known_time(row[name]) for name in _TIMES if name in row}
 
 
-class Sessions:
+class SessionRows:
     """Hermes may go on under a new id after a compaction. The whole conversation keeps its first."""
 
     def __init__(self, database: sqlite3.Connection) -> None:

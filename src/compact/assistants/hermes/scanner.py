@@ -20,7 +20,7 @@ from compact.assistants.hermes.rows import (
     MERGED_START,
     SUMMARY_STARTS,
     Row,
-    Sessions,
+    SessionRows,
     open_state,
     rows_of,
     split_summary,
@@ -56,7 +56,7 @@ def scan_state(path: Path, cursor: Cursor) -> Scan:
     with open_state(path) as database:
         if not has_table(database, "messages"):
             return scan
-        sessions, active_at = Sessions(database), defaultdict[str, float](float)
+        sessions, active_at = SessionRows(database), defaultdict[str, float](float)
         newest_id = database.execute("SELECT max(id) FROM messages").fetchone()[0] or 0
         since = memory.last_message_id if memory.last_message_id <= newest_id else 0
         query = "SELECT session_id, max(timestamp) FROM messages WHERE id > ? GROUP BY +session_id"
@@ -77,7 +77,7 @@ def scan_state(path: Path, cursor: Cursor) -> Scan:
     return scan
 
 
-def _accounts(database: sqlite3.Connection, sessions: Sessions, written_at: dict[str, float]) -> Iterator[Row]:
+def _accounts(database: sqlite3.Connection, sessions: SessionRows, written_at: dict[str, float]) -> Iterator[Row]:
     """Totals by session, model and task; and what only a session's own row has, as in older versions."""
     by_session = defaultdict[str, list[Row]](list)
     if has_table(database, "session_model_usage"):
@@ -136,7 +136,9 @@ def _count(row: Row, column: str) -> int:
     return value if isinstance(value, int) and abs(value) <= MAX_TOKENS else 0
 
 
-def _session(database: sqlite3.Connection, sessions: Sessions, first_id: str, path: Path, active_at: float) -> Session:
+def _session(
+    database: sqlite3.Connection, sessions: SessionRows, first_id: str, path: Path, active_at: float
+) -> Session:
     row = sessions.rows[first_id]
     query = "SELECT content FROM messages WHERE session_id = ? AND role = 'user' ORDER BY id LIMIT 1"
     said = SPEECH.messages([text_and_images(next(rows_of(database, query, first_id), {}))[0]])
@@ -146,7 +148,7 @@ def _session(database: sqlite3.Connection, sessions: Sessions, first_id: str, pa
     return Session("hermes", first_id, str(path), parent_id, cwd, title_from(title), branch, active_at=active_at)
 
 
-def _compactions(database: sqlite3.Connection, sessions: Sessions, since_id: int) -> Iterator[NativeCompaction]:
+def _compactions(database: sqlite3.Connection, sessions: SessionRows, since_id: int) -> Iterator[NativeCompaction]:
     rows = database.execute(
         "SELECT session_id, content, timestamp FROM messages WHERE id > ? AND role != 'tool' "
         "AND (content LIKE ? OR content LIKE ? OR content LIKE ?)",

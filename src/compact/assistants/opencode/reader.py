@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from compact.assistants.history_builder import Fold, provider_named, tool_input
+from compact.assistants.history_builder import HistoryBuilder, provider_named, tool_input
 from compact.assistants.opencode.records import Conversation, Entry, Part, ToolState
 from compact.assistants.opencode.speech import SPEECH
 from compact.history.sessions import Session
@@ -15,7 +15,7 @@ def history_of(conversation: Conversation, session: Session, *, every_branch: bo
     # What the user took back stays in the database until the next prompt.
     reverted = conversation.info.revert.message_id if conversation.info.revert and not every_branch else None
     speech = SPEECH.of_subagent(conversation.info.parent_id)
-    fold, steps_before, tail_start = Fold(), dict[str | None, int](), None
+    fold, steps_before, tail_start = HistoryBuilder(), dict[str | None, int](), None
     for message in takewhile(lambda message: message.info.id != reverted, conversation.messages):
         info, steps_before[message.info.id] = message.info, len(fold.steps)
         at = info.time.created / 1000

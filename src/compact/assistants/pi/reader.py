@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from compact.assistants.history_builder import Fold, provider_named, tool_input
+from compact.assistants.history_builder import HistoryBuilder, provider_named, tool_input
 from compact.assistants.jsonl import Records, unix_seconds
 from compact.assistants.pi.records import ENTRY, AgentMessage, Block, Entry, messages_of, text_and_images
 from compact.history.sessions import Session
@@ -14,7 +14,7 @@ from compact.history.steps import Compaction, History, Message, Step, ToolCall, 
 def read_history(session: Session, *, every_branch: bool) -> History:
     entries = list(Records(Path(session.path), ENTRY))
     positions = {entry.id: position for position, entry in enumerate(entries) if entry.id}
-    fold, steps_before = Fold(), dict[int | None, int]()
+    fold, steps_before = HistoryBuilder(), dict[int | None, int]()
     shown = range(len(entries)) if every_branch else _edited(entries, _branch(entries, positions))
     for position in shown:
         entry, steps_before[position] = entries[position], len(fold.steps)
@@ -55,7 +55,7 @@ def _edited(entries: list[Entry], branch: list[int]) -> list[int]:
     return branch
 
 
-def _take_message(fold: Fold, message: AgentMessage, at: float) -> None:
+def _take_message(fold: HistoryBuilder, message: AgentMessage, at: float) -> None:
     if message.role == "assistant":
         # pi never sends a failed answer again. One that was paid for remains, as an empty step.
         if not message.is_unanswered or message.usage:

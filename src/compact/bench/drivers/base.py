@@ -16,7 +16,7 @@ from compact.bench.meter import ClientTotals
 from compact.bench.processes import Process
 from compact.bench.sandbox import Sandbox, scratch_folder
 from compact.bench.scores import python_path
-from compact.bench.trials import Setup
+from compact.bench.trials import TrialSetup
 from compact.errors import CompactError
 
 _CONVERSATION_FAULT = re.compile(r"\b(400|413)\b|invalid_request|too long|context window|thrashing|maximum", re.I)
@@ -37,7 +37,7 @@ def failure(error: str) -> Ending:
 
 
 @dataclass(frozen=True)
-class Stage:
+class TrialFolder:
     """The scratch folder that is all of a trial's own."""
 
     folder: Path
@@ -64,7 +64,7 @@ class Driver(ABC):
     """A glob in the trial's home."""
     smallest_window_tokens: ClassVar[int] = 0
 
-    def __init__(self, stage: Stage, setup: Setup, budget_usd: float | None, session_id: str = "") -> None:
+    def __init__(self, stage: TrialFolder, setup: TrialSetup, budget_usd: float | None, session_id: str = "") -> None:
         """With a `session_id` it goes on with that conversation."""
         self.stage, self.setup, self.budget_usd, self.session_id = stage, setup, budget_usd, session_id
         self.totals: ClientTotals = {}

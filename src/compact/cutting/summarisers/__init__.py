@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib import import_module
 
 from compact.config import SummariserSettings
-from compact.cutting.summarisers.answers import Answer, Attempt, Written
+from compact.cutting.summarisers.answers import Attempt, TryResult, Written
 from compact.history.cuts import SummaryRequest
 
 __all__ = ["Attempt", "SummariserSettings", "Written", "summarise", "summarise_request"]
@@ -29,7 +29,7 @@ def summarise_request(request: SummaryRequest, settings: SummariserSettings = _E
 def summarise(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> Written:
     """Blocks until there is a summary or the tries are used up. A provider's fault is returned, never raised."""
     module, _, function = SUMMARISERS[settings.kind].partition(":")
-    ask: Callable[..., Answer] = getattr(import_module(f"{__name__}.{module}"), function)
+    ask: Callable[..., TryResult] = getattr(import_module(f"{__name__}.{module}"), function)
     instructions, text = _encodable(instructions), _encodable(text)
     name = settings.kind if settings.kind == "extractive" else settings.model or settings.kind
     attempts: tuple[Attempt, ...] = ()

@@ -15,7 +15,7 @@ class Attempt(Struct, frozen=True):
     """All zero when no answer told: the cost is then unknown."""
 
 
-class Answer(Struct, frozen=True):
+class TryResult(Struct, frozen=True):
     """The outcome of one try."""
 
     text: str = ""

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from compact.config import SummariserSettings
-from compact.cutting.summarisers.answers import Answer, Attempt
+from compact.cutting.summarisers.answers import Attempt, TryResult
 from compact.cutting.summarisers.failures import safe_message
 from compact.history.usage import Usage
 
@@ -50,12 +50,12 @@ class _Api:
         return parts._replace(path=base + self.path).geturl()
 
 
-def ask_anthropic(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> Answer:
+def ask_anthropic(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> TryResult:
     body = {"system": instructions, "messages": [{"role": "user", "content": text}], "max_tokens": max_tokens}
     return _ask(_ANTHROPIC, settings, body)
 
 
-def ask_openai(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> Answer:
+def ask_openai(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> TryResult:
     messages = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
     # OpenAI's reasoning models refuse the older name, and some local servers ignore the newer.
     limit = "max_completion_tokens" if _OPENAI.is_own(settings) else "max_tokens"
@@ -65,14 +65,14 @@ def ask_openai(settings: SummariserSettings, instructions: str, text: str, max_t
     return answer
 
 
-def _ask(api: _Api, settings: SummariserSettings, body: dict[str, Any]) -> Answer:
+def _ask(api: _Api, settings: SummariserSettings, body: dict[str, Any]) -> TryResult:
     key_env = settings.api_key_env or (api.key_env if api.is_own(settings) else "")
     key = os.environ.get(key_env, "").strip()
     if key_env and not key:
         name = api.key_env if key_env == api.key_env else "the variable that `api_key_env` names"
-        return Answer(error=f"the summariser has no key: {name} is not set")
+        return TryResult(error=f"the summariser has no key: {name} is not set")
     if not (key.isascii() and key.isprintable()):
-        return Answer(error="the summariser's key holds a character that no key has")
+        return TryResult(error="the summariser's key holds a character that no key has")
     # A thread of its own, since the caller's may already run an event loop.
     with ThreadPoolExecutor(1) as pool:
         answer = pool.submit(asyncio.run, _post(api, settings, key, {"model": settings.model, **body})).result()
@@ -80,7 +80,7 @@ def _ask(api: _Api, settings: SummariserSettings, body: dict[str, Any]) -> Answe
     return msgspec.structs.replace(answer, error=safe_message(answer.error, key, parts.password or "", parts.query))
 
 
-async def _post(api: _Api, settings: SummariserSettings, key: str, body: dict[str, Any]) -> Answer:
+async def _post(api: _Api, settings: SummariserSettings, key: str, body: dict[str, Any]) -> TryResult:
     unknown_cost = Attempt(settings.model, api.provider if api.is_own(settings) else "")
     # HTTPS_PROXY and its kin must not carry a local server's text off the machine.
     is_remote = urlsplit(settings.url).hostname not in ("localhost", "127.0.0.1", "::1")
@@ -92,17 +92,19 @@ async def _post(api: _Api, settings: SummariserSettings, key: str, body: dict[st
         ):
             content = await response.text(errors="replace")
     except (aiohttp.ClientConnectorError, ValueError) as error:
-        return Answer(error=f"cannot reach the summariser: {error}", worth_retrying=not isinstance(error, ValueError))
+        return TryResult(
+            error=f"cannot reach the summariser: {error}", worth_retrying=not isinstance(error, ValueError)
+        )
     except TimeoutError:
         problem = f"the summariser gave no answer in {settings.timeout_seconds:g} s"
-        return Answer(error=problem, attempts=(unknown_cost,), worth_retrying=True)
+        return TryResult(error=problem, attempts=(unknown_cost,), worth_retrying=True)
     except aiohttp.ClientError as error:
-        return Answer(
+        return TryResult(
             error=f"the summariser's answer broke off: {error}", attempts=(unknown_cost,), worth_retrying=True
         )
     if response.status != 200:
         pause = response.headers.get("retry-after", "")
-        return Answer(
+        return TryResult(
             error=f"the summariser answered {response.status}: {content}",
             worth_retrying=response.status >= 500 or response.status in _RETRIED_STATUSES,
             retry_after_seconds=float(pause) if pause.isdecimal() else None,
@@ -110,15 +112,15 @@ async def _post(api: _Api, settings: SummariserSettings, key: str, body: dict[st
     return _answer(api, content, unknown_cost)
 
 
-def _answer(api: _Api, content: str, asked: Attempt) -> Answer:
+def _answer(api: _Api, content: str, asked: Attempt) -> TryResult:
     try:
         reply = api.parse(msgspec.json.decode(content))
     except (msgspec.DecodeError, LookupError, TypeError, AttributeError, ValueError, RecursionError):
-        return Answer(error=f"the answer is not in {api.provider}'s format: {content}", attempts=(asked,))
+        return TryResult(error=f"the answer is not in {api.provider}'s format: {content}", attempts=(asked,))
     attempts = (Attempt(str(reply.model or asked.model), asked.provider, reply.usage),)
     if reply.stop_reason not in api.finished:
-        return Answer(error=f"the summary is unfinished (stop reason {reply.stop_reason})", attempts=attempts)
-    return Answer(reply.text, attempts=attempts)
+        return TryResult(error=f"the summary is unfinished (stop reason {reply.stop_reason})", attempts=attempts)
+    return TryResult(reply.text, attempts=attempts)
 
 
 def _parse_anthropic(body: Any) -> _Reply:

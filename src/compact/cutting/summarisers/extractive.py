@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
 from compact.config import SummariserSettings
-from compact.cutting.summarisers.answers import Answer
+from compact.cutting.summarisers.answers import TryResult
 from compact.history.tokens import CHARS_PER_TOKEN
-from compact.policies.summary_source import Entry, entries_in, without_middle
+from compact.policies.summary_source import SourceLine, entries_in, without_middle
 
 _CHANGED, _READ, _PLAN = "Files changed:", "Files read:", "Latest plan:"
 _ERRORS, _COMMANDS, _SAID = "Errors:", "Commands and searches:", "The assistant said:"
@@ -25,7 +25,7 @@ Items = dict[str, dict[str, str]]
 """For each section, its lines by subject, oldest first. A newer line on a subject replaces the older."""
 
 
-def ask(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> Answer:
+def ask(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> TryResult:
     max_chars = min(int(max_tokens * CHARS_PER_TOKEN), max(len(text) // _LEAST_SHRINKAGE, _SHORTEST_CHARS))
     items: Items = defaultdict(dict)
     entries = list(entries_in(text))
@@ -35,10 +35,10 @@ def ask(settings: SummariserSettings, instructions: str, text: str, max_tokens: 
             items[section][subject] = f"- {line}"
     chosen = _newest_that_fit(items, max_chars)
     sections = ("\n".join([section, *reversed(lines)]) for section, lines in chosen.items() if lines)
-    return Answer("\n\n".join(sections) or "Nothing to extract.")
+    return TryResult("\n\n".join(sections) or "Nothing to extract.")
 
 
-def _lines(entry: Entry, following: Entry | None) -> Iterator[tuple[str, str, str]]:
+def _lines(entry: SourceLine, following: SourceLine | None) -> Iterator[tuple[str, str, str]]:
     if entry.role == "earlier_summary":
         yield from _carried_lines(entry.text)
     elif entry.role == "assistant":
@@ -49,7 +49,7 @@ def _lines(entry: Entry, following: Entry | None) -> Iterator[tuple[str, str, st
         yield from _call_lines(entry, following if following and following.role in ("result", "error") else None)
 
 
-def _call_lines(call: Entry, result: Entry | None) -> Iterator[tuple[str, str, str]]:
+def _call_lines(call: SourceLine, result: SourceLine | None) -> Iterator[tuple[str, str, str]]:
     output = result.text if result else ""
     action = f"{call.tool} {_short(', '.join(call.paths) if call.kind != 'search' and call.paths else call.text, 160)}"
     if result and result.role == "error":
@@ -93,7 +93,7 @@ def _defined_in(code: str) -> str:
     return f" (defines {', '.join(names)})" if names else ""
 
 
-def _at(entry: Entry) -> str:
+def _at(entry: SourceLine) -> str:
     return f"step {entry.step}: " if entry.step else ""
 
 

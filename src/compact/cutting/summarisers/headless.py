@@ -20,7 +20,7 @@ import msgspec
 import psutil
 
 from compact.config import SummariserSettings
-from compact.cutting.summarisers.answers import Answer, Attempt
+from compact.cutting.summarisers.answers import Attempt, TryResult
 from compact.cutting.summarisers.failures import safe_message
 from compact.history.usage import Usage
 
@@ -76,36 +76,36 @@ class _Program:
         return str(stdout)
 
 
-def ask_claude(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> Answer:
+def ask_claude(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> TryResult:
     return _ask(
         settings, "anthropic", lambda claude: _claude_answer(claude, settings.model, instructions, text, max_tokens)
     )
 
 
-def ask_codex(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> Answer:
+def ask_codex(settings: SummariserSettings, instructions: str, text: str, max_tokens: int) -> TryResult:
     """Codex has no limit on output, so only the instructions bound the length."""
     return _ask(settings, "openai", lambda codex: _codex_answer(codex, settings.model, instructions, text))
 
 
-def _ask(settings: SummariserSettings, provider: str, converse: Callable[[_Program], Answer]) -> Answer:
+def _ask(settings: SummariserSettings, provider: str, converse: Callable[[_Program], TryResult]) -> TryResult:
     name, unknown_cost = settings.kind, (Attempt(settings.model or settings.kind, provider),)
     if not (path := shutil.which(name)):
-        return Answer(error=f"the summariser `{name}` is not on the PATH")
+        return TryResult(error=f"the summariser `{name}` is not on the PATH")
     try:
         with TemporaryDirectory(prefix="compact-summary-", ignore_cleanup_errors=True) as folder:
             program = _Program(str(Path(path).absolute()), Path(folder), time.monotonic() + settings.timeout_seconds)
             answer = converse(program)
     except subprocess.TimeoutExpired:
         problem = f"`{name}` gave no answer in {settings.timeout_seconds:g} s"
-        answer = Answer(error=problem, attempts=unknown_cost, worth_retrying=True)
+        answer = TryResult(error=problem, attempts=unknown_cost, worth_retrying=True)
     except (OSError, _NoOutput) as error:
-        answer = Answer(error=f"`{name}` did not run: {error}")
+        answer = TryResult(error=f"`{name}` did not run: {error}")
     except (ValueError, LookupError, TypeError, AttributeError):
-        answer = Answer(error=f"`{name}` answered in a format that is not known", attempts=unknown_cost)
+        answer = TryResult(error=f"`{name}` answered in a format that is not known", attempts=unknown_cost)
     return msgspec.structs.replace(answer, error=safe_message(answer.error))
 
 
-def _claude_answer(claude: _Program, model: str, instructions: str, text: str, max_tokens: int) -> Answer:
+def _claude_answer(claude: _Program, model: str, instructions: str, text: str, max_tokens: int) -> TryResult:
     output = claude.output(
         *("--print", "--output-format", "json", "--no-session-persistence", "--system-prompt", instructions),
         *("--tools", "", "--strict-mcp-config", "--safe-mode", "--disable-slash-commands"),
@@ -123,11 +123,11 @@ def _claude_answer(claude: _Program, model: str, instructions: str, text: str, m
     if result["is_error"]:
         status = result.get("api_error_status") or 0
         problem = f"`claude` failed: {result.get('result') or result['subtype']}"
-        return Answer(error=problem, attempts=attempts, worth_retrying=status == 429 or status >= 500)
+        return TryResult(error=problem, attempts=attempts, worth_retrying=status == 429 or status >= 500)
     # It answers a truncated reply by asking for more, and then prints only the last piece.
     if result.get("stop_reason") not in ("end_turn", None) or result.get("num_turns", 1) > 1:
-        return Answer(error="the summary is unfinished", attempts=attempts)
-    return Answer(result["result"], attempts=attempts)
+        return TryResult(error="the summary is unfinished", attempts=attempts)
+    return TryResult(result["result"], attempts=attempts)
 
 
 def claude_usage(used: dict[str, int]) -> Usage:
@@ -135,7 +135,7 @@ def claude_usage(used: dict[str, int]) -> Usage:
     return Usage(*(used.get(counter, 0) for counter in (*counters, "cacheCreationEphemeral1hInputTokens")))
 
 
-def _codex_answer(codex: _Program, model: str, instructions: str, text: str) -> Answer:
+def _codex_answer(codex: _Program, model: str, instructions: str, text: str) -> TryResult:
     catalog = json.loads(codex.output("debug", "models"))["models"]
     model = model or _codex_configured_model() or min(catalog, key=lambda known: known["priority"])["slug"]
     (codex.folder / "models.json").write_text(json.dumps({"models": [m | _CODEX_MODEL_WITHOUT_TOOLS for m in catalog]}))
@@ -160,10 +160,10 @@ def _codex_answer(codex: _Program, model: str, instructions: str, text: str) -> 
     events = [json.loads(line) for line in output.split("\n") if line.startswith("{")]
     if events[-1]["type"] != "turn.completed":
         problem = events[-1].get("error", events[-1]).get("message", "the turn did not complete")
-        return Answer(error=f"`codex` failed: {problem}", attempts=(Attempt(model, "openai"),))
+        return TryResult(error=f"`codex` failed: {problem}", attempts=(Attempt(model, "openai"),))
     items = [event["item"] for event in events if event["type"] == "item.completed"]
     messages = [item["text"] for item in items if item["type"] == "agent_message"]
-    return Answer("".join(messages[-1:]), attempts=(Attempt(model, "openai", _codex_usage(events[-1]["usage"])),))
+    return TryResult("".join(messages[-1:]), attempts=(Attempt(model, "openai", _codex_usage(events[-1]["usage"])),))
 
 
 def _codex_configured_model() -> str:

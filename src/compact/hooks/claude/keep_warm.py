@@ -2,7 +2,7 @@
 
 from compact.cutting import keep_warm
 from compact.history.sessions import Call
-from compact.hooks.claude.questions import Counts, Question, question_in
+from compact.hooks.claude.questions import Question, ReplyUsage, question_in
 from compact.hooks.entry import Payload
 from compact.ledger.tally import in_epochs
 from compact.sessions.intake import Source, catch_up
@@ -23,7 +23,7 @@ def is_due(payload: Payload) -> Payload:
 
 def charge(payload: Payload) -> Payload:
     question = question_in(payload)
-    usage = (question.reply.usage or Counts()).as_usage()
+    usage = (question.reply.usage or ReplyUsage()).as_usage()
     with open_workspace() as workspace:
         calls = _calls(workspace, question)
         return {

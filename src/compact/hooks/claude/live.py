@@ -20,12 +20,12 @@ from compact.errors import CannotCut
 from compact.history.context import Context
 from compact.history.cuts import Cut, NoCut, SummaryRequest
 from compact.history.situation import Cache
-from compact.hooks.changes import stamps, switched_model
 from compact.hooks.claude.questions import LEDGER_WAIT_SECONDS, Question, question_in
 from compact.hooks.claude.rows import objection_to, opening_for_protocol_1, rows_of, tree_up_to
 from compact.hooks.claude.summaries import order_for
 from compact.hooks.entry import Payload, protocol_of
 from compact.hooks.sessions import hand_off
+from compact.hooks.watched_changes import stamps, switched_model
 from compact.policies import policy_named
 from compact.workspace import Workspace, open_workspace
 

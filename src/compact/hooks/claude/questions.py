@@ -18,7 +18,7 @@ LEDGER_WAIT_SECONDS = 1
 """The agent may be waiting too."""
 
 
-class Counts(Struct, frozen=True):
+class ReplyUsage(Struct, frozen=True):
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_input_tokens: int = 0
@@ -28,7 +28,7 @@ class Counts(Struct, frozen=True):
         return Usage(*astuple(self))
 
 
-class Reply(Struct, frozen=True):
+class ModelReply(Struct, frozen=True):
     """Of a model call that the client made for us."""
 
     model: str = ""
@@ -36,7 +36,7 @@ class Reply(Struct, frozen=True):
     reason: str = ""
     """Why there is no text."""
     error: str = ""
-    usage: Counts | None = None
+    usage: ReplyUsage | None = None
     was_stopped: bool = False
     """By the plugin, because the run had ended."""
 
@@ -55,8 +55,8 @@ class Question(Struct, frozen=True):
     notes_chars: int = 0
     cut_id: str = ""
     why: str = ""
-    reply: Reply = Reply()
-    forked: Reply = Reply()
+    reply: ModelReply = ModelReply()
+    forked: ModelReply = ModelReply()
     """To the summary's request as one more turn of the conversation. If that gave no notes, `reply` was asked for."""
     command: str = ""
     query: str = ""

@@ -12,7 +12,7 @@ from compact.history.cuts import SummaryRequest
 from compact.history.sessions import Session
 from compact.history.tokens import text_tokens
 from compact.history.usage import Usage
-from compact.hooks.claude.questions import Counts, Reply, question_in
+from compact.hooks.claude.questions import ModelReply, ReplyUsage, question_in
 from compact.hooks.entry import Payload
 from compact.workspace import Workspace, open_workspace
 
@@ -79,13 +79,13 @@ def _request(workspace: Workspace, cut_id: str) -> SummaryRequest:
     return summary.request
 
 
-def _attempts(reply: Reply) -> tuple[Attempt, ...]:
-    usage = (reply.usage or Counts()).as_usage()
+def _attempts(reply: ModelReply) -> tuple[Attempt, ...]:
+    usage = (reply.usage or ReplyUsage()).as_usage()
     # A refused call is free; one that was cut short may have been billed.
     return (Attempt(reply.model, "", usage),) if usage.total_tokens or reply.reason == "aborted" else ()
 
 
-def _written(reply: Reply, request: SummaryRequest) -> Written:
+def _written(reply: ModelReply, request: SummaryRequest) -> Written:
     attempts = _attempts(reply)
     if reply.usage and reply.usage.output_tokens >= request.max_tokens:
         return Written(None, reply.model, "the summary ran into its cap", attempts)

@@ -9,11 +9,11 @@ from compact.assistants.claude.tree import Tree
 from compact.cutting import lifecycle
 from compact.cutting.refusals import refusal_in_transcript, take_back
 from compact.cutting.undo import undone_but_shown
-from compact.hooks.changes import switched_model
 from compact.hooks.claude.questions import question_in
 from compact.hooks.claude.rows import tree_up_to
 from compact.hooks.commands import LEDGER_WAIT_SECONDS
 from compact.hooks.entry import Payload
+from compact.hooks.watched_changes import switched_model
 from compact.workspace import open_workspace
 
 

@@ -31,11 +31,11 @@ def session_end(assistant: str, payload: Payload) -> None:
 
 def _session(payload: Payload) -> tuple[str, str]:
     """Our id of the session, and its database."""
-    from compact.assistants.hermes.rows import Sessions, open_state
+    from compact.assistants.hermes.rows import SessionRows, open_state
 
     session_id, path = text_field(payload, "session_id"), text_field(payload, "transcript_path")
     with open_state(Path(path)) as database:
-        return Sessions(database).first_ids.get(session_id, session_id), path
+        return SessionRows(database).first_ids.get(session_id, session_id), path
 
 
 EVENTS: dict[str, Handler] = {

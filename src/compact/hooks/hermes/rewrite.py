@@ -15,22 +15,22 @@ from compact.history.context import Context
 from compact.history.cuts import Cut
 from compact.history.providers import binds_thinking
 from compact.history.steps import History, Step, ToolResult
-from compact.hooks.changes import stamps, switched_model
 from compact.hooks.entry import Payload
 from compact.hooks.live.decision import caught_up, judge, take_back_refused
 from compact.hooks.sessions import count_field
+from compact.hooks.watched_changes import stamps, switched_model
 
 
 def before_call(session_id: str, path: str, payload: Payload) -> Payload:
     watched = {"stamps": stamps(str(payload.get("cwd") or ""))}
     with caught_up("hermes", session_id, path, count_field(payload, "window_tokens")) as (workspace, session):
-        reading = read_state(session)
-        context = load_context(workspace, _with_steering(reading.history, payload.get("steered") or {}))
-        new_model = switched_model(reading.history, str(payload.get("model") or ""), payload.get("last_model") or "")
-        model = new_model or reading.history.model
-        remaining = len(without_undone_cuts(workspace, reading.history).compactions)
-        if remaining < len(reading.history.compactions):
-            return {"rewrite": _restoring(reading, remaining, model), "ask_at_tokens": 0} | watched
+        stored = read_state(session)
+        context = load_context(workspace, _with_steering(stored.history, payload.get("steered") or {}))
+        new_model = switched_model(stored.history, str(payload.get("model") or ""), payload.get("last_model") or "")
+        model = new_model or stored.history.model
+        remaining = len(without_undone_cuts(workspace, stored.history).compactions)
+        if remaining < len(stored.history.compactions):
+            return {"rewrite": _restoring(stored, remaining, model), "ask_at_tokens": 0} | watched
         tokens, limit = count_field(payload, "tokens"), count_field(payload, "limit_tokens")
         # At its limit Hermes compacts in any case. Our cut takes the place of that only if it makes room.
         is_full = 0 < limit <= tokens
@@ -41,7 +41,7 @@ def before_call(session_id: str, path: str, payload: Payload) -> Payload:
             forced=is_full or bool(payload.get("forced")),
             new_model=new_model,
         )
-        return verdict.answer(rewrite=verdict.cut and _cutting(reading, verdict.cut, model)) | watched
+        return verdict.answer(rewrite=verdict.cut and _cutting(stored, verdict.cut, model)) | watched
 
 
 def call_failed(session_id: str, path: str, payload: Payload) -> Payload:
@@ -66,28 +66,28 @@ def _with_overhead(context: Context, tokens: int) -> Context:
     return replace(context, tokens=context.tokens + overhead, fixed_tokens=context.fixed_tokens + overhead)
 
 
-def _cutting(reading: StoredSession, cut: Cut, model: str) -> Payload:
-    requests = (index for index, row in enumerate(reading.opening) if _is_request(row))
-    head = reading.opening[: next(requests, len(reading.opening)) + 1]
+def _cutting(stored: StoredSession, cut: Cut, model: str) -> Payload:
+    requests = (index for index, row in enumerate(stored.opening) if _is_request(row))
+    head = stored.opening[: next(requests, len(stored.opening)) + 1]
     front = [*head, {"role": "user", "content": "\n\n".join(cut.blocks)}]
-    return _rewrite(reading, front, reading.history.positions[cut.first_kept_id], model)
+    return _rewrite(stored, front, stored.history.positions[cut.first_kept_id], model)
 
 
-def _restoring(reading: StoredSession, remaining: int, model: str) -> Payload:
+def _restoring(stored: StoredSession, remaining: int, model: str) -> Payload:
     """The context as it was with only this many compactions, and every step made since."""
-    compactions = reading.history.compactions
+    compactions = stored.history.compactions
     front, first = (
-        (reading.fronts[remaining - 1], compactions[remaining - 1].first_kept) if remaining else (reading.opening, 0)
+        (stored.fronts[remaining - 1], compactions[remaining - 1].first_kept) if remaining else (stored.opening, 0)
     )
     still_whole = compactions[-1].first_kept
     return _rewrite(
-        reading, [*front, *(row for rows in reading.steps[first:still_whole] for row in rows)], still_whole, model
+        stored, [*front, *(row for rows in stored.steps[first:still_whole] for row in rows)], still_whole, model
     )
 
 
-def _rewrite(reading: StoredSession, front: list[Row], first_kept: int, model: str) -> Payload:
-    first, *later = (identity(rows[0]) for rows in reading.steps[first_kept:])
-    kept = {"identity": first, "repeats": later.count(first), "at": reading.history.steps[first_kept].at}
+def _rewrite(stored: StoredSession, front: list[Row], first_kept: int, model: str) -> Payload:
+    first, *later = (identity(rows[0]) for rows in stored.steps[first_kept:])
+    kept = {"identity": first, "repeats": later.count(first), "at": stored.history.steps[first_kept].at}
     keeps_thinking = not binds_thinking(model)
     messages = [_message(row, keeps_thinking) for row in front]
     return {"front": messages, "first_kept": kept | {"keeps_thinking": keeps_thinking}}

@@ -46,12 +46,12 @@ def session_start(assistant: str, payload: Payload) -> Payload:
 def use_tool(assistant: str, payload: Payload) -> Payload:
     """For a client without MCP. A mistake is the agent's to hear of, so it is an answer and not a failure."""
     from compact.cutting.pictures import image_in, saved_image
-    from compact.hooks.tool_calls import Caller, call
+    from compact.hooks.tool_calls import ToolCaller, call
     from compact.hooks.tools import every_tool
 
     name, caller = (
         text_field(payload, "name"),
-        Caller(text_field(payload, "cwd"), assistant, payload.get("session_id") or ""),
+        ToolCaller(text_field(payload, "cwd"), assistant, payload.get("session_id") or ""),
     )
     tools = {_TOOL_PREFIX + tool.name: tool for tool in every_tool()}
     try:

@@ -21,10 +21,10 @@ from compact.history.pictures import kept_pictures, kind_and_data
 from compact.history.providers import binds_thinking
 from compact.history.sessions import Session
 from compact.history.steps import History
-from compact.hooks.changes import stamps, switched_model
 from compact.hooks.entry import Payload
 from compact.hooks.live.decision import caught_up, judge, take_back_refused
 from compact.hooks.sessions import count_field, text_field
+from compact.hooks.watched_changes import stamps, switched_model
 from compact.locations import views_dir
 from compact.workspace import Workspace
 

@@ -122,14 +122,14 @@ def _worths(work: WorkingSet, paragraphs: Sequence[Paragraph]) -> Iterator[float
     appetite = ((0.5 + work.edit_pace) * work.share_from_memory) ** 0.8
     for paragraph, found in zip(paragraphs, names, strict=True):
         file = work.files[paragraph.path]
-        sightings = set(file.sheets[paragraph.sheet_index].sightings[paragraph.start : paragraph.end])
+        last_seen = set(file.sheets[paragraph.sheet_index].last_seen[paragraph.start : paragraph.end])
         talk = sum(map(talk_of.__getitem__, found))
         # Once the agent has edited a file, it comes back to what it wrote rather than to the rest.
-        role = 2 if any(sighting.is_own for sighting in sightings) else 0.6 if file.changes else 1
+        role = 2 if any(when.is_own for when in last_seen) else 0.6 if file.changes else 1
         yield (
             appetite
             * role
-            * (5 + min(sighting.age_steps for sighting in sightings)) ** -0.25
+            * (5 + min(when.age_steps for when in last_seen)) ** -0.25
             * (5 + file.age_steps) ** -0.5
             * (0.03 + talk) ** 0.4
             * (len(paragraph.text) / _USUAL_CHARS) ** -0.25

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from compact.policies.auto.excerpts import Paragraph, chosen_paragraphs, excerpts
-from compact.policies.auto.names import Source, names_in
+from compact.policies.auto.names import NameSource, names_in
 from compact.policies.auto.working_set import WorkingSet
 from compact.policies.blocks import Passage, inline
 
@@ -20,12 +20,14 @@ def inventory(work: WorkingSet, shown: str, budget_chars: float) -> Passage:
     return Passage("\n\n".join(_sections(work, paragraphs, names)))
 
 
-def _chosen_names(work: WorkingSet, known: set[str], budget_chars: float) -> dict[Source, list[str]]:
+def _chosen_names(work: WorkingSet, known: set[str], budget_chars: float) -> dict[NameSource, list[str]]:
     worths = {name: weight / (len(name) + 10) for name, weight in work.name_weights.items() if name not in known}
-    chosen: dict[Source, list[str]] = {}
+    chosen: dict[NameSource, list[str]] = {}
     for name in sorted(worths, key=lambda name: -worths[name]):
         # A file's own path is its heading.
-        source, listed = (Source(name, is_file=True), []) if name in work.files else (work.name_sources[name], [name])
+        source, listed = (
+            (NameSource(name, is_file=True), []) if name in work.files else (work.name_sources[name], [name])
+        )
         budget_chars -= sum(map(len, listed)) + 1 + (0 if source in chosen else len(source.label) + _LABEL_CHARS)
         if worths[name] < _MIN_NAME_WORTH or budget_chars < 0:
             break
@@ -33,7 +35,7 @@ def _chosen_names(work: WorkingSet, known: set[str], budget_chars: float) -> dic
     return chosen
 
 
-def _sections(work: WorkingSet, paragraphs: list[Paragraph], names: dict[Source, list[str]]) -> Iterator[str]:
+def _sections(work: WorkingSet, paragraphs: list[Paragraph], names: dict[NameSource, list[str]]) -> Iterator[str]:
     paths = {paragraph.path for paragraph in paragraphs} | {source.label for source in names if source.is_file}
     if paths:
         yield "# Files, as last read or edited here. Each line has two more leading spaces than in the file."
@@ -41,7 +43,7 @@ def _sections(work: WorkingSet, paragraphs: list[Paragraph], names: dict[Source,
         file = work.files[path]
         lines = [f"{'Edited' if file.changes else 'Read'}: {inline(path)}"]
         lines += excerpts(file, [paragraph for paragraph in paragraphs if paragraph.path == path])
-        if found := names.get(Source(path, is_file=True)):
+        if found := names.get(NameSource(path, is_file=True)):
             lines.append(f"names in it: {' '.join(sorted(found))}")
         yield "\n".join(lines)
     others = [f"In {inline(s.label)}: {' '.join(sorted(found))}" for s, found in names.items() if not s.is_file]

@@ -31,7 +31,7 @@ _CUT_OFF = ("…", "...", "-", "_")
 _PROGRAM = re.compile(r"(?:^|&&|[;\n])\s*(?!cd |echo |export |\w+=)(?:\S*/)?([\w.-]+(?: [a-z]{2,12}(?= |$))?)")
 
 
-class Source(Struct, frozen=True):
+class NameSource(Struct, frozen=True):
     """A file's path, or else a few words that follow "In"."""
 
     label: str
@@ -39,7 +39,7 @@ class Source(Struct, frozen=True):
 
 
 class Mention(Struct, frozen=True):
-    source: Source
+    source: NameSource
     names: tuple[str, ...]
     weight: float
     """Of each name."""
@@ -74,21 +74,21 @@ def _name(word: str) -> str:
 
 def spoken_mentions(step: Step) -> Iterator[Mention]:
     for text in filter(None, (step.thinking, step.text)):
-        yield _mention(Source("the assistant's notes"), text, _SAID, is_intent=True)
+        yield _mention(NameSource("the assistant's notes"), text, _SAID, is_intent=True)
     for message in step.after:
-        yield _mention(Source("notices and requests"), message.text, _REPORTED, is_intent=True)
+        yield _mention(NameSource("notices and requests"), message.text, _REPORTED, is_intent=True)
 
 
 def call_mentions(call: ToolCall, path: str) -> Iterator[Mention]:
     """`path` is the file that the call read or changed, if it did."""
-    kind, output, file = kind_of(call), call.result.text if call.result else "", Source(path, is_file=True)
+    kind, output, file = kind_of(call), call.result.text if call.result else "", NameSource(path, is_file=True)
     if path and kind in ("edit", "write"):
         yield _mention(file, arguments_text(call), _WRITTEN, is_intent=True)
         return
     if kind in ("poll", "stop"):
-        yield _mention(Source("the output of background jobs"), output, _PRINTED)
+        yield _mention(NameSource("the output of background jobs"), output, _PRINTED)
         return
-    used = Source("commands" if kind == "shell" else f"{call.name} calls")
+    used = NameSource("commands" if kind == "shell" else f"{call.name} calls")
     yield _mention(used, arguments_text(call), _USED, is_intent=True)
     # What the agent typed is not cut off, and a whole URL that it used may be needed again.
     typed = _URL_OR_PATTERN.findall(arguments_text(call)[:_MAX_SCANNED_CHARS])
@@ -96,13 +96,13 @@ def call_mentions(call: ToolCall, path: str) -> Iterator[Mention]:
     if path:
         yield _mention(file, output, _READ)
     elif kind == "agent":
-        yield _mention(Source("subagents' reports"), output, _REPORTED, is_intent=True)
+        yield _mention(NameSource("subagents' reports"), output, _REPORTED, is_intent=True)
     else:
         program = _PROGRAM.search(command_of(call)[:500])
-        yield _mention(Source(f"the output of {program[1] if program else call.name}"), output, _PRINTED)
+        yield _mention(NameSource(f"the output of {program[1] if program else call.name}"), output, _PRINTED)
 
 
-def _mention(source: Source, text: str, weight: float, *, is_intent: bool = False) -> Mention:
+def _mention(source: NameSource, text: str, weight: float, *, is_intent: bool = False) -> Mention:
     """Each name in a long listing is less likely to matter than each in a short one."""
     names = names_in(text)
     return Mention(source, names, weight * (_SHORT_LIST / (_SHORT_LIST + len(names))) ** 0.7, is_intent)

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from compact.history.steps import History
 from compact.history.tools import command_of, kind_of, paths_of
 from compact.policies.blocks import Passage, inline, joined, labelled
-from compact.policies.outline import Limits, outline, signature
+from compact.policies.outline import OutlineChars, outline, signature
 from compact.policies.quotes import Quote
 from compact.policies.records import newest_that_fit
 
-_LIMITS = Limits(thinking=0, text=None, signature=150, result=100, shows_confirmations=False)
+_LIMITS = OutlineChars(thinking=0, text=None, signature=150, result=100, shows_confirmations=False)
 _ERROR_CHARS = 1_500
 _OPEN_ERROR_STEPS = 12
 _MOST_COMMANDS = 8

@@ -6,7 +6,7 @@ from itertools import filterfalse
 from compact.history.accesses import Edit, accesses
 from compact.history.steps import History, Step
 from compact.policies.auto.files import File
-from compact.policies.auto.names import Source, call_mentions, names_in, spoken_mentions
+from compact.policies.auto.names import NameSource, call_mentions, names_in, spoken_mentions
 
 LOOK_BACK_STEPS = 300
 """Bounds the work of one cut, however long the session."""
@@ -18,7 +18,7 @@ class WorkingSet:
         """Of the steps from `first` on."""
         self.files: dict[str, File] = defaultdict(File)
         self.name_weights: dict[str, float] = defaultdict(float)
-        self.name_sources: dict[str, Source] = {}
+        self.name_sources: dict[str, NameSource] = {}
         self.intent: dict[str, float] = defaultdict(float)
         """How much each name has been talked about lately."""
         self.edit_pace = 0.0

@@ -56,7 +56,7 @@ class Dialog(ModalScreen[T]):
         self._keys.update(Content("   ").join(named))
 
 
-class Question(Dialog[None]):
+class YesNoDialog(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "agree", show=False),
         Binding("n", "dismiss", show=False),

@@ -10,7 +10,7 @@ from textual.containers import Vertical
 from textual.content import Content
 
 from compact.tui.model import Model
-from compact.tui.session_order import ORDERS, Entry, Identity, arranged, parent_of, project_of
+from compact.tui.session_order import ORDERS, Identity, ListedSession, arranged, parent_of, project_of
 from compact.tui.text import MUTED, line, title_of, titled
 from compact.tui.widgets.search_box import SearchBox
 from compact.tui.widgets.table import Column, Table
@@ -29,7 +29,7 @@ class SessionList(Vertical):
     ]
 
     def __init__(
-        self, model: Model, selected: Callable[[], object], chosen: Callable[[Entry], Awaitable[None]]
+        self, model: Model, selected: Callable[[], object], chosen: Callable[[ListedSession], Awaitable[None]]
     ) -> None:
         super().__init__(classes="panel")
         self._model, self._order, self._selected = model, next(iter(ORDERS)), selected
@@ -103,7 +103,7 @@ class SessionList(Vertical):
         self.show()
         self._selected()
 
-    def _columns(self) -> list[Column[Entry]]:
+    def _columns(self) -> list[Column[ListedSession]]:
         return [
             Column("Title", _title),
             Column("Project", lambda entry: line(project_of(entry.report.session), MUTED), 11, from_width=60),
@@ -114,18 +114,18 @@ class SessionList(Vertical):
             Column("Active", self._activity, 7, is_number=True),
         ]
 
-    def _activity(self, entry: Entry) -> Content:
+    def _activity(self, entry: ListedSession) -> Content:
         if entry.identity in self._model.live:
             return Content.styled("● live", "$success")
         at = entry.report.session.active_at
         return line(duration(max(time.time() - at, 0)) if at else "unknown", MUTED)
 
 
-def _title(entry: Entry) -> Content:
+def _title(entry: ListedSession) -> Content:
     branch = "  " * (entry.depth - 1) + "└ " if entry.depth else "└ " * bool(entry.report.session.parent_id)
     fold = f"{'▾' if entry.is_unfolded else '▸'}{entry.subagents} " if entry.subagents else ""
     return Content.assemble((branch, MUTED), (fold, "$secondary"), title_of(entry.report.session))
 
 
-def _cost(entry: Entry) -> str:
+def _cost(entry: ListedSession) -> str:
     return dollars(entry.report.totals.cost_usd, is_partial=entry.report.totals.is_partial)

@@ -23,7 +23,7 @@ from compact.simulation.forecast import forecast_for
 from compact.tui.model import Model
 from compact.tui.pages import Page, captions, timeline
 from compact.tui.pages.session_list import SessionList
-from compact.tui.session_order import Entry, Identity, family_of
+from compact.tui.session_order import Identity, ListedSession, family_of
 from compact.tui.text import lines, muted, saving, title_of
 from compact.tui.widgets.chart import ContextChart
 from compact.tui.widgets.figures import PENDING, figure, figures
@@ -165,7 +165,7 @@ class SessionsPage(Page):
     def action_back(self) -> None:
         self.enter()
 
-    async def _choose_session(self, entry: Entry) -> None:
+    async def _choose_session(self, entry: ListedSession) -> None:
         self.action_go_to_epochs()
 
     async def _open_epoch(self, stage: Stage) -> None:

@@ -17,13 +17,13 @@ from textual.worker import Worker, WorkerError
 
 from compact.errors import CompactError
 from compact.learning import wikis
-from compact.tui.dialogs.dialog import Question
+from compact.tui.dialogs.dialog import YesNoDialog
 from compact.tui.dialogs.links import LinksDialog
 from compact.tui.model import Model
 from compact.tui.pages import Page
 from compact.tui.text import MUTED, line, titled
 from compact.tui.widgets.label import Label
-from compact.tui.widgets.reader import Reader
+from compact.tui.widgets.reader import PageReader
 from compact.tui.widgets.search_box import SearchBox
 from compact.tui.widgets.table import Column, Table
 from compact.watch.subprocesses import run_in_subprocess
@@ -94,7 +94,7 @@ class WikiPage(Page):
         self._results = Table(_COLUMNS, id="findings", moved=self._read, chosen=self._focus_reader)
         self._search = SearchBox(self._results, "/ to search, in English or 中文", self._find)
         self._list, self._snippet = Vertical(id="finding-list", classes="panel"), Label(id="snippet")
-        self._reader = Reader()
+        self._reader = PageReader()
         self._finding: Worker[None] | None = None
         self._wikis: list[Wiki] = []
         """The one on show is the first."""
@@ -195,7 +195,7 @@ class WikiPage(Page):
             why = f"{what} deleted, and reading the session again will not bring that back."
             forget = partial(self._change, partial(self._wikis[0].forget, page))
             title = f"Forget this {'session' if page.kind else 'finding'}?"
-            await self.app.push_screen(Question(title, page.title, why, "Forget", forget))
+            await self.app.push_screen(YesNoDialog(title, page.title, why, "Forget", forget))
 
     async def action_go_to_epoch(self) -> None:
         if page := await self._page_on_show():

@@ -22,7 +22,7 @@ _MOST_LINES = 150
 """Each becomes a widget or two, and thousands of those would hold up the screen."""
 
 
-class Reader(VerticalScroll):
+class PageReader(VerticalScroll):
     def __init__(self) -> None:
         super().__init__(id="reader", classes="panel")
         self._markdown = Markdown(open_links=False, parser_factory=links.parser)

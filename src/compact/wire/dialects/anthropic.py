@@ -25,7 +25,7 @@ from compact.wire.dialects.base import (
     text_and_attachments,
 )
 from compact.wire.dialects.breakpoints import with_cache_control
-from compact.wire.dialects.remnants import lasting_parts
+from compact.wire.dialects.client_state import lasting_parts
 
 
 class Anthropic(Dialect):

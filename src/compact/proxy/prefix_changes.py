@@ -26,7 +26,7 @@ class _Outline(NamedTuple):
     """None for an item with a cache mark, which the client writes another way once the mark has moved on."""
 
 
-class Changes:
+class PrefixChanges:
     """For one thread. It forgets when the proxy ends."""
 
     def __init__(self) -> None:

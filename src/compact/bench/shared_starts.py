@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from compact.bench.transition import Layout
+from compact.bench.transition import TransitionFolder
 from compact.bench.trials import Trial
 from compact.errors import CompactError
 from compact.files import private_dir
@@ -12,7 +12,7 @@ from compact.files import private_dir
 _PARTS = ("home", "project")
 
 
-def save_start(stage: Path, layout: Layout, start: Trial, secrets: Sequence[str]) -> None:
+def save_start(stage: Path, layout: TransitionFolder, start: Trial, secrets: Sequence[str]) -> None:
     def copy(source: str, target: str) -> None:
         if not Path(source).is_file():  # A socket or a pipe.
             return
@@ -28,12 +28,12 @@ def save_start(stage: Path, layout: Layout, start: Trial, secrets: Sequence[str]
         shutil.copytree(part, folder / part.name, symlinks=True, copy_function=copy)
 
 
-def restore_start(layout: Layout, start: Trial, stage: Path) -> None:
+def restore_start(layout: TransitionFolder, start: Trial, stage: Path) -> None:
     for name in _PARTS:
         shutil.copytree(layout.starts / start.attempt / name, stage / name, symlinks=True, dirs_exist_ok=True)
 
 
-def check_start(layout: Layout, start: Trial) -> None:
+def check_start(layout: TransitionFolder, start: Trial) -> None:
     if not all((layout.starts / start.attempt / name).is_dir() for name in _PARTS):
         raise CompactError(
             f"The conversation to go on from is not in {layout.starts / start.attempt}. Copy it from the machine that "
