@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from compact.hooks.pi import before_call
+from compact.hooks.pi import EVENTS
 from compact.policies.focus_spans import INSTRUCTIONS, REMINDER
 from tests.hooks.sessions import configure
 from tests.rigs import anthropic
@@ -168,8 +168,8 @@ def test_a_cut_that_no_request_carried_is_not_consumed(provider):
     configure(CLIFF)
     history = pi.history()
     question = {"session_id": first.session_id, "transcript_path": history.session.path}
-    assert not before_call("pi", question | {"newest_ids": ["another step"]})["view"]["blocks"]
-    assert before_call("pi", question | {"newest_ids": [history.steps[-1].id]})["view"]["blocks"]
+    assert not EVENTS["before-call"]("pi", question | {"newest_ids": ["another step"]})["view"]["blocks"]
+    assert EVENTS["before-call"]("pi", question | {"newest_ids": [history.steps[-1].id]})["view"]["blocks"]
     second = pi.ask("Go on", output(9), say("Done."), session=first.session_id)
     assert not marks(second.requests[0]) and pi.cut_states() == ["applied"]
 
