@@ -56,6 +56,33 @@ SECRETS = [
             "Пароль от базы: это {}",
             "пароль {}",
             "비밀번호는 {}입니다",
+            "Server=db;PWD={{{}}};",
+            "sqlplus scott/{}@db",
+            "curl -H 'Authorization: {}' host",
+            "https://{}@errors.example.com/1",
+        )
+    ),
+    *(
+        (around, secret)
+        for secret in ("Zq8xK2mPv9Lw4R", "sunshine2024x")
+        for around in (
+            "DB_PASSWORD_READONLY_REPLICA_EU_WEST={} npm start",
+            "API_KEY_SENDGRID={} make",
+            "SECRET_KEY_CORPORATE={} make",
+            "APIKEYPROD={} make",
+            "API_TOKENS={} make",
+            "ADMINPASS={} make",
+            "curl -H 'X-Api-Key: {}' host",
+            "https://maps.example.com/v1?key={}",
+            "cqlsh -u cassandra -p {}",
+            'password: str = "{}"',
+            'connection.setPassword("{}")',
+            "use {} as the password",
+            "Here is the password:\n{}",
+            "the API key is {}",
+            "密码设置为 {}",
+            "пароль от базы {}",
+            "heslo je {}",
         )
     ),
     ("postgres://app:{}@db/app", "a/Zq8xK2#mPv9"),
@@ -104,6 +131,9 @@ def test_a_secret_is_taken_out_and_its_surroundings_stay(around, secret):
         "密码必须加密保存",
         "--- PASS: TestParseHTTP2ResponseWithUTF8Body (0.01s)",
         "PASSWORD_FILE=/run/db and sort_key=created_at and docker run -u 1000:1000",
+        "MAX_TOKENS=100000000 AUTHOR=jane2024doe PWD=/home/me2/project1",
+        "docker run -u 1000 -p 127.0.0.1:8080:80 and mysql -u root -p app_development",
+        "Fix the password reset in commit 9fceb02d0a, with OAuth2Client",
         "msg_01Zq81xKp03LmN7vBt55RcYw29",
     ],
 )

@@ -37,12 +37,14 @@ _BASE64 = re.compile(r"(?<![\w./-])[A-Za-z0-9][A-Za-z0-9+/]{39,}(?![\w.-])")
 _ONE_CASE = re.compile(r"(?<![\w/])(?:[a-z_]+_)?(?![0-9a-f]+(?![a-z0-9]))(?=[a-z]*\d[a-z]+\d+[a-z]+\d)[a-z0-9]{32,}")
 # The ids of calls and sessions are random too, and pages are found by them.
 _ID = re.compile(r"(?:msg|toolu|srvtoolu|call|ses|prt|resp|req|chatcmpl|gen|sha\d+)[_-]")
-_ID_KEYS = ('step_id: "', 'session: "', "session: ")
+_ID_KEYS = ('step_id: "', 'session: "', "session: ", 'branch: "', "branch `")
 
+_WHOSE = ("store", "key", "ssh", "db", "root", "admin", "user", "bind", "require")
 _PASSWORD = (
-    r"pass(?:wor[dt]|wd|phrase|code)|(?:(?<![a-z])|(?<=store)|(?<=key)|(?<=ssh)|(?<=db))(?:pass|pwd?|psk)(?![a-z])"
-    r"|secret(?!s)|kennwort|contraseña|senha|(?<=mot.de.)passe|wachtwoord|hasło|şifre|lösenord|salasana|mật.khẩu"
-    r"|парол[ья]|密[码碼]|口令|パスワード|비밀번호"
+    rf"(?:(?<![a-z])|{'|'.join(f'(?<={owner})' for owner in _WHOSE)})(?:pass|pwd?|psk|mdp)(?![a-z])"
+    r"|pass(?:w?or[dt]|wd|phrase|code)|secret(?!s)|kennwort|contrase[ñn]a|senha|(?<=mot.de.)passe|wachtwoord|hasło"
+    r"|şifre|lösenord|salasana|mật.khẩu|heslo|jelszó|parola|(?<=kata.)sandi|adgangskode"
+    r"|парол[ья]|密[码碼]|口令|パスワード|비밀번호|المرور|पासवर्ड|รหัสผ่าน"
 )
 _KINDS_OF_KEY = ("api", "access", "private", "account", "auth", "signing", "encryption", "license", "master", "app")
 _KEY = (
@@ -52,11 +54,16 @@ _KEY = (
 _MAYBE_KEY = r"key|auth(?!or)|bearer|salt|(?<![a-z])sig(?:nature)?(?![a-z])|schlüssel|clave|chave|clé|ключ"
 _NAME = rf"(?P<name>(?P<password>{_PASSWORD})|(?P<key>{_KEY})|{_MAYBE_KEY})"
 # How those names start. Looking for these first is many times faster than trying the patterns everywhere.
-_STARTS = "pass pw psk secret token cred cookie pat key auth bearer sal sig kennw senha wachtw clave chave"
-_OTHER_STARTS = "contraseñ hasł şif löse mật парол 密 口令 パス 비밀 秘 金鑰 令牌 凭 憑 トー 토큰 токен schlü clé ключ"
+_STARTS = (
+    "pass pw psk mdp secret token cred cookie pat key auth bearer sal sig "
+    "kennw contrase senha wachtw clave chave heslo parola sandi adgangs"
+)
+_OTHER_STARTS = (
+    "hasł şif löse mật jelsz парол 密 口令 パス 비밀 المرور पासव รหัส 秘 金鑰 令牌 凭 憑 トー 토큰 токен schlü clé ключ"
+)
 _BARE = r"[^\s\"'`,;&<>()\[\]{}\\|\u3000-\u9fff\uac00-\ud7a3\uff00-\uffef]"
 _ASSIGNED = re.compile(
-    rf"""{_NAME}(?P<suffix>(?:[_.-][a-z0-9]{{1,20}}|(?-i:[A-Z][a-z]{{1,20}})|\d){{0,3}})
+    rf"""{_NAME}(?P<suffix>(?:[_.-][a-z0-9]{{1,20}}|(?-i:[A-Z][a-z]{{1,20}})|\d){{0,5}})
     (?P<sign>\\?["'`*\]]{{0,3}}[ \t]{{0,8}}(?::=|=>|=(?!=)|[:：]\**)[ \t]{{0,8}}|["'],\ ?(?=["'])|>(?=[^<]+</)
       |\ +\|\ +|\ )
     (?:(?P<quote>\\?["'`])(?P<quoted>(?:(?!(?P=quote))[^\n]){{4,200}})(?=(?P=quote))
@@ -68,18 +75,32 @@ _SPOKEN = re.compile(
     \ ?(?:[是为為用は는은:：=]|改成|设为){{0,2}}\ ?(?<![A-Za-z_.-]))(?P<quote>["'`“「]?)(?P<bare>{_BARE}{{6,}})""",
     re.IGNORECASE | re.VERBOSE,
 )
+_CALLED = re.compile(_NAME, re.IGNORECASE)
+_VARIABLE = re.compile(rf"([A-Z0-9_]*+)=[\"'{{]?(?=\w)({_BARE}{{8,}})")
+_SECRET_WORD = re.compile(r"PASS|PW|SECRET|TOKEN(?!IZ)|KEY|AUTH(?!OR)|CRED(?!IT)")
+_NEAR = re.compile(r"(?<![\w.@#$%^&*!+-])[A-Za-z0-9][\w@#$%^&*!+-]{7,}+(?![/(]|\.\w)", re.ASCII)
+# A hash, a date, or words with a few digits and capitals between them.
+_NOT_A_SECRET = re.compile(r"[0-9a-f]+|\d{4}-\d\d.*|(?=.*.[A-Z_-])(?:[A-Z]*+[a-z]{3,}+\d{0,3}+[_-]?){2,}")
+_SENTENCE_BREAK = re.compile(r"[.!?] |[。！？]|(?<![:：])\n")
 _VALUE = r"""((?<=')[^'\n]+|(?<=")[^"\n]+|[^\s"'`-][^\s"'`]*)"""
 # Each has a word without which it cannot match, the text that announces a secret, and the secret.
 _ANNOUNCED = [
     (word, re.compile(pattern, re.IGNORECASE))
     for words, pattern in (
         ("://", r"(://[^\s:/@]{0,100}:)(?!\d{2,5}[/?#\])])([^\s\"'`]{1,200})(?=@[\w\[])"),
-        ("://", r"(https?://)([\w-]{20,200})(?=@\w)"),
+        ("://", r"(https?://)([\w-]{20,200}|(?=[a-z]*\d)\w{12,})(?=@\w)"),
+        ("key=", r"([?&]key=)((?=[a-z]*\d)[\w-]{8,})"),
+        ("sqlplus oracle:", r"((?:sqlplus (?:-\w+ )*|oracle:\w+:)\w+/)([^\s\"']+)(?=@\w)"),
         ("@tcp(", r"(\w:)([^\s:]{3,100})(?=@tcp\()"),
         ("hook", r"(hooks\.slack\.com/\w+/|discord(?:app)?\.com/api/webhooks/|office\.com/webhookb2/)([\w/@+-]{16,})"),
         ("authorization", r"(authorization[\"']?\s{0,3}[:=]\s{0,3}[\"']?(?:bearer|basic|token) )([\w.~+/=-]{6,})"),
-        ("-u --auth",
-         r"((?:\s-u ?|--(?:proxy-)?user[ =]|--auth[ =])[\"']?(?!\d+:)[\w.@-]{1,100}[:%])([^\s\"'`/]{3,})"),
+        ("authorization", r"(authorization: (?:\w+ )?)((?=[a-z]*\d)[\w.~+/=-]{8,}+)(?! \w+=)"),
+        ("-u --auth curl",
+         r"((?:\s-u ?|curl -[a-z]+u |--(?:proxy-)?user[ =]|--auth[ =])[\"']?(?!\d+:)[\w.@-]{1,100}[:%])"
+         r"([^\s\"'`/]{3,})"),
+        # After a user's name, -p is the password in any program, unless it is a port or MySQL's prompt for one.
+        ("-u", rf"(\s(?:-u|--user(?:name)?)[ =]\S+ -p [\"']?)(?=[^\s/]{{8}})(?![\d.:]+\b|[a-z_]*_[a-z_]+\b){_VALUE}"),
+        ("securestring", rf"(\bConvertTo-SecureString (?:-String )?[\"']?){_VALUE}"),
         ("mysql mariadb 7z unrar",
          rf"(\b(?:mysql\w{{0,5}}|mariadb|7z|unrar)\b[^\n|;]{{0,200}}? (?-i:-p)[\"']?){_VALUE}"),
         ("sshpass login mongo",
@@ -90,7 +111,7 @@ _ANNOUNCED = [
         ("ldap", rf"(\bldap\w+ [^\n|;]{{0,200}}?(?-i:-w) [\"']?){_VALUE}"),
         ("htpasswd", rf"(\bhtpasswd -\w*b\w* \S+ \S+ [\"']?){_VALUE}"),
         ("secret", rf"(\bsecret set \S+ (?:-b|--body)[ =][\"']?){_VALUE}"),
-        ("identified", r"(\bidentified (?:with \w+ )?by ')([^'\n]+)"),
+        ("identified", r"(\bidentified (?:with \w+ )?by ['\"])([^'\"\n]+)"),
         ("sudo stdin chpasswd",
          rf"(\becho (?:-n )?[\"']?){_VALUE}(?=[\"']? ?\| ?(?:sudo -S|chpasswd|.{{0,80}}-stdin))"),
         ("value=", r"(=\"\w*(?:password|secret|api_?key)\"\s*value=\")([^\"\n]+)"),
@@ -104,10 +125,15 @@ _PLACEHOLDER = re.compile(
     r"|\.[a-z]{1,4}(?::\d+)?$",
     re.IGNORECASE,
 )
-_DESCRIBES = re.compile(r"(?i)file|path|dir|name|ur[li]|len|count|size|type|field|env|id$|ttl|limit|usage|rate|header")
+_DESCRIBES = re.compile(
+    r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
+    r"(?i:file\w*|path|dir|name|ur[li]|len(?:gth)?|count|size|type|field|env|var|id|ttl|limit|usage|rate|header)s?$"
+)
+"""By its last word, the name is of something about the secret."""
 _LINE_END = re.compile(r"[ \t\r]*(?:\n|$)")
 _ASCII_STARTS, _ALL_STARTS = _STARTS.split(), f"{_STARTS} {_OTHER_STARTS}".split()
 _MIN_REPEATED_CHARS = 8
+_NEAR_CHARS = 40
 _SHORTEST_KEY_CHARS = 16
 _REACH_CHARS = 120
 """How far before its word a pattern can begin."""
@@ -179,10 +205,38 @@ def _by_name(text: str) -> Iterator[_Span]:
                     yield from [one.span(2)] * (not one[2].startswith(("$", "\\$", "<")))
     for word in [word for word in (_ASCII_STARTS if text.isascii() else _ALL_STARTS) if word in lowered]:
         for place in _places(lowered, word):
-            for pattern, secret_in in ((_ASSIGNED, _assigned), (_SPOKEN, _spoken)):
-                if (named := pattern.match(text, place)) and (secret := secret_in(named)):
-                    start = max(named.start("bare"), named.start("quoted") if pattern is _ASSIGNED else -1)
-                    yield from [(start, start + len(secret))] * (not _PLACEHOLDER.search(secret))
+            yield from (span for span in _named_at(text, place) if not _PLACEHOLDER.search(text[slice(*span)]))
+
+
+def _named_at(text: str, place: int) -> Iterator[_Span]:
+    """The secrets that a name which starts there announces."""
+    if text[place].isupper() and (variable := _VARIABLE.match(text, place)):
+        is_secret = _SECRET_WORD.match(variable[1]) and not _DESCRIBES.search(variable[1])
+        yield from [variable.span(2)] * bool(is_secret and _has_digits(variable[2]) and "/" not in variable[2])
+    if not (called := _CALLED.match(text, place)):
+        return
+    for pattern, secret_in in ((_ASSIGNED, _assigned), (_SPOKEN, _spoken)):
+        if (named := pattern.match(text, place)) and (secret := secret_in(named)):
+            start = max(named.start("bare"), named.start("quoted") if pattern is _ASSIGNED else -1)
+            yield start, start + len(secret)
+            return
+    is_verb = called[0].lower() == "pass" and not text[place - 1 : place].isalpha()
+    if (called["password"] and not is_verb) or called[0].lower() == "credential":
+        yield from _beside(text, *called.span())
+
+
+def _beside(text: str, start: int, end: int) -> Iterator[_Span]:
+    """In whatever grammar or code, a string that looks made up and stands near the word for a password is one."""
+    for near in _NEAR.finditer(text, max(start - 2 * _NEAR_CHARS, 0), end + 4 * _NEAR_CHARS):
+        between = text[end : near.start()] if near.start() >= end else text[near.end() : start]
+        value = near[0].rstrip("*")
+        is_apart = near.start() >= end or near.end() <= start
+        if not is_apart or len(between) > _NEAR_CHARS or _SENTENCE_BREAK.search(between):
+            continue
+        is_name = _ID.match(value) or _NOT_A_SECRET.fullmatch(value) or text.endswith(_ID_KEYS, 0, near.start())
+        is_mixed = _is_random(value) and _has_digits(value) and not (value.islower() or value.isupper())
+        if not is_name and (is_mixed or (_is_made_up(value) and len(between) <= _NEAR_CHARS / 2)):
+            yield near.start(), near.start() + len(value)
 
 
 def _assigned(one: re.Match[str]) -> str:
@@ -191,18 +245,19 @@ def _assigned(one: re.Match[str]) -> str:
     before = re.split(r"[^\w.-]", one.string[max(one.start() - 60, 0) : one.start()])[-1]
     whole = before + one["name"] + one["suffix"]
     if _DESCRIBES.search(one["suffix"]) or whole == "PWD" or (whole == "PASS" and sign != "=") or value[:1].isspace():
-        return value if whole == "PWD" and _is_random(value) and "/" not in value else ""
+        return value if whole == "PWD" and sign == "=" and "/" not in value and len(value) > 3 else ""
     is_option = whole.startswith("-")
     if sign == " " and not (is_option or "_" in whole or (whole == "PASSWORD" and one["quoted"])):
         return ""
     if "," in sign or "|" in sign or (sign == " " and not is_option and not one["quoted"]):
-        return value if _is_random(value) else ""
+        return value if _is_random(value) or _is_made_up(value) else ""
     is_literal = bool(one["quoted"]) or sign in ("=", ">") or is_option or whole.isupper()
     if one["password"] and (is_literal or _LINE_END.match(one.string, one.end())) and whole != "pass":
         return value if len(value) > 3 else ""
     if one["password"] or one["key"]:
         is_set = is_literal and " " not in value and len(value) >= (8 if whole.isupper() else 16)
-        return value if is_set or _is_random(value) or (is_literal and _has_digits(value) and len(value) >= 8) else ""
+        is_chosen = _has_digits(value) and (len(value) >= 8 if is_literal else _is_made_up(value))
+        return value if is_set or is_chosen or _is_random(value) else ""
     return value if _is_random(value) and len(value) >= 12 else ""
 
 
@@ -213,7 +268,14 @@ def _spoken(one: re.Match[str]) -> str:
         return ""
     if one["password"] and (is_marked or (re.search(r"\d|\w[!@#$%^*]", value) and re.search(r"[^\W\d]", value))):
         return value
+    if one["key"] and (is_marked or one["verb"]) and _is_made_up(value):
+        return value
     return value if _is_random(value) and len(value) >= 12 and not re.fullmatch("[0-9a-f]{40}", value) else ""
+
+
+def _is_made_up(value: str) -> bool:
+    """Words and digits run together, as a person makes a secret. A name in code has capitals or underscores."""
+    return bool(re.fullmatch(r"[A-Z]?[a-z0-9@#$%^&*!]{10,}", value)) and _has_digits(value) and len(value) != 40
 
 
 def _has_digits(value: str) -> bool:
