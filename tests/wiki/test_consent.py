@@ -6,7 +6,7 @@ from compact.wiki import news
 from compact.wiki.brief import brief
 from tests.rigs.histories import history, step
 from tests.rigs.program import compact, compact_json
-from tests.rigs.wikis import record
+from tests.rigs.wikis import extract, record
 
 CORRECTION = "Don't mock the database in tests."
 
@@ -53,3 +53,43 @@ def test_review_accepts_in_other_words_and_rejects_for_good(wiki, project, monke
     correct(wiki, 3, "Stop trying to mount the disk")
     assert [page.statement for page in wiki.pages()] == ["Test against a real database."]
     assert compact_json("wiki", "review") == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Write a function that parses dates. Always return None on bad input.",
+        "Fix the retry loop: always retry three times.",
+        "For this PR, always squash.",
+        "We never call this function, so delete it.",
+        "Going forward with option B.",
+        "Let's keep moving forward.",
+        "From here on the log is garbage.",
+        "Keep in mind that this is just a prototype.",
+        "Add a lint rule: no unused variables.",
+        "Whenever you are ready, start the migration.",
+        "Next time, it might be worth checking.",
+        "升级以后都打不开了。",
+    ],
+)
+def test_the_words_of_a_rule_in_another_sense_make_none(text):
+    assert "rule" not in {finding.label for finding in extract(history(step(1, user=text)))}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Never hit the production API from tests.",
+        "Never use sleep in tests, it fails on CI.",
+        "In the future, use ruff instead of flake8.",
+        "From today on, use uv for everything.",
+        "--force must never be used on main.",
+    ],
+)
+def test_a_plain_rule_is_kept_whole(text):
+    assert [(one.label, one.statement) for one in extract(history(step(1, user=text)))] == [("rule", text)]
+
+
+@pytest.mark.parametrize("text", ["Maybe we should not keep all the tests", "Should we always commit before tests."])
+def test_a_guess_or_a_question_is_not_suggested(text):
+    assert extract(history(step(1, user=text))) == []

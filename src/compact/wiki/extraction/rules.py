@@ -20,28 +20,36 @@ _CLAUSE = r"(?:^|[:;,—] ?| - |\b(?:and|but) )(?:(?:so|please|remember to|make 
 # An order goes on with a bare verb. "Always fails" and "never seen" are complaints.
 _ALWAYS = (
     r"(?:always|never(?:,? ever)?|do(?: not|n'?t) ever) "
-    r"(?!(?:mind|been|seen|had|heard|got|get|see|saw|hit|end|said|the|an?|on|in|\w{3,}ing|\w+[^e]ed|\w+[^su]s)\b)[\w`]+"
+    r"(?!(?:mind|is|been|seen|had|heard|got|saw|said|the|an?|on|in|\w{3,}ing|\w+[^e]ed|\w+[^su]s"
+    r"|(?:get|see|hit|end) (?:this|that|it|an?|up|\d+|\w+ing))\b)[\w`]+"
 )
 _LASTS = cue(rf"""
     ^(?!(?:it|they|the|this|that|I|we|you)\b[^:;]*$).*?{_CLAUSE}{_ALWAYS} | ^I (?:always|never) want
-    {_CLAUSE}(?:we|let's|(?:you|we) (?:should|must)|I want you to) {_ALWAYS}
+    {_CLAUSE}(?:we|let's|(?:you|we) (?:should|must)|I want you to) {_ALWAYS}(?! this| that)
     ^(?!(?:it|this|that|the)\b)(?:[\w./-]+ ){{1,3}}must (?:always|never)
-    ^(?:please )?(?:remember|keep in mind)(?: that|[:,])(?! I\b)
-    ^(?:whenever|(?:every|each) time) you [^,]+, (?!it|I|the)
+    ^(?:please )?(?:remember|keep in mind)(?: that|[:,])(?! I\b| this| it\b)
+    ^(?:whenever|(?:every|each) time) you (?!are|get|have|can|want)[^,]+, (?!it|I|the|an? )
     ^(?!.*\b(?:it|I|fails?)\b).*\b(?:before|after) (?:each|every) (?:commit|push|change)
-    ^(?:in|for) this (?:repo|project|codebase),? (?:we|use|don't)
+    ^(?:in|for) this (?:repo|project|codebase),? (?:we(?! ha[vd])|use|don't)
     ^(?:keep|use|don't) .* in this (?:repo|codebase)\W*$
-    ^under no circumstances | ^(?:our|the team) conventions? (?:here )?(?:is|are)
+    ^under no circumstances | ^(?:our|the team) conventions? (?:here )?(?:is|are)(?! not| un)
     (?:^|[,;:])(?:请|你|我们)*(?:永远|始终|绝不|禁止|严禁|总是(?=使?用|先|要))(?!报|失败|无法|卡|没)
-    一律 | 每次.*都要(?!等) | ^请?记住
+    ^(?!把).*一律 | 每次.*都要(?![等花]) | ^请?记住(?!.*了\W*$)
 """)
 _ANNOUNCED = re.compile(
-    r"(?i)(?:[\w']+ ){0,3}(?:rules?|conventions?)(?: of thumb)?: ?|\w{0,5}(?:规则|规范|约定)[是:：]+"
+    r"(?i)(?:(?!(?:add|create|write|the)\b)[\w']+ ){0,3}(?:rules?|conventions?)(?: of thumb)?: ?"
+    r"|\w{0,5}(?:规则|规范|约定)[是:：]+"
 )
 _LEAD_IN = re.compile(
     r"(?i)(?:(?:ok(?:ay)?|no(?=[,.:!])|yes|oh|important(?=:)|btw|actually|also|and|but|so|不对|另外)[,.:!，： -]+)*"
 )
-_ONE_OFF = cue("for now | today | yet | this (?:time|once|task|session|one) | 这次 | 暂时 | 今天 | 先别 | 先不")
+_ONE_OFF = cue(
+    "for now | (?<!from )today | yet | this (?:time|once|task|session|one) | 这次 | 暂时 | 今天 | 先别 | 先不"
+)
+_BOUNDED = cue(r"(?:for|in|during) this (?!repo|project|code|app|team)\w+ | ^(?:while|until|during)")
+# What follows an order to make something says how that thing behaves, unless it is about how to work.
+_ORDERS_A_THING = cue(r"(?:write|add|create|implement|build) an? | (?:set|rename|change) the | fix [^.,]+(?=:)")
+_ON_WORKING = cue(r"use | run | and(?= always| never) | also | remember | please | we | you")
 _PERMISSION = cue(r"""
     you(?: can| may|(?: are|'re) (?:allowed|free))(?!'t| not| never) | feel free | go ahead | auto-?approve
     always (?:allow|approve)
@@ -82,7 +90,13 @@ _STEERS = cue(r"""
     ^(?:we )?use | 应该 | 都 | 先 | 记得
 """)
 _PRACTICE = cue(r"commit\w* | branch\w* | tests? | TDD | review\w* | PRs? | comments? | depend\w+ | 提交 | 测试 | 注释")
-_PASTED = re.compile(r"^[\[{$]|^(?:\S+ )?\w+_\w+:|\w=\S|[0-9a-f]{20}")
+_PASTED = re.compile(r"^[\[{($!/]|^(?:\S+ )?\w+_\w+:|\w=\S|[0-9a-f]{20}|\.\w+:\d")
+# A question that goes on or lacks its mark, a line that only introduces, a guess, and what the user has done.
+_NO_DIRECTION = re.compile(
+    r"(?i)\?|[:：]$|\b(?:maybe|perhaps|I (?:guess|suspect))\b"
+    r"|(?:^|[.,] )(?:wait,? )?(?:should(?:n't)?|does|will|would|why(?! do)) (?:we|that|it|this|are)\b"
+    r"|^(?:I|we)(?:'ve| have)? (?:\w+ly )?(?:did(?! ?n.t (?:say|ask|tell))|saw|(?!need|asked)\w+ed)\b"
+)
 _STRESS = re.compile(r"(?i:fuck|shit|idiot|wtf|damn)|\b(?:NOT?|NEVER|ALL|ONLY|MUST)\b")
 
 
@@ -93,15 +107,16 @@ def findings(reading: Dialogue) -> Iterator[Finding]:
         # In a specification, "never" describes the thing to be built.
         is_short = len(message.text) <= _MAX_REMARK_CHARS or sum(map(len, lines)) <= _SHORT_LINE_CHARS
         is_remark = is_short and sum(line.endswith((":", "：")) for line in lines) < 2
-        is_listed = False
+        is_listed, is_order = False, any(_ORDERS_A_THING.match(line) for line in lines[:1])
         for line in lines:
-            laid_down = list(_laid_down(line, is_remark, is_listed))
+            laid_down = list(_laid_down(line, is_remark, is_listed, is_order))
             is_listed = is_listed or bool(is_remark and _ANNOUNCED.fullmatch(fold(line)))
             for label, statement, reason, quote in laid_down:
                 source = reading.source(index, "user-stated", quote, message.at)
                 title = capitalised(statement)
                 yield Finding(label=label, title=title, statement=title + reason, source=source, gist=statement)
-            for said in () if laid_down else [line] if len(line) <= _SHORT_LINE_CHARS else sentences(line):
+            is_one_remark = len(line) <= _SHORT_LINE_CHARS and not _NO_DIRECTION.search(line)
+            for said in () if laid_down else [line] if is_one_remark else sentences(line):
                 if (weight := _insistence(said, index != OPENING, reading.was_stopped(index))) >= (
                     3 if is_remark else 4
                 ):
@@ -120,7 +135,7 @@ def instructs(sentence: str) -> bool:
     return any(form.search(words_only(sentence)) for form in (_FORBIDS, _LASTS, FROM_NOW_ON, _PERMISSION))
 
 
-def _laid_down(line: str, is_remark: bool, is_listed: bool) -> Iterator[tuple[Label, str, str, str]]:
+def _laid_down(line: str, is_remark: bool, is_listed: bool, is_order: bool) -> Iterator[tuple[Label, str, str, str]]:
     """Each statement with its label, the sentence that gives its reason, and the words as they were typed."""
     said = sentences(line)
     for sentence, following in zip(said, [*said[1:], ""], strict=False):
@@ -130,11 +145,15 @@ def _laid_down(line: str, is_remark: bool, is_listed: bool) -> Iterator[tuple[La
         if (
             not _may_last(announced)
             or _POINTS_BACK.search(words)
-            or _REPORTS.search(re.sub(r"\b(?:if|when\w*|that|because)\b.*", "", words))
+            or _REPORTS.search(re.sub(r"(?:\b(?:if|when\w*|that|because)|, (?:it|they))\b.*", "", words))
         ):
             continue
         reason = f" {following}" if _GOES_ON.match(fold(following)) and _may_last(following) else ""
-        if FROM_NOW_ON.search(words) or (is_remark and (is_listed or announced != statement or _LASTS.search(words))):
+        is_of_the_task = _BOUNDED.search(words) or (
+            is_order and not (_ON_WORKING.search(words) or _PRACTICE.search(words))
+        )
+        lasts = is_listed or announced != statement or (_LASTS.search(words) and not is_of_the_task)
+        if FROM_NOW_ON.search(words) or (is_remark and lasts):
             yield "rule", _from_rule_on(announced), reason, sentence + reason
         elif _DECIDED.match(words) and _BECAUSE.search(words):
             yield "decision", announced, reason, sentence + reason
@@ -146,6 +165,8 @@ def _insistence(said: str, is_reply: bool, was_stopped: bool) -> int:
     """How much it sounds like a correction or a preference. Interrupting the agent to say it counts too."""
     words = words_only(_without(_LEAD_IN, said))
     if _PASTED.search(words) or not _may_last(said) or len(said.split()) + length(said) - len(said) < 4:
+        return 0
+    if _NO_DIRECTION.search(words) and not _ADDRESSES_AGENT.match(words):
         return 0
     marks = (
         3 * bool(_FORBIDS.search(words) or _ADDRESSES_AGENT.match(words)),

@@ -8,9 +8,11 @@ from compact.wiki.markup import one_line
 from compact.wiki.words import fold
 
 FROM_NOW_ON = cue(r"""
-    from (?:now|here) on | (?:going|moving) forward | as a (?:general )?rule | ^for (?:the )?future
-    ^in (?:the )?future,? please
-    ^next time, | 以后都 | (?:^|[,;:])(?:请|你|我们)*(?:以后|今后|从现在(?:开始|起))(?!再[说看做]|可能|也许|会|有空)
+    from (?:now|here|today) on(?! (?:the|it|this) (?!.*\b(?:should|must|needs?|has to|go(?:es)?)\b))
+    (?<!keep )(?<!\Wm )(?<!\Wre )(?<!is )(?<!are )(?:going|moving) forward(?! with| until| to)
+    as a (?:general )?rule(?!,? (?:this|it|that)\b) | ^for (?:the |all )?future
+    ^(?:in (?:the )?future,?|next time,)(?= (?!(?:we|I|it|the|this|there|maybe|\w+[^s]s)\b)) | 以后都(?!.*了\W*$)
+    (?:^|[,;:])(?:请|你|我们)*(?:以后|今后|从现在(?:开始|起))(?!再[说看做]|可能|也许|会|的.*会|有空)
 """)
 _DIRECTS = cue(f"{FROM_NOW_ON.pattern} | ^always | ^never")
 _TYPED_CHARS = 1_200
@@ -50,4 +52,4 @@ def typed_lines(message: str) -> Iterator[str]:
             paste = _PASTE_FOLLOWS.search(line)
             is_pasted = bool(paste and not _DIRECTS.search(fold(line[: paste.end()])))
             typed = line[: paste.start()] if paste and is_pasted else line
-            yield one_line(re.sub(r"^\s*(?:[-*•#]|\d+[.)、])\s*|\*\*", "", typed))
+            yield one_line(re.sub(r"^\s*(?:-(?!-)|[*•]|#(?!\d)|\d+[.)、](?!\d))\s*|\*\*", "", typed))
