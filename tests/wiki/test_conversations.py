@@ -135,7 +135,8 @@ def test_pages_and_brief_tell_what_was_asked_done_and_left_open(wiki):
         assert "Make the settings loader forgiving" in text
         assert "Left open: Tell the otter team." in text
     (topic,) = wiki.folder.glob("topics/src-conf-*.md")
-    assert "Fixed: `pytest` failed" in topic.read_text().partition("## History")[0]
+    for words in ("Fixed: `pytest` failed", "env.get('region')"):
+        assert words in topic.read_text().partition("## History")[0]
     assert "stable-prefix" not in wiki.read(wiki.find("glossary"))
 
 
@@ -212,3 +213,25 @@ def test_a_wiki_that_the_first_release_wrote_opens_whole_with_its_hand_edits(wik
 def test_a_question_in_plain_words_finds_the_trades(wiki):
     record(wiki, history(step(1, text="The config directory moved.")))
     assert wiki.search("which folder has the settings")[0].page.label == "conversation"
+
+
+@pytest.mark.parametrize(
+    ("request_text", "title"),
+    [
+        ("Remove the session cache, we don't need it.", "Remove the session cache"),
+        ("It must not crash.", "Changes to `src/conf/load.py`"),
+        ("Two of the tests are unhappy:\\\n\\\n________ test_a", "Two of the tests are unhappy: test_a"),
+    ],
+)
+def test_a_title_is_plain_and_gives_no_order(wiki, request_text, title):
+    record(wiki, history(step(1, EDIT), step(2, text="Done."), request=request_text))
+    assert wiki.find("sessions/" + next(wiki.folder.glob("sessions/*")).name).title == title
+
+
+def test_a_task_list_that_later_work_left_behind_is_not_open(wiki):
+    tasks = tool("TodoWrite", todos=[{"content": "Feed the otter", "status": "pending"}])
+    steps = (step(1, tasks, EDIT), step(2, text="Paused.", user="Go on."), step(3, EDIT), step(4, text="Done."))
+    record(wiki, history(*steps[:2]))
+    assert "Feed the otter" in brief(wiki.folder)
+    record(wiki, history(*steps))
+    assert "Feed the otter" not in brief(wiki.folder)

@@ -16,7 +16,7 @@ from compact.wiki.projects import path_name
 from compact.wiki.store import Wiki
 from tests.rigs.program import compact
 from tests.rigs.transcripts import Transcript
-from tests.rigs.wikis import file, git
+from tests.rigs.wikis import contents, file, git
 
 
 def repository(folder, words="First", origin=""):
@@ -48,7 +48,8 @@ def test_deleted_worktrees_belong_to_their_project(project, tmp_path):
     git(repository(project), "worktree", "add", str(tmp_path / "anywhere"))
     shutil.rmtree(tmp_path / "anywhere")
     own = wiki_folder(project)
-    for gone in ("anywhere/src", "project-worktrees/a", ".codex/worktrees/1f2e/project", "project-login"):
+    beside = ("project-worktrees/a", "project__worktrees/b", "project-login")
+    for gone in ("anywhere/src", ".codex/worktrees/1f2e/project", *beside):
         assert wiki_folder(tmp_path / gone, branch="feat/login") == own
     assert wiki_folder(tmp_path / "project-site", branch="main") != own
 
@@ -92,3 +93,43 @@ def test_sync_starts_from_an_empty_remote_and_settles_what_both_changed(wiki, tm
             index.count(words) for words in ("Ask Ann.", "Ask Bo.", "## Rules", "use pnpm", "findings from", "moon")
         ] == [1, 1, 1, 1, 1, 0]
         assert lint(person.folder) == []
+
+
+@pytest.fixture
+def theirs(wiki, tmp_path):
+    """A second clone of the wiki."""
+    git(tmp_path, "init", "--bare", remote := str(tmp_path / "remote.git"))
+    sync(wiki, remote), sync(theirs := Wiki(wiki_folder(tmp_path / "their-checkout")), remote)
+    return theirs
+
+
+def test_what_one_person_removes_takes_nothing_of_the_others_with_it(wiki, theirs):
+    suggestion = file(wiki, "Don't mock the database.", "suggestion", evidence="user-stated")
+    npm = file(wiki, "Always use npm.", "rule")
+    sync(wiki), sync(theirs)
+    theirs.accept(suggestion), file(theirs, "Always use pnpm.", "rule", day=2)
+    wiki.forget(suggestion), wiki.forget(npm)
+    sync(theirs), sync(wiki)
+    assert {page.title for page in wiki.pages("rule")} == {"Don't mock the database.", "Always use pnpm."}
+    assert lint(wiki.folder) == []
+
+
+def test_a_secret_that_was_pushed_and_then_removed_does_not_come_back(wiki, theirs):
+    (wiki.folder / "db.md").write_text("# The database\n\nConnect with Pwd=Zq8xK2mPv9Lw4R;\n")
+    git(wiki.folder, "add", "db.md"), git(wiki.folder, "commit", "-m", "As an earlier release did")
+    with pytest.raises(CompactError, match="Nothing was sent"):
+        sync(wiki)
+    git(wiki.folder, "push", "origin", "HEAD:main")
+    sync(wiki), wiki.remove_secrets(), sync(wiki), sync(wiki), sync(theirs)
+    for person in (wiki, theirs):
+        assert contents(person.folder)["db.md"] == b"# The database\n\nConnect with Pwd=REDACTED;\n"
+
+
+def test_a_rule_that_was_stored_with_its_secret_is_not_filed_twice(wiki, monkeypatch):
+    statement = "Always log in to staging with Pwd=Zq8xK2mPv9Lw4R."
+    with monkeypatch.context() as earlier:
+        earlier.setattr("compact.wiki.markup.redact", lambda text, _: text)
+        file(wiki, statement, "rule")
+    wiki.index.erase()
+    file(wiki, statement, "rule")
+    assert len(wiki.pages("rule")) == 1

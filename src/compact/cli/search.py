@@ -103,9 +103,10 @@ def search(
 
 
 def _in_project(file: str) -> str:
-    """A file that exists is named from the project's top. Anything else is part of a path."""
-    path, top = Path(file).absolute(), project_root(Path.cwd())
-    return path.relative_to(top).as_posix() if file and os.path.lexists(path) and top in path.parents else file
+    """A file that exists or is given with its start is named from the project's top. All else is part of a path."""
+    path, top = Path(os.path.normpath(Path(file).absolute())), project_root(Path.cwd())
+    is_whole = os.path.lexists(path) or Path(file).is_absolute() or file.startswith(("./", "../"))
+    return path.relative_to(top).as_posix() if file and is_whole and top in path.parents else file
 
 
 def _point_out_mistyped_options(query: tuple[str, ...]) -> None:

@@ -1,13 +1,14 @@
 """Joins wikis: this one with a remote, or with one that an earlier release kept for another path of the project."""
 
 import re
+from urllib.parse import unquote
 
 from msgspec import Struct
 
 from compact.errors import CompactError
 from compact.files import private_dir, replace_file
 from compact.locations import state_dir, wikis_dir
-from compact.wiki import filed, glossary, repository
+from compact.wiki import filed, glossary, repository, writer
 from compact.wiki.files import page_text, split_front_matter, stamps
 from compact.wiki.findings import EVIDENCE, Page
 from compact.wiki.listings import has_hand_edits
@@ -17,6 +18,7 @@ from compact.wiki.store import Wiki
 from compact.wiki.update import locked
 
 _PREFERRED = {"status": ("superseded", "contested", "active"), "evidence": EVIDENCE}
+_RELATED = re.compile(r"(?m)^\*\*(?:Superseded by|Supersedes|Contested by)\*\*: .*?\]\((\S+?-([0-9a-f]{8})\.md)\)")
 _FIELD = re.compile(r"([a-z_]+):(.*)")
 
 
@@ -38,13 +40,13 @@ def sync(wiki: Wiki, remote: str = "") -> Synced:
         raise CompactError(repository.NO_REMOTE)
     with wiki.update():
         pass
-    if history_has_secret(wiki.folder):
-        raise CompactError("The wiki's history seems to hold a secret. First run: compact wiki lint --fix")
     with locked(wiki.folder):
-        remote, branch, changed = repository.pull(wiki.folder, remote)
-    _settle(wiki, [*changed, *(page.path for page in (*wiki.pages("rule"), *wiki.broken_pages()))])
-    repository.push(wiki.folder, branch)
-    return Synced(remote, [page for page in wiki.pages() if page.path not in before])
+        pulled = repository.pull(wiki.folder, remote)
+    _settle(wiki, [*pulled.changed, *(page.path for page in (*wiki.pages("rule"), *wiki.broken_pages()))])
+    if history_has_secret(wiki.folder, after=pulled.head):
+        raise CompactError("Nothing was sent: the history seems to hold a secret. First run: compact wiki lint --fix")
+    repository.push(wiki.folder, pulled.branch)
+    return Synced(pulled.remote, [page for page in wiki.pages() if page.path not in before])
 
 
 def absorb(wiki: Wiki, name: str) -> None:
@@ -98,6 +100,11 @@ def _settle(wiki: Wiki, paths: list[str]) -> None:
         for path in (path for path in dict.fromkeys(paths) if path in drafts.pages and not drafts.pages[path].kind):
             if (text := page_text(wiki.folder / path)) != mended(text):
                 drafts.write(path, mended(text))
+        for path in [path for path, page in drafts.pages.items() if page.is_finding and page.id]:
+            # One side related this page to one that the other side forgot.
+            for name, id in set(_RELATED.findall(drafts.text(drafts.pages[path]) or "")):
+                if not drafts.with_id(id):
+                    drafts.edit(drafts.pages[path], writer.unrelating(Page(path=unquote(name), title="", id=id)))
         for path in sorted(set(paths)):
             if (page := drafts.pages.get(path)) and page.is_finding and page.status != "superseded":
                 update.disputes.settle(page)

@@ -42,7 +42,7 @@ def session_notes(history: History, cuts: Mapping[int, str], lessons: Iterable[L
         asked=tuple(map(clean, asked)),
         outcome=clean(outcome.last_word(reading)),
         published=tuple(map(clean, published)),
-        files=tuple(map(clean, reading.changed_files)),
+        files=tuple(clean(file) for file in reading.changed_files if len(file) > 1),
         left_open=tuple(map(clean, outcome.left_open(reading))),
         removed={name: reading.date(index) for name, index in outcome.removed(reading).items()},
         conversation=clean(conversation),

@@ -30,8 +30,8 @@ def index_listing(pages: Sequence[Page], topics: Sequence[str]) -> Listing:
     sessions = newest_first(page for page in pages if page.kind == "session")
     current = newest_first(page for page in pages if page.is_finding and page.status != "superseded")
     sizes = f"{counted(len(current), 'finding')} from {counted(len(sessions), 'session')}"
-    span = f", {sessions[-1].date[:10]} to {sessions[0].date[:10]}" if sessions else ""
-    sections = {"": ["# Overview", f"{sizes}{span}."]}
+    span = " to ".join(dict.fromkeys(page.date[:10] for page in (*sessions[-1:], *sessions[:1])))
+    sections = {"": ["# Overview", f"{sizes}, {span}." if span else f"{sizes}."]}
     if waiting := sum(page.label == SUGGESTION for page in pages):
         sections[""].append(f"{counted(waiting, 'suggested rule')} to look at: `compact wiki review`")
     for last in sessions[:1]:

@@ -17,7 +17,7 @@ from compact.files import replace_file
 from compact.locations import state_dir
 
 _GIT_SECONDS = 2
-_WORKTREES_BESIDE = re.compile(r"[-._]worktrees[/\\].*")
+_WORKTREES_BESIDE = re.compile(r"[-._]+worktrees[/\\].*")
 # Where Codex, Cursor and Conductor put the worktrees of all projects.
 _WORKTREES_ELSEWHERE = re.compile(r"/\.codex/worktrees/[^/]+/([^/]+)|/(?:worktrees|conductor/workspaces)/([^/]+)/[^/]+")
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from compact.errors import CompactError
 from compact.files import replace_file
@@ -30,10 +31,21 @@ _OPTIONS = (
 )
 _FIRST_DATE = "2000-01-01T00:00:00Z"
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_LAST_SYNCED = ".git/synced-before-restart"
+"""The remote's last commit that the pages had taken in when their history was started again."""
 _LOCK_PATIENCE_SECONDS = 1
 _PATHS_PER_CALL = 300
 
 log = logging.getLogger(__name__)
+
+
+class Pulled(NamedTuple):
+    remote: str
+    branch: str
+    head: str
+    """The remote's last commit. Empty if it has none."""
+    changed: list[str]
+    """The paths that the merge changed."""
 
 
 def commit(folder: Path, message: str, may_commit: Callable[[str], bool]) -> None:
@@ -63,8 +75,8 @@ def commit(folder: Path, message: str, may_commit: Callable[[str], bool]) -> Non
         log.warning("The update of %s is on disk but not committed: %s", folder, error)
 
 
-def pull(folder: Path, remote: str) -> tuple[str, str, list[str]]:
-    """The remote, which is remembered, its branch, and the paths that the merge changed. A deleted page stays so."""
+def pull(folder: Path, remote: str) -> Pulled:
+    """The remote is remembered. A deleted page stays so."""
     if not shutil.which("git"):
         raise CompactError("Sharing a wiki needs git.")
     import git
@@ -79,7 +91,7 @@ def pull(folder: Path, remote: str) -> tuple[str, str, list[str]]:
         default = re.match(r"ref: refs/heads/(\S+)", heads)
         branch = default[1] if default and f"\trefs/heads/{default[1]}\n" in f"{heads}\n" else "main"
         if f"\trefs/heads/{branch}\n" not in f"{heads}\n":
-            return remote, branch, []
+            return Pulled(remote, branch, "", [])
         run("fetch", "--quiet", "--no-tags", "origin", f"refs/heads/{branch}")
         if ".compact/filed.txt" not in (
             names := run("ls-tree", "-r", "--name-only", "FETCH_HEAD").splitlines()
@@ -89,7 +101,8 @@ def pull(folder: Path, remote: str) -> tuple[str, str, list[str]]:
             raise CompactError(f"{redact(remote)} holds something other than a wiki. Give it a repository of its own.")
         before = run("rev-parse", "HEAD")
         _merge(folder, run)
-        return remote, branch, run("diff", "--name-only", "-z", before, "HEAD").split("\0")
+        changed = run("diff", "--name-only", "--no-renames", "-z", before, "HEAD").split("\0")
+        return Pulled(remote, branch, run("rev-parse", "FETCH_HEAD"), changed)
     except git.GitCommandError as error:
         raise CompactError(f"Could not get the wiki from {redact(remote)}: {_complaint(error)}") from error
 
@@ -106,8 +119,15 @@ def push(folder: Path, branch: str) -> None:
 def _merge(folder: Path, run: Callable[..., str]) -> None:
     import git
 
+    merge = ("merge", "--quiet", "--no-edit", "--allow-unrelated-histories", "-m", "Merge")
+    if (synced := folder / _LAST_SYNCED).exists():
+        # Without this, all that the remote ever had would arrive as new, with the secrets that were taken out.
+        if (known := synced.read_text("ascii")) in run("rev-list", "FETCH_HEAD").split():
+            run(*merge, "--no-ff", "--strategy=ours", known)
+        synced.unlink()
     try:
-        run("merge", "--quiet", "--no-edit", "--ff", "--allow-unrelated-histories", "-m", "Merge", "FETCH_HEAD")
+        # Two short pages look alike, and some versions of git look for renames although told not to.
+        run(*merge, "--ff", "--strategy-option=find-renames=100%", "FETCH_HEAD")
     except git.GitCommandError:
         if not (folder / ".git/MERGE_HEAD").exists():
             raise
@@ -125,13 +145,15 @@ def _complaint(error: Exception) -> str:
     return redact(" ".join(said.split()))[:400]
 
 
-def lines_ever_added(folder: Path) -> list[str]:
+def lines_ever_added(folder: Path, after: str = "") -> list[str]:
+    """Without those of the commit `after` and its history."""
     if not (shutil.which("git") and (folder / ".git/HEAD").exists()):
         return []
     import git
 
     try:
-        patches = _runner(folder)("log", "--all", "--patch", "--unified=0", "--format=", "--no-color", "--", "*.md")
+        commits = [f"{after}..HEAD"] if after else ["--all"]
+        patches = _runner(folder)("log", *commits, "--patch", "--unified=0", "--format=", "--no-color", "--", "*.md")
     except git.GitError:
         return []
     return [line[1:] for line in patches.splitlines() if line.startswith("+") and not line.startswith("+++")]
@@ -142,6 +164,8 @@ def restart_history(folder: Path) -> None:
     run = _runner(folder)
     first = run("rev-list", "--max-parents=0", "HEAD").split()[-1]
     fresh = run("commit-tree", "HEAD^{tree}", "-p", first, "-m", "Start again without secrets")
+    for synced in run("for-each-ref", "--merged=HEAD", "--format=%(objectname)", "refs/remotes").split()[:1]:
+        replace_file(folder / _LAST_SYNCED, synced.encode())
     for ref in run("for-each-ref", "--format=%(refname)").split():
         run("update-ref", "--no-deref", "-d", ref)
     run("update-ref", "HEAD", fresh)

@@ -13,8 +13,8 @@ from compact.wiki.redaction import MASK, redact, without
 _NAME_PART_CHARS = 6
 
 
-def history_has_secret(folder: Path) -> bool:
-    added = "\n".join(repository.lines_ever_added(folder)) if is_ours(folder) else ""
+def history_has_secret(folder: Path, after: str = "") -> bool:
+    added = "\n".join(repository.lines_ever_added(folder, after)) if is_ours(folder) else ""
     return redact(added).count(MASK) > added.count(MASK)
 
 

@@ -21,6 +21,7 @@ _MOST_STATEMENTS = 6
 _MOST_EVENTS = 100
 _MOST_SESSIONS = 10
 _FEWEST_FOR_A_SUBJECT = 3
+_GIST_CHARS = 300
 _WORKING = "Building and testing"
 
 
@@ -59,6 +60,10 @@ def topics_in(pages: Sequence[Page]) -> list[Topic]:
             subjects |= named
             for name in [_WORKING] if page.label == "command" else _parts(page.terms) | named:
                 findings[name].append(page)
+    # A finding may give only the end of a path.
+    for name in [name for name in findings if name.endswith("/") and name not in sessions]:
+        if len(whole := [part for part in sessions if part.endswith(f"/{name}")]) == 1:
+            findings[whole[0]] = newest_first({*findings[whole[0]], *findings.pop(name)})
     topics: dict[object, Topic] = {}
     for name in sorted({*findings, *sessions}, key=lambda name: (name in subjects, -len(sessions[name]), name)):
         topic = Topic(name, findings[name], sessions[name])
@@ -100,11 +105,7 @@ def _listing(topic: Topic, related: list[Topic], by_name: Mapping[str, Page], pr
     standing = [page for page in active if page.label in ("rule", "command", "decision", "fact")][:_MOST_STATEMENTS]
     state = [f"Last changed on {page.date[:10]}, in {to(page)}." for page in topic.sessions[:1]] + prose
     for page in () if prose else standing or [page for page in active if page.label == "fix"][:1]:
-        said = shortened(page.statement.partition("\n")[0], 300)
-        is_told = page.label in ("rule", "command", "fact")
-        lead = "" if is_told else f"**{'Fixed: ' * (page.label == 'fix')}{inline(page.title)}.** "
-        said = "" if lead and said.startswith(page.title) and len(said) < len(page.title) + 20 else said
-        state.append(f"- {lead}{inline(said)} ({to(page, page.date[:10] or 'undated')})")
+        state.append(f"- {_gist(page)} ({to(page, page.date[:10] or 'undated')})")
     events = []
     for page in reversed(topic.findings[:_MOST_EVENTS]):
         if page.label in ("decision", "fix", "dead-end") or page.status == "superseded":
@@ -131,6 +132,16 @@ def _listing(topic: Topic, related: list[Topic], by_name: Mapping[str, Page], pr
         "See also": [*(other.item(topic.path) for other in related), f"- {link('Overview', f'../{INDEX}')}"],
     }
     return Listing(topic.path, front("topic"), sections)
+
+
+def _gist(page: Page) -> str:
+    if page.label in ("rule", "command", "fact"):
+        return inline(shortened(page.statement.partition("\n")[0], _GIST_CHARS))
+    # The first paragraph often says what the title does, and only the next one gives the reason or the cure.
+    title = set(re.findall(r"\w+", page.title))
+    said = next((one for one in page.statement.split("\n\n") if len(set(re.findall(r"\w+", one)) - title) > 3), "")
+    lead = f"**{'Fixed: ' * (page.label == 'fix')}{inline(page.title)}.**"
+    return f"{lead} {inline(shortened(said, _GIST_CHARS))}".strip()
 
 
 def _parts(terms: Iterable[str]) -> set[str]:

@@ -38,6 +38,7 @@ from compact.wiki.index import Index
 from compact.wiki.markup import clip, one_line, safe
 from compact.wiki.parser import has_secret, whole_text
 from compact.wiki.places import address_file, cache_dir, is_ours
+from compact.wiki.redaction import MASK
 from compact.wiki.settings import WikiSettings, oldest_kept
 from compact.wiki.terms import terms_of
 
@@ -79,6 +80,8 @@ class Update:
         self._changes: list[tuple[str, str]] = []
         self._seen_again: dict[str, str] = {}
         self._questions = [page.path for page in pages if page.label == "question"]
+        # An earlier release filed some with a secret in them, so that their hashed words are not today's.
+        self._masked = {(page.label, page.statement): page.id for page in pages if MASK in page.statement and page.id}
         self.added, self.has_erased = 0, False
 
     def file(self, finding: Finding, *, revive: bool = False) -> Page | None:
@@ -88,7 +91,8 @@ class Update:
             finding = msgspec.structs.replace(finding, label="rule")
         source, gist = finding.source, finding.gist or finding.statement
         alike = self._filed.like(finding.label, gist)
-        page = next((page for id in (*alike, writer.finding_id(finding)) if (page := self.drafts.with_id(id))), None)
+        ids = (*alike, writer.finding_id(finding), self._masked.get((finding.label, finding.statement), ""))
+        page = next((page for id in ids if (page := self.drafts.with_id(id))), None)
         if page and dispute(self.disputes.claim_of(page.statement), self.disputes.claim_of(finding.statement)):
             page, alike = None, [id for id in alike if self._filed.has(id, source)]
         if alike and not page and not revive:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from compact.history.steps import CommandText
 from compact.history.tools import command_of, kind_of
@@ -22,6 +23,9 @@ _STILL_TO_DO = cue(
 )
 _NOT_DONE = cue(r"(?:have|has|did|could)(?: not|n't) (?:\w+ )?(?:run|test|verif|push|commit)\w* | not yet | 尚未")
 _COURTESY = re.compile(r"(?i)^(?:(?:hey \w+|ok(?:ay)?|alright|oh|so|please|(?:can|could) you)[,!]? )+")
+_CLAUSE = re.compile(r".+?(?:[,;] |，| (?=so |rather |instead |but )|$)")
+# Tags, a pasted image's label, bold marks, a backslash that continues a line, and a drawn line.
+_DECORATION = re.compile(r"</?[\w-]+>|\[Image[^\]]*\]|\*\*|\\(?=\n)|[_=-]{5,}")
 _PULL_ADDRESS = re.compile(r"https://\S+/(?:pull|merge_requests)/\d+")
 _COMMIT_ID = re.compile(r"\[\S+ (?:\(root-commit\) )?([0-9a-f]{7,12})\]")
 _DELETION = re.compile(r"(?:^|&& |; )(?:git )?rm (?:-\w+ )*([^;&|\n<>]+)|\*\*\* Delete File: ([^\n\\]+)")
@@ -51,8 +55,9 @@ def title(reading: Dialogue, asked: list[str], published: list[str]) -> str:
     plain = [*filter(None, (_COURTESY.sub("", _task_in(text)) for text in asked[:3]))]
     named = [text for text in plain if prose.length(prose.headline(text or "-")) >= _MIN_REQUEST_CHARS]
     is_named_first = named and named[0][:20] in asked[0]
-    choices = (*pulls[:1], *named[: bool(is_named_first)], *subjects, *named, *plain, given * bool(is_own))
-    text = given if is_own and len(given.split()) > 2 else next(iter(choices))
+    files = [f"Changes to {', '.join(map(code, reading.changed_files[:2]))}"] * bool(reading.changed_files)
+    choices = (*pulls[:1], *named[: bool(is_named_first)], *subjects, *named, *plain, given * bool(is_own), *files)
+    text = given if is_own and len(given.split()) > 2 else next(filter(None, choices), "")
     if prose.length(prose.headline(text or "-")) >= _MIN_REQUEST_CHARS:
         text = prose.headline(text, _TITLE_CHARS)
     return prose.capitalised(shortened(text, _TITLE_CHARS)) or f"{session.assistant} session {session.id[:8]}"
@@ -118,7 +123,9 @@ def _open_items(reading: Dialogue) -> Iterator[str]:
     for run in checks[-1:]:
         if not run.passed and run.is_alone and not (reading.changes and reading.changes[-1].place > run.place):
             yield f"The last check failed: {code(shortened(run.command, 80))} {error_line(run.output, reading.text)}"
-    lists = (call.input.get("todos") or call.input.get("plan") for _, call in reversed(reading.calls))
+    # A task list that a later turn of work did not keep up says nothing about the end.
+    since = max((turn.first for turn in reading.turns if turn.changes), default=0)
+    lists = (call.input.get("todos") or call.input.get("plan") for at, call in reversed(reading.calls) if at >= since)
     for task in next((tasks for tasks in lists if isinstance(tasks, list)), []):
         if isinstance(task, dict) and task.get("status") == "pending":
             yield f"Still on the task list: {reading.text(str(task.get('content') or task.get('step')))}"
@@ -134,11 +141,17 @@ def _open_items(reading: Dialogue) -> Iterator[str]:
 
 
 def _task_in(request: str) -> str:
-    """The brief shows it."""
-    return " ".join(sentence for sentence in prose.sentences(request) if not rules.instructs(sentence))
+    """The brief shows it, so each sentence ends before its first clause that could pass for a rule."""
+    tasks = []
+    for sentence in prose.sentences(request):
+        before = "".join(takewhile(lambda clause: not rules.instructs(clause), _CLAUSE.findall(sentence))).strip(
+            ",;， "
+        )
+        tasks.append(before * (len(before.split()) > 3) if rules.instructs(sentence) else sentence)
+    return " ".join(task for task in tasks if task and not rules.instructs(task))
 
 
 def _request(text: str) -> str:
     """A pasted document goes by its heading."""
     heading = re.search(r"(?m)^# (?:Plan: )?(.+)", text[:200])
-    return shortened(heading[1] if heading else re.sub(r"</?[\w-]+>|\[Image[^\]]*\]|\*\*", " ", text), _ITEM_CHARS)
+    return shortened(heading[1] if heading else _DECORATION.sub(" ", text), _ITEM_CHARS)
