@@ -203,10 +203,11 @@ def test_the_openai_client_finishes_a_long_run_across_restarts():
 
 
 @pytest.mark.parametrize("client", [OpenCode, Pi, Hermes])
-def test_calls_count_once_in_assistants_that_have_their_own_route(client):
-    with OpenAI() as provider, Proxy(provider.url) as proxy:
-        client(provider, url=proxy.url).ask(REQUEST, *openai_steps(range(3)))
+def test_calls_count_once_and_cuts_earn_in_assistants_that_have_their_own_route(client):
+    with OpenAI() as provider, Proxy(provider.url, "--policy", "cliff", "--threshold", "9000") as proxy:
+        client(provider, url=proxy.url).ask(REQUEST, *openai_steps(range(8)))
     report = compact_json("report")
+    assert cut_in(provider.requests[-1]) and report["totals"]["cut_saving_tokens"] > 1_000
     assert report["totals"]["calls"] == sum(not request.rejection for request in provider.requests)
     assert client is not OpenCode or len(report["sessions"]) == 1
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from compact.history.sessions import Call, Terms, is_unnamed
+from compact.history.sessions import PROXIED, Call, Terms, is_unnamed
 from compact.history.usage import Usage
 from compact.ledger.database import from_json
 from compact.ledger.duplicates import Seen
@@ -87,6 +87,17 @@ def _merge(connection: Connection, new: _Row) -> None:
         connection.execute(_ADD + _VALUES, astuple(new))
     elif old != new and (merged := _merged(connection, old, new)) != old:
         connection.execute(f"UPDATE calls SET ({_COLUMNS}) = {_VALUES} WHERE key = ?", (*astuple(merged), old.key))
+        for row in (old, new):
+            if row.seen == Seen.BY_PROXY and row.session != merged.session:
+                _keep_twin(connection, row)
+
+
+def _keep_twin(connection: Connection, row: _Row) -> None:
+    """An unnamed conversation has the proxy's cuts, whose saving is worked out from its calls."""
+    if connection.execute(
+        "SELECT 1 FROM sessions WHERE number = ? AND assistant = ?", (row.session, PROXIED)
+    ).fetchall():
+        connection.execute(_ADD + _VALUES, astuple(replace(row, key=f"{row.key}@twin", seen=int(Seen.AS_TWIN))))
 
 
 def _stored(connection: Connection, key: str) -> _Row | None:

@@ -105,13 +105,13 @@ class Sessions:
     def calls(self, session: Session) -> list[Call]:
         return [call for batch in self.call_batches(session) for call in batch]
 
-    def call_batches(self, session: Session) -> Iterator[list[Call]]:
-        """In the order made."""
+    def call_batches(self, session: Session, *, with_twins: bool = False) -> Iterator[list[Call]]:
+        """In the order made. A twin is a call that the proxy saw, and that is billed to a transcript's session."""
         # A query for each batch, since an open cursor would keep this connection from writing in between.
         query = (
             f"SELECT at, rowid, key, model, provider, changes_tools, aside, terms, change, {', '.join(_COUNTERS)} "
-            f"FROM calls WHERE session = {NUMBER} AND (at, rowid) > (?, ?) AND seen != {Seen.AS_TWIN:d} "
-            "ORDER BY at, rowid LIMIT ?"
+            f"FROM calls WHERE session = {NUMBER} AND (at, rowid) > (?, ?) "
+            f"AND ({with_twins:d} OR seen != {Seen.AS_TWIN:d}) ORDER BY at, rowid LIMIT ?"
         )
         id, after = session.id, (-math.inf, 0)
         while rows := self._database.execute(query, (*identity(session), *after, BATCH_CALLS)).fetchall():

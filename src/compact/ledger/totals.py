@@ -5,7 +5,7 @@ from operator import add
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 
 class Totals(Struct, array_like=True, gc=False):
@@ -40,6 +40,13 @@ class Totals(Struct, array_like=True, gc=False):
 
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(*map(add, astuple(self), astuple(other)))
+
+    def billed(self) -> "Totals":
+        """The session's own calls, without what our cuts and calls changed."""
+        return Totals(**{name: getattr(self, name) for name in _BILLED})
+
+    def without_bill(self) -> "Totals":
+        return replace(self, **dict.fromkeys(_BILLED, 0))
 
     @property
     def cost_usd(self) -> float | None:
@@ -97,6 +104,9 @@ class Totals(Struct, array_like=True, gc=False):
             "summariser_calls": self.summariser_calls,
             "summariser_cost_usd": _rounded(None if is_summariser_unpriced else self.summariser_usd),
         }
+
+
+_BILLED = (*Totals.__struct_fields__[: Totals.__struct_fields__.index("baseline_gap_usd")], "underpriced_calls")
 
 
 def total_of(parts: Iterable[Totals]) -> Totals:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from compact import __version__
 from compact.assistants import adapter_named
 from compact.assistants.base import Cursor
-from compact.history.sessions import Call, NativeCompaction, Session
+from compact.history.sessions import PROXIED, Call, NativeCompaction, Session
 from compact.ledger.accounting import Facts, account_of
 from compact.ledger.accounts import Account, Line, Rebuild, day_of
 from compact.ledger.sessions import SessionRow
@@ -148,7 +148,18 @@ def _from_then_on(workspace: Workspace, row: SessionRow, whole: Account, since: 
 
 def _work_out(workspace: Workspace, row: SessionRow, since: float | None = None) -> Account:
     sessions, session = workspace.ledger.sessions, row.session
-    return _account(workspace, row, partial(sessions.call_batches, session), sessions.compactions(session), since)
+    natives = sessions.compactions(session)
+    own = _account(workspace, row, partial(sessions.call_batches, session), natives, since)
+    if session.assistant != PROXIED or not own.cuts:
+        return own
+    # An assistant that names no session has its calls billed by its own transcript. Its cuts earn here all the same.
+    seen = _account(workspace, row, partial(sessions.call_batches, session, with_twins=True), natives, since)
+    bills = {(line.day, line.model): line.totals.billed() for line in own.lines}
+    lines = [
+        replace(line, totals=line.totals.without_bill() + bills.get((line.day, line.model), Totals()))
+        for line in seen.lines
+    ]
+    return replace(seen, lines=lines, rebuilds=own.rebuilds)
 
 
 def _account(
