@@ -9,6 +9,7 @@ from compact.locations import config_file
 from tests.cli.test_controls import run
 from tests.rigs.anthropic import Provider
 from tests.rigs.claude import Claude
+from tests.rigs.program import compact
 from tests.rigs.transcripts import Transcript, tool_use, usage
 
 SIZE = 100_000
@@ -82,6 +83,12 @@ def test_a_change_that_cannot_be_made_whole_is_not_begun(home):
     assert "not plain JSON" in run("tune", "--apply", "keep-warm+claude-5m", code=1)
     assert "twice" in run("tune", "--apply", "keep-warm+claude-5m+claude-1h", code=1)
     assert not config_file().exists()
+
+
+def test_a_variable_that_beats_the_setting_is_named(monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_PROMPT_CACHE_TTL", "1h")
+    assert "CLAUDE_CODE_PROMPT_CACHE_TTL is set" in compact("tune", "--apply", "claude-5m").stderr
+    assert not compact("tune", "--apply", "claude-1h+keep-warm").stderr
 
 
 def test_a_server_that_was_never_used_is_named_with_its_cost():

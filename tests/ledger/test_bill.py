@@ -92,6 +92,15 @@ def test_tiers_and_fees(transcript, model, terms, expected):
     assert totals("cost_usd", "cost_is_partial") == expected
 
 
+def test_a_simulation_starts_from_the_same_bill(transcript):
+    advice = [plain(100_000, type="advisor_message", model="claude-opus-4-7"), plain(100_000, type="message")]
+    for terms in ({}, {"speed": "fast"}, {"iterations": advice}):
+        transcript.assistant("Done.", used=plain(100_000, **terms), model="claude-opus-4-8")
+        transcript.user("Go on.")
+    [policy] = compact_json("simulate", "--policy", "none")["policies"]
+    assert (policy["bill_usd"], policy["cost_usd"], totals("cost_usd")) == pytest.approx((2.5, 2.5, 2.5))
+
+
 def test_an_output_count_from_the_start_of_the_stream_makes_the_sum_partial_until_the_last_comes(transcript):
     long = {"type": "text", "text": "word " * 400}
     answer(transcript, plain(1_000, 2), id=LONG_ID, content=long, message={"stop_reason": None})

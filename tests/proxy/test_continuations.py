@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.hooks.sessions import configure
 from tests.rigs.anthropic import bash, text
 from tests.rigs.program import wait_until
 from tests.rigs.proxy import Agent, Proxy, compact_json, cut_in
@@ -69,3 +70,12 @@ def test_a_subscriptions_login_makes_no_call_of_ours(anthropic, login):
     with Proxy(anthropic.url, *PEC) as proxy:
         Agent(proxy.url, headers=login).work(14)
     assert len(anthropic.requests) == 14 and "Extractive summary" in anthropic.main[-1].text
+
+
+def test_billed_summaries_are_announced_at_the_start_with_the_way_to_make_none(anthropic):
+    with Proxy(anthropic.url, *PEC) as proxy:
+        assert "billed to the client's API key" in proxy.said
+    configure('[summariser]\nkind = "extractive"')
+    with Proxy(anthropic.url, *PEC) as proxy:
+        Agent(proxy.url).work(14)
+    assert "billed" not in proxy.said and len(anthropic.requests) == 14 and cut_in(anthropic.main[-1])

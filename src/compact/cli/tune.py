@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from compact.cli.options import json_option, show_progress
-from compact.cli.output import print_json, print_table, say, tell
+from compact.cli.output import print_json, print_table, say, tell, warn
+from compact.system import with_our_name
 from compact.wording import counted, dollars, one_line, tokens
 
 if TYPE_CHECKING:
@@ -47,7 +48,9 @@ def tune(to_apply: str | None, to_undo: str | None, limit: int, show_all: bool, 
     if to_apply is not None:
         changes = settings.apply(to_apply)
         said = f"Set {settings.described(to_apply)}.\nTo take it back: compact tune --undo {to_apply}"
-        print_json({"applied": changes}) if as_json else say(said)
+        print_json({"applied": changes}) if as_json else say(with_our_name(said))
+        for name in settings.overrides_of(to_apply):
+            warn(f"{name} is set, and beats that setting. Unset it for the change to take effect.")
     elif to_undo is not None:
         undone = settings.take_back(to_undo)
         said = (
@@ -74,7 +77,10 @@ def _print(found: "Tuning", show_all: bool) -> None:
             f"{dollars(each.saving_usd_per_week):>8} a week ({each.saving_percent:.1f}%)  {one_line(each.what)}",
             bold=True,
         )
-        say(f"         {one_line(each.change)}" + f"\n         compact tune --apply {each.id}" * bool(each.id))
+        say(
+            f"         {one_line(each.change)}"
+            + with_our_name(f"\n         compact tune --apply {each.id}") * bool(each.id)
+        )
     if not found.suggestions:
         say("Nothing was found that would lower it.")
     groups: dict[tuple[str, str, str], list[PartCost]] = defaultdict(list)

@@ -18,6 +18,10 @@ from compact.install.versions import TOO_OLD, WITHHELD, is_too_old, withheld_fil
 
 TEMPLATE = HOOKS / "claude/plugin"
 PLUGIN_ID = "compact@skills-dir"
+_OVERRIDES = {
+    "promptCacheTtl": "CLAUDE_CODE_PROMPT_CACHE_TTL",
+    "subagentPromptCacheTtl": "CLAUDE_CODE_SUBAGENT_PROMPT_CACHE_TTL",
+}
 _OUR_STATUS_LINE = re.compile(
     r"[^;|&$`]* -P -m compact statusline \|\| true"
     r"|(Set-Item [^;]*; )?try \{ & [^;]* -P -m compact statusline \} catch \{\}; exit 0"
@@ -81,6 +85,11 @@ class ClaudeInstaller(Installer):
         return Setting(
             str(_settings_file()), ("subagentPromptCacheTtl" if of_subagents else "promptCacheTtl",), lifetime
         )
+
+    def override_of(self, setting: Setting) -> str:
+        name = _OVERRIDES.get(setting.keys[0], "")
+        value = {**os.environ, **_table(_settings(), "env")}.get(name)
+        return name if value and value != setting.value else ""
 
     def status_line(self) -> Change | None:
         present = _settings().get("statusLine")

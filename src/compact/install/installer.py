@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from compact.history.cuts import Route
-from compact.install.changes import Change
+from compact.install.changes import Change, Setting
 
 MARKETPLACE_ID = "compact@compact"
 _VERSION_TIMEOUT_SECONDS = 20
@@ -59,6 +59,10 @@ class Installer(ABC):
     def cache_lifetime(self, lifetime: str, *, of_subagents: bool) -> Change | None:
         """What sets it to "5m" or "1h", if the client has such a setting."""
         return None
+
+    def override_of(self, setting: Setting) -> str:
+        """The name of a variable that is set, and that the client obeys instead of this setting."""
+        return ""
 
     def status_line(self) -> Change | None:
         """What adds our status line, if the client has one and the user has none of their own."""

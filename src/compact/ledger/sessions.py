@@ -105,8 +105,15 @@ class Sessions:
     def calls(self, session: Session) -> list[Call]:
         return [call for batch in self.call_batches(session) for call in batch]
 
-    def call_batches(self, session: Session, *, with_twins: bool = False) -> Iterator[list[Call]]:
-        """In the order made. A twin is a call that the proxy saw, and that is billed to a transcript's session."""
+    def call_batches(self, session: Session) -> Iterator[list[Call]]:
+        """In the order made."""
+        return self._batches(session, with_twins=False)
+
+    def batches_with_twins(self, session: Session) -> Iterator[list[Call]]:
+        """Also the calls that the proxy saw in this session, and that are billed to a transcript's."""
+        return self._batches(session, with_twins=True)
+
+    def _batches(self, session: Session, *, with_twins: bool) -> Iterator[list[Call]]:
         # A query for each batch, since an open cursor would keep this connection from writing in between.
         query = (
             f"SELECT at, rowid, key, model, provider, changes_tools, aside, terms, change, {', '.join(_COUNTERS)} "

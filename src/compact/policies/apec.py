@@ -47,7 +47,7 @@ def _policy(name: str, description: str, *, background: bool) -> Policy[ApecSett
         summarising = Summarising(name, situation, settings, background)
         return summarising.decide(lambda: _request(summarising, settings))
 
-    return Policy(name, description, ApecSettings, decide, soft_threshold)
+    return Policy(name, description, ApecSettings, decide, soft_threshold, summarises=True)
 
 
 APEC = _policy("apec", "Appends summaries, written in the background, to a prefix that stays cached.", background=True)

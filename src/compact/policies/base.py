@@ -70,6 +70,8 @@ class Policy(Generic[S]):
     threshold: Callable[[Situation, S], int | None]
     """The size below which it will not cut unless forced, for the chart and for hooks that must not start Python."""
     guidance: Guidance[S] | None = None
+    summarises: bool = False
+    """It may ask for a summary."""
     learns: bool = False
     """It reads `Situation.rereads`."""
     strengths: Mapping[str, str] = field(default_factory=dict)

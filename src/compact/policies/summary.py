@@ -10,7 +10,7 @@ def _policy(name: str, description: str, *, background: bool) -> Policy[SummaryS
         summarising = Summarising(name, situation, settings, background)
         return summarising.decide(lambda: summarising.request(append=False))
 
-    return Policy(name, description, SummarySettings, decide, soft_threshold)
+    return Policy(name, description, SummarySettings, decide, soft_threshold, summarises=True)
 
 
 SUMMARY = _policy("summary", "Replaces the older steps with one summary, and waits for it.", background=False)

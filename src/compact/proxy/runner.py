@@ -7,12 +7,15 @@ import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from yarl import URL
 
 from compact import system
 from compact.assistants.launches import Launch
+from compact.config import load_config, names_summariser
+from compact.locations import config_file
 from compact.proxy.launch import redirect_for
 from compact.proxy.server import HOST, serving
 
@@ -23,6 +26,7 @@ _LINES_AT_EXIT = 10
 async def serve(upstream: URL, port: int, tell: Callable[[str], None], **options: Any) -> None:
     stop = asyncio.Event()
     _on_signals(lambda number: stop.set())
+    _tell_of_billed_calls(tell, **options)
     async with serving([upstream], port, announce=tell, **options) as proxy:
         tell(f"Listening on {proxy.addresses[upstream]} and forwarding to {upstream}. Ctrl-C stops it.")
         await stop.wait()
@@ -32,6 +36,7 @@ async def serve(upstream: URL, port: int, tell: Callable[[str], None], **options
 async def run_command(command: Sequence[str], upstream: URL | None, tell: Callable[[str], None], **options: Any) -> int:
     """The command's exit code, as a shell gives it. Nothing is said while the command has the terminal."""
     redirect = redirect_for(command, upstream)
+    _tell_of_billed_calls(tell, **options)
     lines = deque[str](maxlen=_LINES_AT_EXIT)
     async with serving(redirect.upstreams, announce=lines.append, **options) as proxy:
         try:
@@ -43,6 +48,16 @@ async def run_command(command: Sequence[str], upstream: URL | None, tell: Callab
     for line in (*lines, proxy.planner.outcome()):
         tell(line)
     return code if code >= 0 else _SIGNALLED - code
+
+
+def _tell_of_billed_calls(tell: Callable[[str], None], observe: bool = False, **flags: Any) -> None:
+    config = load_config(Path.cwd(), **flags)
+    policy, _ = config.chosen()
+    if policy.summarises and not (observe or config.summariser.model or names_summariser()):
+        tell(
+            f"{policy.name} has each conversation's own model write its summaries, in extra calls that are billed to "
+            f'the client\'s API key. To make none, set kind = "extractive" under [summariser] in {config_file()}.'
+        )
 
 
 async def _run(launch: Launch) -> int:

@@ -153,7 +153,7 @@ def _work_out(workspace: Workspace, row: SessionRow, since: float | None = None)
     if session.assistant != PROXIED or not own.cuts:
         return own
     # An assistant that names no session has its calls billed by its own transcript. Its cuts earn here all the same.
-    seen = _account(workspace, row, partial(sessions.call_batches, session, with_twins=True), natives, since)
+    seen = _account(workspace, row, partial(sessions.batches_with_twins, session), natives, since)
     bills = {(line.day, line.model): line.totals.billed() for line in own.lines}
     lines = [
         replace(line, totals=line.totals.without_bill() + bills.get((line.day, line.model), Totals()))

@@ -90,8 +90,8 @@ def _with_subagents(workspace: Workspace, history: History, policies: Sequence[s
 def simulate_history(
     workspace: Workspace, history: History, policies: Sequence[str], setup: Setup = _AS_USUAL
 ) -> Simulation:
-    config = workspace.config_for(history.session.cwd)
-    calls, outcomes = record_calls(history, config, workspace.prices), []
+    config, billed = workspace.config_for(history.session.cwd), workspace.ledger.sessions.calls(history.session)
+    calls, outcomes = record_calls(history, config, workspace.prices, billed), []
     inherited = _inherited_steps(workspace, history)
     bill_usd = real_bill_usd(calls, workspace.prices, inherited)
     if setup.cache_lifetime or setup.keep_warm_calls:

@@ -17,6 +17,7 @@ Part = Literal[
     "cache_reads", "cache_writes", "output", "summary_input", "summary_output", "rereads", "native", "keep_warm"
 ]
 """Of a bill. The first three are the agent's own calls; `cache_writes` has their uncached input too."""
+_OWN_PARTS: tuple[Part, Part, Part] = ("cache_reads", "cache_writes", "output")
 
 
 class Bill:
@@ -28,9 +29,11 @@ class Bill:
         self.uncached_tokens = 0
         self.parts_usd: dict[Part, float] = dict.fromkeys(get_args(Part), 0.0)
 
-    def charge(self, usage: Usage, model: str, provider: str, at: float, parts: tuple[Part, Part, Part]) -> None:
+    def charge(
+        self, usage: Usage, model: str, provider: str, at: float, parts: tuple[Part, Part, Part], tier: str = ""
+    ) -> None:
         """`parts` take what was read from the cache, the rest of the prompt, and the output."""
-        prices = self._prices.prices(model, provider, usage.prompt_tokens, at)
+        prices = self._prices.listing(model, provider, at, tier).prices(usage.prompt_tokens)
         self._charges.append(prices.cost_usd(usage) if prices and usage.total_tokens else None)
         self.uncached_tokens += usage.prompt_tokens - usage.cache_read_tokens
         if prices:
@@ -40,8 +43,14 @@ class Bill:
                 self.parts_usd[part] += usd
 
     def charge_call(self, usage: Usage, call: RecordedCall, part: Part | None = None) -> None:
-        parts: tuple[Part, Part, Part] = (part, part, part) if part else ("cache_reads", "cache_writes", "output")
-        self.charge(usage, call.step.model or call.outlook.model, call.step.provider, call.step.at, parts)
+        parts: tuple[Part, Part, Part] = (part, part, part) if part else _OWN_PARTS
+        self.charge(usage, call.step.model or call.outlook.model, call.step.provider, call.step.at, parts, call.tier)
+
+    def charge_beside(self, call: RecordedCall) -> None:
+        """A cut is taken not to change these."""
+        for each in call.beside:
+            tier = each.terms.tier if each.terms else ""
+            self.charge(each.usage, each.model, each.provider, each.at, _OWN_PARTS, tier)
 
     def charge_summary(self, usage: Usage, model: str, provider: str, at: float) -> None:
         self.charge(usage, model, provider, at, ("summary_input", "summary_input", "summary_output"))
@@ -67,6 +76,7 @@ def real_bill_usd(calls: Sequence[RecordedCall], prices: PriceList, inherited: i
             bill.charge_call(native_compaction_usage(calls[index - 1].prompt_tokens), call)
         if call.step.usage:
             bill.charge_call(call.step.usage, call)
+            bill.charge_beside(call)
     return bill.cost_usd
 
 

@@ -1,12 +1,14 @@
 """A recorded session, call by call, in the terms that a replay needs. It is the same for every policy."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from compact.config import Config
-from compact.history.sessions import NativeCompaction
+from compact.history.sessions import Call, NativeCompaction
 from compact.history.situation import Budget, Cache, moment_after
 from compact.history.steps import Compaction, History, Step
 from compact.history.tokens import calibrate, estimated_tokens, measured_tokens, text_tokens
@@ -52,10 +54,26 @@ class RecordedCall(Struct, frozen=True):
     needs: tuple[Need, ...]
     keep_warm_calls: int = 0
     """In the pause after it."""
+    tier: str = ""
+    beside: tuple[Call, ...] = ()
+    """Other inferences that its request was billed for, such as an advisor's."""
 
 
-def record_calls(history: History, config: Config, prices: PriceList) -> list[RecordedCall]:
-    return list(_calls(history, config, prices))
+def record_calls(history: History, config: Config, prices: PriceList, billed: Sequence[Call]) -> list[RecordedCall]:
+    """`billed` are the session's calls in the ledger, which knows more of their price than a step does."""
+    by_usage, beside = defaultdict[Usage, list[Call]](list), defaultdict[str, list[Call]](list)
+    for each in billed:
+        (beside[each.key.rpartition("#")[0]] if each.aside else by_usage[each.usage]).append(each)
+
+    def as_billed(call: RecordedCall) -> RecordedCall:
+        if not (alike := by_usage.get(call.step.usage or Usage())):
+            return call
+        own = min(alike, key=lambda each: abs(each.at - call.step.at))
+        others = tuple(each for each in beside.get(own.key, ()) if each.usage.total_tokens)
+        return replace(call, tier=own.terms.tier if own.terms else "", beside=others)
+
+    calls = _calls(history, config, prices)
+    return list(map(as_billed, calls) if any(each.terms or each.aside for each in billed) else calls)
 
 
 def working_seconds(calls: Sequence[RecordedCall], within_seconds: float) -> float:

@@ -236,6 +236,7 @@ class Replay:
                 is_real = self._prompt_tokens == real.prompt_tokens
                 read = real.cache_read_tokens if is_real else min(real.cache_read_tokens, call.outlook.fixed_tokens)
             self._bill.charge_call(rebilled(real, self._prompt_tokens, read), call)
+            self._bill.charge_beside(call)
             self._cached_tokens = self._prompt_tokens
 
     def _fetch_what_is_missing(self, call: RecordedCall) -> None:

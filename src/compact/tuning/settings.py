@@ -56,6 +56,13 @@ def apply(id: str) -> list[Setting]:
     return settings
 
 
+def overrides_of(id: str) -> list[str]:
+    """The variables that keep this change from taking effect."""
+    lifetimes = filter(None, map(_LIFETIME.fullmatch, id.strip().lower().split("+")))
+    names = (installer_named(found[1]).override_of(each) for found in lifetimes for each in changes_for(found[0]))
+    return list(filter(None, names))
+
+
 def take_back(id: str) -> list[Change]:
     """What the user has changed since stays."""
     made = (setting for setting in _known(id) if setting in receipts.installed_changes(_Receipt(setting)))
