@@ -49,3 +49,10 @@ def file_holds(path: Path, text: str) -> bool:
     ):
         return data.rfind(text.encode()) >= 0
     return False
+
+
+def delete_older_files(folder: Path, seconds: float) -> None:
+    for path in folder.iterdir():
+        with suppress(OSError):
+            if path.stat().st_mtime < time.time() - seconds:
+                path.unlink()

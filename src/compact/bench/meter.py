@@ -5,7 +5,7 @@ compact finds its state through the environment, so the ledger is read by a proc
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -17,7 +17,7 @@ from compact.bench.trials import CutCounts, TrialBill
 from compact.config import leaves_summaries_to
 from compact.errors import CompactError
 from compact.history.sessions import PROXIED, Call
-from compact.history.usage import Prices, Usage
+from compact.history.usage import Prices, Usage, usage_sum
 from compact.sessions.intake import catch_up, find_sources
 from compact.workspace import Workspace, open_workspace
 
@@ -70,7 +70,7 @@ def measure(workspace: Workspace, assistant: str, totals: ClientTotals, since: f
     is_client_summarising = leaves_summaries_to(assistant, workspace.config.summariser)
     unlogged = _unlogged(workspace, totals, [*calls, *summaries] if is_client_summarising else calls)
     every = [*calls, *summaries, *unlogged]
-    usage = _sum(call.usage for call in every)
+    usage = usage_sum(call.usage for call in every)
     bill = TrialBill(
         priced_usd=_cost_usd(workspace, [*calls, *summaries]) + _cost_usd(workspace, unlogged, is_sum=True),
         summaries_usd=_cost_usd(workspace, summaries),
@@ -113,8 +113,8 @@ def _unlogged(workspace: Workspace, totals: ClientTotals, logged: list[Call]) ->
         counted[workspace.prices.prices(model)].append(Call("", "", 0, model, usage))
     unlogged = []
     for prices, sums in counted.items():
-        known = _sum(call.usage for call in logged if workspace.prices.prices(call.model) == prices)
-        rest = beyond(_sum(call.usage for call in sums), known)
+        known = usage_sum(call.usage for call in logged if workspace.prices.prices(call.model) == prices)
+        rest = beyond(usage_sum(call.usage for call in sums), known)
         if rest.total_tokens:
             unlogged.append(msgspec.structs.replace(sums[0], usage=rest))
     return unlogged
@@ -127,10 +127,6 @@ def _prices(workspace: Workspace, call: Call, is_sum: bool = False) -> Prices | 
 
 def _cost_usd(workspace: Workspace, calls: list[Call], is_sum: bool = False) -> float:
     return sum(prices.cost_usd(call.usage) for call in calls if (prices := _prices(workspace, call, is_sum)))
-
-
-def _sum(usages: Iterable[Usage]) -> Usage:
-    return Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
 
 
 def _answer_each_line(assistant: str, since: float) -> None:

@@ -1,11 +1,10 @@
 """Lines for the user about a session whose assistant cannot be reached now. Its next hook shows them, once."""
 
-import time
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from compact.files import owner_only, private_dir
+from compact.files import delete_older_files, owner_only, private_dir
 from compact.locations import heard_file, state_dir
 
 _KEPT_SECONDS = 90 * 86_400
@@ -16,9 +15,7 @@ def post(assistant: str, session_id: str, line: str) -> None:
     if line and heard_file(assistant).exists():
         with suppress(OSError):
             path = inbox_file(assistant, session_id)
-            for other in private_dir(path.parent).iterdir():
-                if other.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                    other.unlink()
+            delete_older_files(private_dir(path.parent), _KEPT_SECONDS)
             with open(path, "a", encoding="utf-8", errors="replace", opener=owner_only) as file:
                 print(line, file=file)
 

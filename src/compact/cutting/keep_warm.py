@@ -23,7 +23,7 @@ def calls_that_pay(prices: Prices | None, ttl_seconds: float, prompt_tokens: int
     """In one pause. None where the price is unknown."""
     if prices is None or not (each_usd := prices.cost_usd(usage_of_one(prompt_tokens))):
         return 0
-    rebuild_usd = prompt_tokens * (prices.write_price(ttl_seconds) - prices.cache_read) / 1e6
+    rebuild_usd = prices.rebuild_usd(prompt_tokens, ttl_seconds)
     return max(min(most, int(_MOST_OF_A_REBUILD * rebuild_usd / each_usd)), 0)
 
 

@@ -1,8 +1,10 @@
 """What a call used, and what that costs."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 MAX_TOKENS = 2**40
 TokenCount = Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
@@ -28,6 +30,10 @@ class Usage(Struct, frozen=True, array_like=True, gc=False):
     @property
     def total_tokens(self) -> int:
         return self.prompt_tokens + self.output_tokens
+
+
+def usage_sum(usages: Iterable[Usage]) -> Usage:
+    return Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
 
 
 class Seconds(Struct, frozen=True, array_like=True):
@@ -57,6 +63,10 @@ class Prices(Struct, frozen=True):
 
     def write_price(self, ttl_seconds: float) -> float:
         return self.cache_write_1h if ttl_seconds >= 3600 else self.cache_write
+
+    def rebuild_usd(self, tokens: int, ttl_seconds: float) -> float:
+        """What writing them to the cache again costs beyond reading them."""
+        return tokens * (self.write_price(ttl_seconds) - self.cache_read) / 1e6
 
 
 class PriceOverride(Struct, frozen=True, forbid_unknown_fields=True):

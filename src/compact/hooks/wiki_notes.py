@@ -2,11 +2,10 @@
 
 import os
 import re
-import time
 from contextlib import suppress
 from pathlib import Path
 
-from compact.files import owner_only, private_dir
+from compact.files import delete_older_files, owner_only, private_dir
 from compact.hooks.entry import Payload
 from compact.locations import state_dir
 
@@ -63,10 +62,7 @@ def _note(payload: Payload, command: str, output: str) -> str:
     if not (found := hint(wiki_folder(cwd, settings["wiki_dir"]), output, set(given))):
         return ""
     path, note = found
-    for old in private_dir(_file(session_id).parent).iterdir():
-        with suppress(OSError):
-            if old.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                old.unlink()
+    delete_older_files(private_dir(_file(session_id).parent), _KEPT_SECONDS)
     with open(_file(session_id), "ab", opener=owner_only) as file:
         file.write(os.fsencode(f"{len(note)} {path}\n"))
     return note

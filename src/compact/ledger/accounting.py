@@ -136,8 +136,7 @@ def _keep_warm_effects(facts: Facts, ttl_seconds: float, price_list: PriceList) 
     for previous, call in pairwise(calls):
         is_kept = call.at - previous.at > ttl_seconds and any(previous.at < each.at < call.at for each in warming)
         if is_kept and was_warm(previous.usage, call.usage) and (price := _price_of(call, price_list)):
-            usd = call.usage.cache_read_tokens * (price.write_price(ttl_seconds) - price.cache_read) / 1e6
-            yield call, Totals(avoided_rebuilds_usd=usd)
+            yield call, Totals(avoided_rebuilds_usd=price.rebuild_usd(call.usage.cache_read_tokens, ttl_seconds))
 
 
 def _rebuilds(

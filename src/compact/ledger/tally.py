@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from compact.history.sessions import Call, Terms
-from compact.history.usage import Usage
+from compact.history.usage import Usage, usage_sum
 from compact.ledger.accounts import Epoch, Line, Opener, day_of
 from compact.ledger.baseline import Change
 from compact.ledger.cache import RECENT_CALLS, SMALLEST_CACHED_TOKENS, rebuilt_tokens
@@ -171,7 +171,7 @@ def _priced_alike(calls: Iterable[Call]) -> Iterable[list[Call]]:
 
 
 def _priced(usages: Sequence[Usage], listing: Listing, terms: Terms | None) -> Totals:
-    usage = Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
+    usage = usage_sum(usages)
     totals = Totals(len(usages), *astuple(usage))
     if price := listing.prices(usages[0].prompt_tokens):
         totals.priced_usd = price.cost_usd(usage)
