@@ -13,11 +13,13 @@ from compact.assistants import adapter_named
 from compact.history.usage import Usage
 from compact.ledger.migrations import MIGRATIONS
 from compact.ledger.prices import PriceList
-from compact.locations import ledger_file
+from compact.locations import ledger_file, state_dir
 from compact.wire.dialects.base import openai_usage
 from tests.rigs.anthropic import Provider
+from tests.rigs.openai import OpenAI
 from tests.rigs.program import compact, compact_json
 from tests.rigs.proxy import Agent, Proxy
+from tests.rigs.scripted import run
 from tests.rigs.transcripts import Transcript, long_session, tool_use, usage
 
 LONG_ID = "msg_00000000000000000000000000"
@@ -353,3 +355,27 @@ def test_the_proxy_bills_an_advisor_once_beside_the_transcript(transcript):
     assert totals("calls", "input_tokens") == (2, 10_000)
     answer(transcript, used, id=provider.requests[0].reply["id"], model="claude-opus-5-5")
     assert totals("calls", "input_tokens") == (2, 10_000)
+
+
+@pytest.mark.parametrize("ttl", ["30m", "12h"])
+def test_openais_long_cache_lifetime_is_counted_low_and_keeps_a_pause_from_looking_cold(ttl):
+    def with_writes(request, reply):
+        answer = render(request, reply)
+        answer["usage"]["input_tokens_details"]["cache_write_tokens"] = request.prompt_tokens - request.cached_tokens
+        return answer
+
+    with OpenAI() as provider:
+        render, provider.render, provider.otherwise = provider.render, with_writes, lambda request: run("make")
+        with Proxy(provider.url, "--policy", "none") as proxy:
+            agent = Agent(proxy.url, "responses", model="gpt-5.6", prompt_cache_options={"ttl": ttl})
+            agent.work(30)
+        [path] = (state_dir() / "proxied").iterdir()
+        records = [json.loads(line) for line in path.read_text().splitlines()]
+        for call in (record["call"] for record in records if "call" in record):
+            call[2] -= 7_200
+        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+        with Proxy(provider.url) as proxy:
+            agent.url = proxy.url
+            agent.work()
+    assert totals("cost_is_partial") == (ttl == "12h")
+    assert ("cold" in proxy.said) == (ttl == "30m")

@@ -68,6 +68,32 @@ def test_a_cut_refused_in_any_words_is_taken_back_and_that_model_is_not_cut_agai
         assert cut_in(anthropic.requests[-1])
 
 
+@pytest.mark.parametrize(
+    ("statuses", "words", "is_blamed"),
+    [
+        ([403], "Blocked by the gateway's filter.", True),
+        ([500], "Jinja Exception: No user query found in messages.", True),
+        ([529, 400], "Computer says no.", True),
+        ([500], "Internal error.", False),
+    ],
+)
+def test_a_refused_cut_does_not_end_the_turn_whatever_the_status(anthropic, statuses, words, is_blamed):
+    respond, left = anthropic.respond, list(statuses)
+
+    def refusing(path, headers, raw):
+        if b"[compact cut " in raw:
+            return left.pop(0) if len(left) > 1 else left[0], {"error": {"message": words}}
+        return respond(path, headers, raw)
+
+    anthropic.respond = refusing
+    with Proxy(anthropic.url, *CLIFF) as proxy:
+        agent = Agent(proxy.url)
+        send = agent.send
+        agent.send = lambda: answer if (answer := send())[0] < 500 else send()
+        agent.work(14)
+    assert cut_states() == ["abandoned"] and (words in proxy.said) == is_blamed
+
+
 def test_an_error_that_the_uncut_request_gets_too_is_not_blamed_on_the_cut(anthropic):
     with Proxy(anthropic.url, *CLIFF) as proxy:
         agent = Agent(proxy.url)

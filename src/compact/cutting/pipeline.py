@@ -57,6 +57,8 @@ class Delivery:
     """For a route that must not wait for the ledger's write lock. It keeps the order of the work."""
     new_model: str = ""
     """Set if the next call goes to another model than the last, whose cache is cold."""
+    ttl_seconds: float = 0
+    """Set if the request asks for a cache lifetime that the usage does not show."""
 
     def record(self, workspace: Workspace, work: LedgerWork) -> None:
         self.record_later(work) if self.record_later else work(workspace)
@@ -137,6 +139,8 @@ def _decision(
     # A subagent may not have been given our tools.
     if delivery.route == "live" and not session.parent_id:
         situation = replace(situation, recall_tool=adapter_named(session.assistant).recall_tool)
+    if delivery.ttl_seconds:
+        situation = replace(situation, cache=replace(situation.cache, ttl_seconds=delivery.ttl_seconds))
     if delivery.new_model:
         cold = Cache(situation.cache.ttl_seconds, situation.cache.ttl_seconds)
         situation = replace(

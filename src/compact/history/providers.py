@@ -17,6 +17,7 @@ _THINKING: dict[str, Thinking] = {
     # OpenAI does not say whether encrypted reasoning is bound, and accepts a request without it.
     r"(?<![a-z])(gpt-(?!oss)|o\d|codex)": "bound",
 }
+LONG_LIFETIMES = {"12h": 12 * 3_600}
 _GPT_VERSION = re.compile(r"gpt-(\d)(?:\.(\d+))?(?!\d)")
 _FIRST_GPT_WITH_BREAKPOINTS = (5, 6)
 _CHATGPT_HOST, _CHATGPT_HEADER = "chatgpt.com", "ChatGPT-Account-Id"
@@ -36,6 +37,12 @@ def binds_thinking(model: str) -> bool:
 def has_anthropic_cache(model: str) -> bool:
     """That cache is written only at breakpoints, and can be had for five minutes or for an hour."""
     return "claude" in model.lower()
+
+
+def asked_lifetime(options: object) -> str:
+    """A key of `LONG_LIFETIMES` if OpenAI's `prompt_cache_options` ask for one."""
+    ttl = options.get("ttl") if isinstance(options, dict) else None
+    return ttl if isinstance(ttl, str) and ttl in LONG_LIFETIMES else ""
 
 
 def has_openai_breakpoints(model: str) -> bool:

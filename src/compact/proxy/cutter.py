@@ -20,7 +20,7 @@ from compact.cutting.summaries import write_summary
 from compact.cutting.summarisers.failures import safe_message
 from compact.errors import CompactError
 from compact.history.cuts import Cut, SummaryRequest
-from compact.history.providers import binds_thinking
+from compact.history.providers import LONG_LIFETIMES, binds_thinking
 from compact.history.sessions import PROXIED, Session
 from compact.history.situation import moment_after
 from compact.history.steps import Step
@@ -65,16 +65,20 @@ class Cutter(Planner):
             if refusal == "overflow":
                 self._cut_harder(plan)
                 return plan.rewritten != refused
+            if refusal == "unexplained":
+                # Probably passing trouble, so the cut goes only at the client's retry, and is not blamed.
+                if plan.is_retry:
+                    self._take_back(plan)
+                return plan.rewritten != refused
             if refusal == "thinking":
                 self._drop_thinking(plan)
             elif refusal == "alternation" and plan.layout.cut and not plan.layout.joins_blocks:
                 self._change(plan, replace(plan.layout, joins_blocks=True))
             if plan.rewritten == refused and plan.layout.cut and plan.layout.marks_cache:
                 self._try_unmarked(plan)
-            if plan.rewritten == refused and plan.layout.cut != plan.found.cut and plan.conversation:
+            if plan.rewritten == refused and plan.layout.cut != plan.found.cut:
                 plan.refusal = safe_message(words)
-                quiet_until = len(plan.conversation.steps) + _STEPS_UNCUT_AFTER_REFUSAL
-                self._change(plan, replace(plan.found, quiet_until=quiet_until))
+                self._take_back(plan)
         except Exception:
             _log.exception("The proxy could not answer the provider's refusal, and passes it on.")
         return plan.rewritten != refused
@@ -117,6 +121,19 @@ class Cutter(Planner):
             if len(conversation.steps) > 1 and len(conversation.steps) >= plan.found.quiet_until:
                 self._decide(plan)
             self._remind(plan, conversation)
+            if self._is_untried(plan, conversation):
+                before = (old for old in layouts.along(conversation) if old.cut != plan.found.cut)
+                plan.found, plan.is_retry = next(before, UNTOUCHED), True
+
+    def _is_untried(self, plan: Plan, conversation: Conversation) -> bool:
+        cut = plan.layout.cut
+        if not (cut and plan.session and cut == plan.found.cut and cut.newest_id == conversation.steps[-1].id):
+            return False
+        return all(each.cut_id != cut.id for each in list(self._recorder.transcript(plan.session).exchanges.values()))
+
+    def _take_back(self, plan: Plan) -> None:
+        assert plan.conversation
+        self._change(plan, replace(plan.found, quiet_until=len(plan.conversation.steps) + _STEPS_UNCUT_AFTER_REFUSAL))
 
     def _catch_up(self, session: Session) -> None:
         """It may have gone on without the proxy, which ended its cuts."""
@@ -140,6 +157,7 @@ class Cutter(Planner):
             summarise_now=partial(continued_summary, plan, workspace.config.summariser),
             record_later=self._recorder.in_ledger,
             new_model=plan.model * (self._models.get(plan.session.id, plan.model) != plan.model),
+            ttl_seconds=LONG_LIFETIMES.get(plan.asked_lifetime, 0),
         )
         cut_session(workspace, plan.context, moment, delivery, forced=plan.pressure > 0, pressure=plan.pressure)
 
@@ -220,7 +238,7 @@ class Cutter(Planner):
             self._layouts(plan.conversation.steps[0].id).change(plan.conversation, plan.layout)
         if session and not plan.is_aside:
             self._models[session.id] = plan.model
-            if self._keeps_warm:
+            if self._keeps_warm and not plan.asked_lifetime:
                 self._warmer.follow(plan, session, exchange.call)
             self._last_cuts.pop(session.id, None)
             if cut and plan.context:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from compact.history.context import Context
+from compact.history.providers import asked_lifetime
 from compact.history.sessions import Session
 from compact.wire.bodies import Body
 from compact.wire.conversations import Conversation
@@ -62,6 +63,8 @@ class Plan:
     found: Layout = UNTOUCHED
     """The layout that the conversation had before this request."""
     layout: Layout = UNTOUCHED
+    is_retry: bool = False
+    """The client sends it again, and its new cut has still not been answered. `found` is then the layout before."""
     pressure: int = 0
     has_fault: bool = False
     rewritten: bytes | None = None
@@ -74,6 +77,11 @@ class Plan:
     @property
     def model(self) -> str:
         return str(self.body.get("model") or "") if self.body else ""
+
+    @property
+    def asked_lifetime(self) -> str:
+        """Of the cache, where the usage will not show it."""
+        return asked_lifetime(self.body.get("prompt_cache_options")) if self.body else ""
 
     @property
     def server(self) -> ServerFacts:

@@ -19,7 +19,7 @@ from compact.cutting.evidence import confirm
 from compact.history.context import Context
 from compact.history.cuts import Cut
 from compact.history.refs import digest
-from compact.history.sessions import PROXIED, UNIQUE_ID_CHARS, Call, Session, title_from
+from compact.history.sessions import PROXIED, UNIQUE_ID_CHARS, Call, Session, Terms, title_from
 from compact.history.steps import Step
 from compact.ledger.database import is_damage
 from compact.proxy.compression import inflate
@@ -112,7 +112,7 @@ class Recorder:
             key, session.id, plan.ask.at, model, answer.usage, plan.server.provider, copied=True, aside=plan.is_aside
         )
         change = self._changes.before(session.id, plan.body) if plan.body and conversation else ""
-        call = replace(call, terms=answer.terms, change=change)
+        call = replace(call, terms=_terms(plan, answer), change=change)
         cut = plan.layout.cut if plan.rewritten else None
         exchange = Exchange(
             conversation.seals[-1] if conversation else "",
@@ -136,6 +136,14 @@ def _answer(plan: Plan, reply: RawReply) -> Answer:
     except Exception as error:
         _log.warning("An answer was not understood (%s), so its cost is unknown.", type(error).__name__)
         return Answer()
+
+
+def _terms(plan: Plan, answer: Answer) -> Terms | None:
+    """A write that lives longer costs more, so its lifetime counts as a tier."""
+    if not (answer.usage.cache_write_tokens and plan.asked_lifetime):
+        return answer.terms
+    terms = answer.terms or Terms()
+    return replace(terms, tier=f"{terms.tier} {plan.asked_lifetime}".strip())
 
 
 def _key(plan: Plan, answer: Answer, request_id: str) -> str:

@@ -102,7 +102,7 @@ class Relay:
                     # Too late for a status, so the client gets the failure that its stream began with.
                     await response.write(held)
                     return
-                elif answer.status in refusals.STATUSES:
+                elif answer.status in refusals.PROXY_STATUSES:
                     held = await answer.read()
                 else:
                     await response.relay(request, answer)
@@ -116,7 +116,7 @@ class Relay:
         with suppress(ValueError):
             error = inflate(error, answer.headers.get("Content-Encoding", ""))
         words = error.decode(errors="replace")
-        kind = refusals.refusal_in(answer.status, words)
+        kind = refusals.refusal_in(answer.status, words) or ("unexplained" if answer.status == 500 else None)
         return kind is not None and await self._off_loop(self._planner.replan, plan, kind, words)
 
     async def _send(self, request: web.BaseRequest, plan: Plan) -> aiohttp.ClientResponse:

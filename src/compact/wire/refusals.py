@@ -3,10 +3,13 @@
 import re
 from typing import Literal
 
-Refusal = Literal["overflow", "thinking", "alternation", "other"]
+Refusal = Literal["overflow", "thinking", "alternation", "other", "unexplained"]
 
 STATUSES = (400, 413, 422, 500)
 """Local servers and gateways answer 500 when their chat template rejects the messages."""
+
+PROXY_STATUSES = (*STATUSES, 403)
+"""A gateway's filter answers 403. So does a bad key, and only the proxy can try the request uncut to tell which."""
 
 _WORDINGS: dict[Refusal, str] = {
     "overflow": r"(prompt|input|request|messages?) (is |was )?too (long|large)|too many (\w+ )?tokens"
@@ -16,8 +19,9 @@ _WORDINGS: dict[Refusal, str] = {
     r"|input token count.*exceeds|range of input length|token limit exceeded",
     "thinking": r"bound to a different conversation|invalid `?signature`? in `?thinking|invalid_encrypted_content",
     "alternation": r"must alternate|successive user",
+    "other": r"jinja|chat.template|raise_exception",
 }
-_NOT_THE_REQUEST = r"rate limit|too many requests|throttl|credit balance|quota|billing|usage limit|api key"
+_NOT_THE_REQUEST = r"rate limit|too many requests|throttl|credit balance|quota|billing(?!-header)|usage limit|api key"
 
 
 def refusal_in(status: int, error: str) -> Refusal | None:
