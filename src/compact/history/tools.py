@@ -54,7 +54,10 @@ def is_recall(call: ToolCall) -> bool:
 
 def kind_of(call: ToolCall) -> Kind:
     kind = _KINDS.get(call.name.lower(), "other")
-    return "edit" if kind == "shell" and "*** Begin Patch" in str(call.input) else kind
+    for value in call.input.values() if kind == "shell" else ():
+        if "*** Begin Patch" in str(value):
+            return "edit"
+    return kind
 
 
 def paths_of(call: ToolCall) -> tuple[str, ...]:

@@ -118,7 +118,7 @@ def _swap(one: Claim, other: Claim) -> str:
 
 def _content(text: str) -> Iterator[str]:
     for piece in _FILLER.split(text):
-        for unspaced, run in groupby(split(piece)[0], is_unspaced):
+        for unspaced, run in groupby(split(piece)[0], is_unspaced) if piece.strip() else ():
             words = list(run)
             if unspaced and len(words) > 1:
                 yield from map("".join, pairwise(words))

@@ -244,9 +244,9 @@ def _connect(file: Path | None) -> sqlite3.Connection:
     db = sqlite3.connect(file or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     db.create_function("words_of", 1, indexed, deterministic=True)
     try:
-        db.executescript(
-            f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; {_SCHEMA}"
-        )
+        db.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON")
+        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'words'").fetchone():
+            db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT")
     except sqlite3.DatabaseError:
         db.close()
         raise

@@ -16,7 +16,7 @@ _BLOCK_START = re.compile(r"^(\d*)((?<=\d)[.)](?!\S)|(?<!\d)[-+>=|])")
 
 
 def printable(text: str) -> str:
-    if text.replace("\n", "").replace("\t", "").isprintable():
+    if text.isprintable() or text.replace("\n", "").replace("\t", "").isprintable():
         return text
     return _INVISIBLE.sub("", _TERMINAL_CODE.sub("", text))
 

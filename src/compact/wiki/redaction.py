@@ -56,9 +56,7 @@ _NAME = rf"(?P<name>(?P<password>{_PASSWORD})|(?P<key>{_KEY})|{_MAYBE_KEY})"
 # How those names start. Looking for these first is many times faster than trying the patterns everywhere.
 _STARTS = (
     "pass pw psk mdp secret token cred cookie pat key auth bearer sal sig "
-    "kennw contrase senha wachtw clave chave heslo parola sandi adgangs"
-)
-_OTHER_STARTS = (
+    "kennw contrase senha wachtw clave chave heslo parola sandi adgangs "
     "hasł şif löse mật jelsz парол 密 口令 パス 비밀 المرور पासव รหัส 秘 金鑰 令牌 凭 憑 トー 토큰 токен schlü clé ключ"
 )
 _BARE = r"[^\s\"'`,;&<>()\[\]{}\\|\u3000-\u9fff\uac00-\ud7a3\uff00-\uffef]"
@@ -131,7 +129,15 @@ _DESCRIBES = re.compile(
 )
 """By its last word, the name is of something about the secret."""
 _LINE_END = re.compile(r"[ \t\r]*(?:\n|$)")
-_ASCII_STARTS, _ALL_STARTS = _STARTS.split(), f"{_STARTS} {_OTHER_STARTS}".split()
+_WORDS = sorted({*_STARTS.split(), *(word for word, _ in _ANNOUNCED)})
+# Grouped by their first letter, so that one quick pass finds them all, also where they overlap.
+_WORD_START = re.compile(
+    "|".join(
+        f"{re.escape(letter)}(?={'|'.join(re.escape(word[1:]) for word in words)})"
+        for letter, words in groupby(_WORDS, lambda word: word[0])
+    )
+)
+_ANNOUNCING = tuple(word for word, _ in _ANNOUNCED)
 _MIN_REPEATED_CHARS = 8
 _NEAR_CHARS = 40
 _SHORTEST_KEY_CHARS = 16
@@ -196,16 +202,14 @@ def _is_generated(run: str) -> bool:
 def _by_name(text: str) -> Iterator[_Span]:
     # One letter's lower case is longer than itself, which would move every later place.
     lowered = text.replace("İ", "I").lower()
-    for word, pattern in [pair for pair in _ANNOUNCED if pair[0] in lowered]:
-        searched = 0
-        for place in _places(lowered, word):
-            if place >= searched:
-                searched = lowered.find("\n", place) % (len(text) + 1)
-                for one in pattern.finditer(text, max(place - _REACH_CHARS, 0), searched):
+    searched = [0] * len(_ANNOUNCED)
+    for place in (found.start() for found in _WORD_START.finditer(lowered)):
+        yield from (span for span in _named_at(text, place) if not _PLACEHOLDER.search(text[slice(*span)]))
+        for number, (word, pattern) in enumerate(_ANNOUNCED if lowered.startswith(_ANNOUNCING, place) else ()):
+            if lowered.startswith(word, place) and place >= searched[number]:
+                searched[number] = lowered.find("\n", place) % (len(text) + 1)
+                for one in pattern.finditer(text, max(place - _REACH_CHARS, 0), searched[number]):
                     yield from [one.span(2)] * (not one[2].startswith(("$", "\\$", "<")))
-    for word in [word for word in (_ASCII_STARTS if text.isascii() else _ALL_STARTS) if word in lowered]:
-        for place in _places(lowered, word):
-            yield from (span for span in _named_at(text, place) if not _PLACEHOLDER.search(text[slice(*span)]))
 
 
 def _named_at(text: str, place: int) -> Iterator[_Span]:

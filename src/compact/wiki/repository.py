@@ -61,16 +61,17 @@ def commit(folder: Path, message: str, may_commit: Callable[[str], bool]) -> Non
         if any((folder / ".git" / name).exists() for name in _UNFINISHED) or not _clear_locks(folder):
             return
         run = _runner(folder)
-        if not (folder / ".git/refs/heads/main").exists() and (
+        is_new = not (folder / ".git/refs/heads/main").exists() and (
             not (folder / ".git/HEAD").exists() or not run("rev-list", "--all", "--max-count=1")
-        ):
+        )
+        if is_new:
             _start(folder, run)
         changed = run("ls-files", "-z", "--modified", "--deleted", "--others", "--exclude-standard").split("\0")
         paths = [path for path in dict.fromkeys(changed) if path and may_commit(path)]
         for start in range(0, len(paths), _PATHS_PER_CALL):
             run("update-index", "--add", "--remove", "--", *paths[start : start + _PATHS_PER_CALL])
-        if run("diff", "--cached", "--name-only"):
-            run("commit", "--quiet", "--message", message)
+        if (is_new and paths) or run("diff", "--cached", "--name-only"):
+            run("-c", f"maintenance.auto={not is_new}", "commit", "--quiet", "--message", message)
     except (git.GitError, OSError) as error:
         log.warning("The update of %s is on disk but not committed: %s", folder, error)
 

@@ -89,10 +89,15 @@ def indexed(text: str) -> str:
 
 @lru_cache(maxsize=20_000)
 def _split_name(name: str) -> tuple[str, str]:
+    if name.isascii() and name[0].isalnum() and name[-1].isalnum():
+        parts = [] if name.isalnum() and name[1:].islower() else _PART.findall(name)
+        if len(parts) > 1:
+            return " ".join(parts).lower(), "".join(parts).lower()
     words, wholes = split(name)
     return " ".join(words), " ".join(wholes)
 
 
+@lru_cache(maxsize=20_000)
 def stem(word: str) -> str:
     """Rough, for comparing statements. The index has its own stemmer."""
     return re.sub(r"(?<=[a-z]{2})([b-z])\1$", r"\1", re.sub(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s)$", "", word))

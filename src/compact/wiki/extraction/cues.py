@@ -1,6 +1,7 @@
 """Lists of phrases that hint at what a sentence does."""
 
 import re
+from functools import cache
 
 from compact.wiki.words import fold
 
@@ -18,5 +19,9 @@ def cue(phrases: str) -> re.Pattern[str]:
 
 def mentions(text: str, pieces: str) -> bool:
     """Whether it holds one of these pieces, which `|` parts. It spares most text the slower patterns."""
-    lowered = fold(text).lower()
-    return any(piece in lowered for piece in pieces.split("|"))
+    return any(map(fold(text).lower().__contains__, _parted(pieces)))
+
+
+@cache
+def _parted(pieces: str) -> list[str]:
+    return pieces.split("|")

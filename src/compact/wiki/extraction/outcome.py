@@ -25,7 +25,7 @@ _NOT_DONE = cue(r"(?:have|has|did|could)(?: not|n't) (?:\w+ )?(?:run|test|verif|
 _COURTESY = re.compile(r"(?i)^(?:(?:hey \w+|ok(?:ay)?|alright|oh|so|please|(?:can|could) you)[,!]? )+")
 _CLAUSE = re.compile(r".+?(?:[,;] |，| (?=so |rather |instead |but )|$)")
 # Tags, a pasted image's label, bold marks, a backslash that continues a line, and a drawn line.
-_DECORATION = re.compile(r"</?[\w-]+>|\[Image[^\]]*\]|\*\*|\\(?=\n)|[_=-]{5,}")
+_DECORATION = re.compile(r"(?<!`)</?[\w-]+>|\[Image[^\]]*\]|\*\*|\\(?=\n)|[_=-]{5,}")
 _PULL_ADDRESS = re.compile(r"https://\S+/(?:pull|merge_requests)/\d+")
 _COMMIT_ID = re.compile(r"\[\S+ (?:\(root-commit\) )?([0-9a-f]{7,12})\]")
 _DELETION = re.compile(r"(?:^|&& |; )(?:git )?rm (?:-\w+ )*([^;&|\n<>]+)|\*\*\* Delete File: ([^\n\\]+)")
@@ -97,7 +97,8 @@ def removed(reading: Dialogue) -> dict[str, int]:
             for name in (*change.defined, *change.paths):
                 gone.pop(name, None)
         if call.result and not call.result.is_error and kind_of(call) in ("shell", "edit"):
-            for found in _DELETION.findall(command_of(call)[:1_000] or " ".join(map(str, call.input.values()))):
+            said = command_of(call)[:1_000] or " ".join(map(str, call.input.values()))
+            for found in _DELETION.findall(said) if "rm " in said or "*** Delete" in said else ():
                 gone |= {path: index for path in reading.text("".join(found)).split() if "." in path[1:]}
     last_defined = {name: change.place for change in reading.changes for name in change.defined}
     for change in reading.changes:
