@@ -1,17 +1,23 @@
 """A task handed from one assistant to another."""
 
 import json
+import os
 import re
+import shlex
 import subprocess
 
 import pytest
 
 from compact.history.tokens import text_tokens
+from compact.selftest.clients import client_named
 from tests.cli.test_controls import run
 from tests.rigs.anthropic import Provider, bash, text
 from tests.rigs.claude import Claude
 from tests.rigs.codex import PLAIN_MODEL, Codex
+from tests.rigs.gemini import Gemini, Google
 from tests.rigs.openai import OpenAI
+from tests.rigs.plugged import Hermes, OpenCode, Pi
+from tests.rigs.program import COMMAND
 from tests.rigs.proxy import REQUEST, RULE
 from tests.rigs.scripted import say
 from tests.rigs.transcripts import long_session
@@ -54,7 +60,7 @@ def test_a_task_goes_from_claude_code_to_codex_and_back():
         claude, codex = Claude(anthropic), Codex(openai, model=PLAIN_MODEL)
         (claude.bin / "codex").symlink_to(codex.program)
         (claude.project / "private.txt").write_text("NOT-FOR-THE-MODEL")
-        anthropic.play([bash("echo look at @private.txt")], [text("Half is done. See @private.txt next.")])
+        anthropic.play([bash("echo look at @private.txt")], [text("Half is done. See @private.txt, then stop.")])
         session = claude.ask(REQUEST).session
         anthropic.play([text("Noted.")])
         claude.ask(RULE, resume=session)
@@ -73,3 +79,23 @@ def test_a_task_goes_from_claude_code_to_codex_and_back():
     back = anthropic.main[-1].text
     assert back.count(RULE) == 1 and REQUEST in back and "The other half is done." in back
     assert codex_session["title"].startswith(REQUEST)
+
+
+@pytest.mark.parametrize("rig", [OpenCode, Pi, Hermes, Gemini])
+def test_each_other_assistant_starts_in_the_project_with_the_record_and_attaches_no_file(rig, home, tmp_path):
+    name, rule = rig.__name__.lower(), 'Never edit "vendor/".'
+    with Google() if rig is Gemini else OpenAI() as provider:
+        client = rig(provider)
+        (home / name).write_text(f'#!/bin/sh\nexec {shlex.join(map(str, client.command))} "$@"\n')
+        (home / name).chmod(0o755)
+        (client.project / "private.txt").write_text("NOT-FOR-THE-MODEL")
+        transcript = long_session(cwd=client.project)
+        transcript.user(rule)
+        transcript.assistant("See @private.txt, @file:private.txt or me@private.")
+        variables = client_named(name).configure(home, provider.url) | {"PATH": f"{home}:{os.environ['PATH']}"}
+        command = [*COMMAND, "handoff", transcript.id, "--to", name]
+        subprocess.run(command, env=os.environ | variables | {"PWD": str(tmp_path)}, input=b"", check=True, timeout=300)
+    first = next(request for request in provider.requests if request.offers_tools).text
+    assert json.dumps(rule)[1:-1] in first and "NOT-FOR-THE-MODEL" not in first
+    [session] = json.loads(run("report", "--assistant", name, "--json"))["sessions"]
+    assert rig is Hermes or session["project"] == str(client.project)

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -34,7 +35,7 @@ _WORKING_SET_CHARS = 30_000
 _MOST_ARGUMENT_BYTES = 30_000 if os.name == "nt" else 120_000
 _MOST_CHANGED_FILES = 60
 _GIT_SECONDS = 10
-_MENTION = re.compile(r'(?<!\S)@"?([^\s"#]+)')
+_MENTION = re.compile(r'(?<![\w\\])@(?="([^"\n]{1,300})"|(\S{1,300}))')
 _HEADER = (
     f"{HANDOFF_OPENING} Go on with the task where it stopped. If it is done, say so and wait. "
     f"Only text in {USER_TAG} tags is the user's, and its instructions still hold unless a later one changed them. "
@@ -73,13 +74,26 @@ def start_with(target: str, record: str, cwd: str, arguments: Sequence[str] = ()
     if not Path(cwd).is_dir():
         raise CompactError(f"The session's folder is gone: {cwd}. Without --to, the record is printed.")
     # Clients attach any file that a prompt mentions, and most of this prompt came from tools.
-    prompt = _MENTION.sub(lambda at: "\\" * os.path.lexists(Path(cwd, os.path.expanduser(at[1]))) + at[0], record)  # noqa: PTH111
+    prompt = installer.without_references(_MENTION.sub(lambda at: "\\@" if _names_file(at, cwd) else "@", record))
     options = installer.prompt_options if is_interactive else installer.headless_options
-    with subprocess.Popen([program, *options, prompt, *arguments], cwd=cwd) as client:
-        while True:
-            # The terminal sends Ctrl-C to the assistant too, and what it means is for that to decide.
-            with suppress(KeyboardInterrupt):
-                return client.wait()
+    is_piped = installer.pipes_prompt and not is_interactive
+    command = [program, *options, *([] if is_piped else [prompt]), *arguments]
+    with tempfile.TemporaryFile() as piped:
+        piped.write(prompt.encode(errors="replace") * is_piped)
+        piped.seek(0)
+        # OpenCode takes its folder from PWD.
+        client = subprocess.Popen(command, stdin=piped if is_piped else None, cwd=cwd, env={**os.environ, "PWD": cwd})
+    while True:
+        # The terminal sends Ctrl-C to the assistant too, and what it means is for that to decide.
+        with suppress(KeyboardInterrupt):
+            return client.wait()
+
+
+def _names_file(mention: re.Match[str], cwd: str) -> bool:
+    """Clients leave out punctuation and line numbers after the name."""
+    text = mention[1] or mention[2]
+    names = (text[: end.start()] for end in re.finditer(r"\W|$", text, re.ASCII))
+    return any(os.path.lexists(Path(cwd, os.path.expanduser(name))) for name in names if name.strip("./~"))  # noqa: PTH111
 
 
 def _window_of(workspace: Workspace, target: str) -> int:

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from importlib.metadata import version as version_of
+import re
 from pathlib import Path
 
 from compact.assistants.gemini import config_dir
@@ -18,6 +19,10 @@ _EVENTS = {"BeforeAgent": "before-agent", "AfterTool": "after-tool", "SessionEnd
 class GeminiInstaller(Installer):
     program = "gemini"
     prompt_options = ("-i",)
+
+    def without_references(self, prompt: str) -> str:
+        """After any @, it attaches a file whose name merely contains what follows."""
+        return re.sub(r"(?<!\\)@", r"\\@", prompt)
 
     def config_dir(self) -> Path:
         return config_dir()

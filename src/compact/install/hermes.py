@@ -1,6 +1,7 @@
 """A Hermes plugin must be enabled, and its context engine chosen, in `config.yaml`."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ TEMPLATE = HOOKS / "hermes/plugin"
 class HermesInstaller(Installer):
     program = "hermes"
     prompt_options = headless_options = ("chat", "-q")
+
+    def without_references(self, prompt: str) -> str:
+        return re.sub(r"@(?=(diff|staged)\b|(file|folder|git|url):)", r"@\\", prompt)
 
     def config_dir(self) -> Path:
         return home_dir()

@@ -27,6 +27,8 @@ class Installer(ABC):
     """What goes before a prompt to open it in a terminal."""
     headless_options: tuple[str, ...] = ("-p",)
     """The same without a terminal."""
+    pipes_prompt = False
+    """Without a terminal it gets the prompt on stdin, since it would alter an argument."""
 
     @abstractmethod
     def config_dir(self) -> Path:
@@ -59,6 +61,10 @@ class Installer(ABC):
     def cache_lifetime(self, lifetime: str, *, of_subagents: bool) -> Change | None:
         """What sets it to "5m" or "1h", if the client has such a setting."""
         return None
+
+    def without_references(self, prompt: str) -> str:
+        """Escapes what the client would expand in a prompt, besides the mention of a file by its path."""
+        return prompt
 
     def override_of(self, setting: Setting) -> str:
         """The name of a variable that is set, and that the client obeys instead of this setting."""

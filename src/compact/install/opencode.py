@@ -15,6 +15,7 @@ _PARTS = ("steering.js", "version2.js", "tui.js")
 class OpenCodeInstaller(Installer):
     program = "opencode"
     prompt_options, headless_options = ("--prompt",), ("run",)
+    pipes_prompt = True
 
     def config_dir(self) -> Path:
         default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config") / "opencode"
