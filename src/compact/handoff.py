@@ -31,6 +31,7 @@ from compact.wiki.redaction import redact
 from compact.workspace import Workspace, history_of
 
 SHARE_OF_THE_WINDOW = 0.2
+_LAST_RESORT_SHARE = 0.6
 _WORKING_SET_CHARS = 30_000
 _MOST_ARGUMENT_BYTES = 30_000 if os.name == "nt" else 120_000
 _MOST_CHANGED_FILES = 60
@@ -51,13 +52,16 @@ def handoff_record(workspace: Workspace, session: Session, target: str = "", win
     history = context.history
     if not history.steps:
         raise CompactError(f"Session {session.id} has made no calls yet, so there is nothing to hand over.")
-    limit = round(SHARE_OF_THE_WINDOW * (window_tokens or _window_of(workspace, target)) * CHARS_PER_TOKEN)
-    limit = min(limit, _MOST_ARGUMENT_BYTES) if target else limit
+    window_chars = (window_tokens or _window_of(workspace, target)) * CHARS_PER_TOKEN
+    limit, last_limit = (
+        round(min(share * window_chars, _MOST_ARGUMENT_BYTES if target else window_chars))
+        for share in (SHARE_OF_THE_WINDOW, _LAST_RESORT_SHARE)
+    )
     situation = situation_of(workspace, workspace.config_for(history.session.cwd), context, "resume")
     place = _place(history.session)
-    for record in _ever_smaller(situation, limit):
+    for record, is_smallest in _ever_smaller(situation, limit):
         text = redact("\n\n".join([with_our_name(_HEADER), place, record.text])).replace("\0", "")
-        if (len(text.encode(errors="replace")) if target else len(text)) <= limit:
+        if (len(text.encode(errors="replace")) if target else len(text)) <= (last_limit if is_smallest else limit):
             workspace.ledger.cuts.add_stubs(history.session, record.stubs)
             return text
     raise CompactError("The user's words and the pins of this session do not fit the window. Give a larger --window.")
@@ -101,15 +105,17 @@ def _window_of(workspace: Workspace, target: str) -> int:
     return next((report.account.budget for report in report_on(workspace, rows)), Budget()).window_tokens
 
 
-def _ever_smaller(situation: Situation, limit_chars: int) -> Iterator[Passage]:
+def _ever_smaller(situation: Situation, limit_chars: int) -> Iterator[tuple[Passage, bool]]:
     """First whole. Then as a cut shortens it at a full window, of which it leaves half."""
-    yield _record(replace(situation, context=replace(situation.context, tokens=0)), _WORKING_SET_CHARS, limit_chars)
+    roomy = replace(situation, context=replace(situation.context, tokens=0))
+    yield _record(roomy, _WORKING_SET_CHARS, limit_chars), False
     tokens = round(limit_chars / situation.context.chars_per_token)
     full = replace(
         situation, budget=Budget(tokens, 0), context=replace(situation.context, tokens=tokens, fixed_tokens=0)
     )
     for pressure in range(LAST_RESORT + 1):
-        yield _record(replace(full, pressure=pressure), limit_chars // 4 >> 2 * pressure, limit_chars // 4)
+        record = _record(replace(full, pressure=pressure), limit_chars // 4 >> 2 * pressure, limit_chars // 4)
+        yield record, pressure == LAST_RESORT
 
 
 def _record(situation: Situation, working_set_chars: int, request_chars: int) -> Passage:

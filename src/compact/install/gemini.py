@@ -1,9 +1,9 @@
 """Gemini CLI loads an extension from its `extensions` folder by itself, so installing one edits no setting."""
 
 import json
+import re
 from contextlib import suppress
 from importlib.metadata import version as version_of
-import re
 from pathlib import Path
 
 from compact.assistants.gemini import config_dir
