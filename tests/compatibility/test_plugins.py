@@ -80,8 +80,8 @@ def test_a_client_resumes_on_its_appended_cut(released, name):
         ("gemini", ".gemini/extensions/compact/hooks/hooks.json", "BeforeAgent"),
     ],
 )
-def test_its_hook_commands_still_answer(released, name, hooks_file, briefs_at, tmp_path):
-    (transcript := tmp_path / "new.jsonl").touch()
+def test_its_hook_commands_still_answer(released, name, hooks_file, briefs_at):
+    (transcript := Path.home() / "new.jsonl").touch()
     payload = json.dumps({"session_id": "new", "transcript_path": str(transcript), "cwd": str(Path.cwd())})
     answers = {
         event: subprocess.check_output(group["hooks"][0]["command"], shell=True, input=payload, text=True)

@@ -71,7 +71,7 @@ def footing(situation: Situation, first: int, end: int, request_tokens: int) -> 
     attached = list(filter(is_dropped, _attachments(history, requests, start)))
     # A client may deliver one report twice: as a tool's result and as a notice.
     reports = {quote.text.strip(): quote for index in indexes for quote in dialogue.reports(history, index)}
-    said = [dialogue.note(history, index) for index in indexes if history.steps[index].text.strip()]
+    said = [dialogue.note(history, index) for index in indexes if _has_note(history, index)]
     answer, notes = [q for q in said if q.position == start], [q for q in said if q.position != start]
 
     firm = [*standing, *answer, *asked, *attached]
@@ -116,6 +116,13 @@ def _fitted(situation: Situation, firm: Sequence[Quote], since: Sequence[Quote])
     count = largest(lambda count: chars(since[len(since) - count :], notes_room // 2) <= notes_room, len(since))
     since = since[len(since) - count :]
     return since, max(largest(lambda max_chars: chars([*firm, *since], max_chars) <= room, room), _FEWEST_CHARS)
+
+
+def _has_note(history: History, index: int) -> bool:
+    """A client may record the call that wrote its summary as a step. The summary is shown by itself."""
+    text = history.steps[index].text.strip()
+    summaries = (each.summary for each in history.compactions if each.before_step == index + 1 and not each.cut_id)
+    return bool(text) and not any(summary.rstrip().endswith(text) for summary in summaries)
 
 
 def _digested(history: History, reports: Iterable[Quote]) -> Iterator[Quote]:
