@@ -50,7 +50,8 @@ def test_the_record_takes_a_fifth_of_the_window_at_most(window):
 
 
 def test_words_that_need_more_of_a_small_window_get_it_up_to_a_limit():
-    long_session().user(words := " ".join(f"Rule {number} must hold." for number in range(400)))
+    session = long_session().id
+    run("pin", "--session", session, words := " ".join(f"Rule {number} must hold." for number in range(400)))
     assert words in run("handoff", "last", "--window", "8K")
     assert "do not fit" in run("handoff", "last", "--window", "2K", code=1)
 
