@@ -9,6 +9,7 @@ from compact.history.cuts import Route
 from compact.install import program, settings_files
 from compact.install.changes import Change, ListItem, Setting
 from compact.install.installer import MARKETPLACE_ID, Installer, Problem
+from compact.install.settings_files import under
 
 _EVENTS = {
     "SessionStart": "session-start",
@@ -38,7 +39,7 @@ class CodexInstaller(Installer):
         ]
 
     def has_marketplace_plugin(self) -> bool:
-        return bool(_under(settings_files.read(_config_file()), "plugins", MARKETPLACE_ID, "enabled"))
+        return bool(under(settings_files.read(_config_file()), "plugins", MARKETPLACE_ID, "enabled"))
 
     def route(self, version: str) -> Route:
         return "boundary"
@@ -54,7 +55,7 @@ class CodexInstaller(Installer):
 
     def problems(self, version: str) -> list[Problem]:
         config, problems = settings_files.read(_config_file()), []
-        if False in (_under(config, "features", "hooks"), _under(config, "features", "codex_hooks")):
+        if False in (under(config, "features", "hooks"), under(config, "features", "codex_hooks")):
             problems.append(
                 Problem("Hooks are turned off.", f"Remove the setting from [features] in {_config_file()}.")
             )
@@ -76,20 +77,14 @@ def _untrusted_events() -> list[str]:
     hooks, config = settings_files.read(_hooks_file()), settings_files.read(_config_file())
     untrusted = []
     for event, name in _EVENTS.items():
-        groups = _under(hooks, "hooks", event)
+        groups = under(hooks, "hooks", event)
         place = groups.index(_hook(event)) if isinstance(groups, list) and _hook(event) in groups else None
         files = {_hooks_file(): place, _hooks_file().resolve(): place, f"{MARKETPLACE_ID}:hooks/hooks.json": 0}
         keys = (f"{file}:{name.replace('-', '_')}:{at}:0" for file, at in files.items())
-        states = [_under(config, "hooks", "state", key) for key in keys]
-        if not any(_under(state, "trusted_hash") and _under(state, "enabled") is not False for state in states):
+        states = [under(config, "hooks", "state", key) for key in keys]
+        if not any(under(state, "trusted_hash") and under(state, "enabled") is not False for state in states):
             untrusted.append(event)
     return untrusted
-
-
-def _under(value: object, *keys: str) -> object:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def _hooks_file() -> Path:

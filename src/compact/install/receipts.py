@@ -16,7 +16,7 @@ from compact.history.refs import digest
 from compact.install import program, settings_files
 from compact.install.changes import Change, ListItem, OwnFile, Setting
 from compact.install.installer import Installer
-from compact.install.settings_files import Document, read_text
+from compact.install.settings_files import Document, read_text, under
 from compact.locations import state_dir
 
 Edit = Setting | ListItem
@@ -155,14 +155,8 @@ def _child(path: Path, table: Document, key: str, empty: Any) -> Any:
     return table[key]
 
 
-def _at(document: Any, keys: Sequence[str]) -> Any:
-    for key in keys:
-        document = document.get(key) if isinstance(document, MutableMapping) else None
-    return document
-
-
 def _holds(document: Document, edit: Edit) -> bool:
-    found = _at(document, edit.keys)
+    found = under(document, *edit.keys)
     if isinstance(edit, Setting) and isinstance(edit.value, dict) and isinstance(found, MutableMapping):
         # The client adds to our table, such as each tool that the user has approved.
         return all(found.get(key) == value for key, value in edit.value.items())
@@ -176,14 +170,14 @@ def _take_out(document: Document, edit: Edit, before: Document) -> None:
     if _holds(before, edit):
         return
     if isinstance(edit, ListItem):
-        _at(document, keys).remove(edit.value)
-    elif (earlier := _at(before, keys)) is not None:
-        _at(document, keys[:-1])[keys[-1]] = earlier
+        under(document, *keys).remove(edit.value)
+    elif (earlier := under(before, *keys)) is not None:
+        under(document, *keys[:-1])[keys[-1]] = earlier
     else:
-        del _at(document, keys[:-1])[keys[-1]]
+        del under(document, *keys[:-1])[keys[-1]]
     for end in range(len(keys), 0, -1):
-        if _at(document, keys[:end]) in ({}, []) and _at(before, keys[:end]) is None:
-            del _at(document, keys[: end - 1])[keys[end - 1]]
+        if under(document, *keys[:end]) in ({}, []) and under(before, *keys[:end]) is None:
+            del under(document, *keys[: end - 1])[keys[end - 1]]
 
 
 def _edits_by_file(changes: Sequence[Change]) -> dict[str, list[Edit]]:

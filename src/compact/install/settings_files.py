@@ -73,6 +73,13 @@ def render(path: Path, document: Document, like: str | None) -> str:
     return _BOM + text if like and like.startswith(_BOM) else text
 
 
+def under(document: Any, *keys: str) -> Any:
+    """None if a table on the way is missing."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, MutableMapping) else None
+    return document
+
+
 def inline_toml(value: Any) -> Any:
     if isinstance(value, dict):
         table = tomlkit.inline_table()

@@ -12,10 +12,13 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
+from compact.assistants.launches import ANTHROPIC_URL, OPENAI_URL
 from compact.config import SummariserSettings
 from compact.cutting.summarisers.answers import Attempt, TryResult
 from compact.cutting.summarisers.failures import safe_message
 from compact.history.usage import Usage
+from compact.wire.anthropic_usage import ApiUsage
+from compact.wire.dialects.base import MALFORMED, openai_usage
 
 _RETRIED_STATUSES = (408, 409, 429)
 
@@ -115,7 +118,7 @@ async def _post(api: _Api, settings: SummariserSettings, key: str, body: dict[st
 def _answer(api: _Api, content: str, asked: Attempt) -> TryResult:
     try:
         reply = api.parse(msgspec.json.decode(content))
-    except (msgspec.DecodeError, LookupError, TypeError, AttributeError, ValueError, RecursionError):
+    except MALFORMED:
         return TryResult(error=f"the answer is not in {api.provider}'s format: {content}", attempts=(asked,))
     attempts = (Attempt(str(reply.model or asked.model), asked.provider, reply.usage),)
     if reply.stop_reason not in api.finished:
@@ -124,43 +127,22 @@ def _answer(api: _Api, content: str, asked: Attempt) -> TryResult:
 
 
 def _parse_anthropic(body: Any) -> _Reply:
-    usage = body.get("usage") or {}
-    return _Reply(
-        "".join(block["text"] for block in body["content"] if block["type"] == "text"),
-        body.get("model"),
-        Usage(
-            _count(usage, "input_tokens"),
-            _count(usage, "output_tokens"),
-            _count(usage, "cache_read_input_tokens"),
-            _count(usage, "cache_creation_input_tokens"),
-            _count(usage.get("cache_creation"), "ephemeral_1h_input_tokens"),
-        ),
-        body.get("stop_reason"),
-    )
+    text = "".join(block["text"] for block in body["content"] if block["type"] == "text")
+    usage = msgspec.convert(body.get("usage") or {}, ApiUsage, strict=False).counted()
+    return _Reply(text, body.get("model"), usage, body.get("stop_reason"))
 
 
 def _parse_openai(body: Any) -> _Reply:
-    choice, usage = body["choices"][0], body.get("usage") or {}
-    details = usage.get("prompt_tokens_details")
-    read, written = _count(details, "cached_tokens"), _count(details, "cache_write_tokens")
+    choice = body["choices"][0]
     content = choice["message"].get("content") or ""
-    return _Reply(
-        content if isinstance(content, str) else "".join(part.get("text", "") for part in content),
-        body.get("model"),
-        Usage(
-            max(_count(usage, "prompt_tokens") - read - written, 0), _count(usage, "completion_tokens"), read, written
-        ),
-        choice.get("finish_reason"),
-    )
-
-
-def _count(counters: Any, name: str) -> int:
-    return int((counters or {}).get(name) or 0)
+    text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+    usage = openai_usage(body.get("usage"), "prompt_tokens", "completion_tokens")
+    return _Reply(text, body.get("model"), usage, choice.get("finish_reason"))
 
 
 _ANTHROPIC = _Api(
     provider="anthropic",
-    url="https://api.anthropic.com",
+    url=ANTHROPIC_URL,
     path="/messages",
     key_env="ANTHROPIC_API_KEY",
     headers=lambda key: {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {}),
@@ -169,7 +151,7 @@ _ANTHROPIC = _Api(
 )
 _OPENAI = _Api(
     provider="openai",
-    url="https://api.openai.com/v1",
+    url=OPENAI_URL,
     path="/chat/completions",
     key_env="OPENAI_API_KEY",
     headers=lambda key: {"authorization": f"Bearer {key}"} if key else {},

@@ -19,6 +19,8 @@ from typing import Any
 import msgspec
 import psutil
 
+from compact.assistants.codex.records import Tokens
+from compact.assistants.codex.rollouts import codex_home
 from compact.config import SummariserSettings
 from compact.cutting.summarisers.answers import Attempt, TryResult
 from compact.cutting.summarisers.failures import safe_message
@@ -163,15 +165,11 @@ def _codex_answer(codex: _Program, model: str, instructions: str, text: str) -> 
         return TryResult(error=f"`codex` failed: {problem}", attempts=(Attempt(model, "openai"),))
     items = [event["item"] for event in events if event["type"] == "item.completed"]
     messages = [item["text"] for item in items if item["type"] == "agent_message"]
-    return TryResult("".join(messages[-1:]), attempts=(Attempt(model, "openai", _codex_usage(events[-1]["usage"])),))
+    usage = msgspec.convert(events[-1]["usage"], Tokens).usage()
+    return TryResult("".join(messages[-1:]), attempts=(Attempt(model, "openai", usage),))
 
 
 def _codex_configured_model() -> str:
     """Its events never name the model, and a call cannot be priced without that."""
-    config = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "config.toml"
+    config = codex_home() / "config.toml"
     return str(tomllib.loads(config.read_text("utf-8-sig")).get("model", "")) if config.is_file() else ""
-
-
-def _codex_usage(used: dict[str, int]) -> Usage:
-    read, written = used.get("cached_input_tokens", 0), used.get("cache_write_input_tokens", 0)
-    return Usage(max(used["input_tokens"] - read - written, 0), used["output_tokens"], read, written)
