@@ -4,6 +4,7 @@ A file is one session: a `Head`, then each opening and step once, linked by seal
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
@@ -16,7 +17,7 @@ from compact.assistants.base import Adapter, Caller, Cursor, Header, Scan
 from compact.assistants.jsonl import Records
 from compact.errors import CompactError
 from compact.history.sessions import PROXIED, Call, Session, message_key
-from compact.history.speech import merged
+from compact.history.speech import Speech, merged
 from compact.history.steps import History, Message, Step
 from compact.history.usage import Seconds
 from compact.locations import state_dir
@@ -91,7 +92,11 @@ def ledger_key(key: str) -> str:
 class Proxied(Adapter):
     name = PROXIED
     title = "Proxy"
-    speech = merged([adapter_named(name).speech for name in CLIENTS])
+
+    @cached_property
+    def speech(self) -> Speech:  # type: ignore[override]
+        """It takes every adapter, which a hook has no time to import."""
+        return merged([adapter_named(name).speech for name in CLIENTS])
 
     def roots(self) -> list[Path]:
         return [folder()]
