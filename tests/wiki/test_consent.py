@@ -37,8 +37,34 @@ def test_a_condition_in_every_tasks_prompt_is_no_rule(wiki):
     assert wiki.pages("rule") == []
 
 
-@pytest.mark.parametrize("text", ["Commit this and open a PR", "Goal:\n- Commit\n\nRules:\n- Do not push anything."])
-def test_a_routine_request_is_no_rule_however_often_it_comes(wiki, text):
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("Stop adding emojis to commit messages", "I told you, no emojis in commit messages!"),
+        ("Don't use mocks", "no, don't use mocks"),
+        ("Use pnpm instead of npm", "No, use pnpm instead of npm."),
+        ("不要在代码里写中文注释", "不要在代码里写中文注释。"),
+    ],
+)
+def test_a_correction_is_known_again_in_nearly_the_same_words(wiki, first, second):
+    correct(wiki, 1, first), correct(wiki, 2, second)
+    assert ([page.statement for page in wiki.pages("rule")], wiki.pages("suggestion")) == ([first], [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Commit this and open a PR",
+        "Goal:\n- Commit\n\nRules:\n- Do not push anything.",
+        "It should not be red",
+        "I don't see any change in the browser",
+        "Never mind, keep going with the plan",
+        "No need, please continue the work",
+        "Use the second option instead",
+        "Don't change that file",
+    ],
+)
+def test_a_routine_request_or_a_complaint_is_no_rule_however_often_it_comes(wiki, text):
     for day in (1, 2, 3):
         correct(wiki, day, text)
     assert wiki.pages("rule") == []

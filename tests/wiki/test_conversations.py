@@ -235,3 +235,10 @@ def test_a_task_list_that_later_work_left_behind_is_not_open(wiki):
     assert "Feed the otter" in brief(wiki.folder)
     record(wiki, history(*steps))
     assert "Feed the otter" not in brief(wiki.folder)
+
+
+def test_a_secret_that_only_a_settings_file_names_goes_too(wiki):
+    read = tool("Read", "1\tDB_PASSWORD=plum7Tree9x", file_path=".env.local")
+    record(wiki, history(step(1, read), step(2, text="I connected with plum7Tree9x, and it works.")))
+    assert b"connected with REDACTED" in stored(wiki)
+    assert b"plum7tree9x" not in stored(wiki).lower()

@@ -147,7 +147,8 @@ def forget(page: str, as_json: bool) -> None:
     if as_json:
         print_json(page_json(opened.folder, found))
     else:
-        say(f"Forgot: {found.title}" + f" ({counted(len(gone), 'page')})" * bool(found.kind))
+        title = next((one.title for one in gone if one.kind and one.session == found.session), found.title)
+        say(f"Forgot: {title}" + f" ({counted(len(gone), 'page')})" * bool(found.kind))
     for session in dict.fromkeys(source.session for source in found.sources if source.quote):
         tell(f"Its session still holds the words. To forget that too: compact wiki forget {session}")
 

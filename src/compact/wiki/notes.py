@@ -17,6 +17,7 @@ from compact.wiki.redaction import without
 def session_notes(history: History, cuts: Mapping[int, str], lessons: Iterable[Lesson] = ()) -> SessionNotes:
     """`cuts` says what opened each epoch after the first, by the index of its first step."""
     session, reading = history.session, Dialogue(history)
+    reading.note_secrets_of_tools()
     conversation = record.conversation(reading)
     findings = extract(reading, lessons)
     asked, published = outcome.requests(reading), outcome.published(reading)

@@ -29,7 +29,7 @@ from compact.wiki.markup import code, one_line, printable, safe
 from compact.wiki.redaction import MASK
 
 _KINDS = ("index", "topic", "session", "glossary", CONVERSATION)
-_OURS = re.compile(r"---\nversion: \d+\nkind: (index|topic|session|conversation)\n")
+_OURS = re.compile(r"\s*--- *\nversion: \d+ *\nkind: (index|topic|session|conversation) *\n")
 _LINK = re.compile(r"(?<!\\)\]\(([^()\s]+\.md)\)")
 _SHOWN_IN_BRIEF = re.compile(rb"(?i)\n(?:label|kind) *: *[\"']?(rule|question|session)")
 _DATE = re.compile(rb"date: \W?([\w:-]+)")

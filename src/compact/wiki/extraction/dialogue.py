@@ -22,6 +22,10 @@ from compact.wiki.words import fold
 OPENING = -1
 """The index that stands for what came before the first step."""
 _MAX_TEXT_CHARS = 60_000
+_MAX_SETTINGS_CHARS = 4_000
+_HOLDS_SECRETS = re.compile(
+    r"(?<!v)env\b|secret|credential|passw|\.\w+rc\b|\.(?:ini|conf|properties|ya?ml)\b|settings\."
+)
 _HOME = re.compile(r"/(?<![\w.]/)(?:Users|home)/[^/\s]+(?=/)")
 _ARGUMENTS = r"""(?:'[^']*'|"[^"]*"|[^;&|'"])*?"""
 _SHELL_EDIT = re.compile(
@@ -89,6 +93,13 @@ class Dialogue:
         if self._project:
             text = self._project.sub(lambda found: "" if found[1] else ".", text)
         return _HOME.sub("~", text)
+
+    def note_secrets_of_tools(self) -> None:
+        """A settings file or the environment gives a secret its name, which the agent may then leave out."""
+        for _, call in self.calls:
+            if _HOLDS_SECRETS.search(command_of(call)[:200] or " ".join(paths_of(call))):
+                for text in (*call.input.values(), call.result.text if call.result else ""):
+                    safe(str(text)[:_MAX_SETTINGS_CHARS], self.secrets)
 
     def passages(self, index: int) -> list[prose.Passage]:
         """Of what the agent said in that step."""

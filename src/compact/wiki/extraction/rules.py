@@ -84,6 +84,13 @@ _FORBIDS = cue(r"""
     ^no \w+ | hate
     , (?:not|no) | instead | rather | 不要 | 别 | 不[准许能] | 不用 | 必须 | 避免 | 尽量 | 优先 | 统一 | 喜欢
 """)
+_CORRECTS = cue(rf"""
+    {_CLAUSE}(?P<from>do(?: not|n'?t)(?! worry| know| think)|never(?! mind)|stop \w+ing|avoid|no(?! need| \w+\W*$) \w+)
+    {_CLAUSE}(?:always|(?:we|you) (?:do|should|must)(?: not|n'?t)|I (?:prefer|hate|don'?t want)|prefer)
+    (?:use|run|put|write|keep)\b.*(?:, not|instead of|rather than)
+    不要 | 别 | 不[准许] | 必须 | 避免 | 尽量 | 优先 | 统一
+""")
+_POINTS_AT = cue(r"(?:this|that|these|those)(?! repo| project| code) \w+\W*$ | (?:first|second|other) one | option")
 _STEERS = cue(r"""
     not | without | too | only | should | needs? | ensure | make sure | keep\w* | want | every | each | all
     any\w* | before
@@ -121,12 +128,13 @@ def findings(reading: Dialogue) -> Iterator[Finding]:
                     3 if is_remark else 4
                 ):
                     source = reading.source(index, "user-stated", said, message.at)
-                    words = words_only(statement := capitalised(_without(_LEAD_IN, said)))
-                    # A prompt's template and a routine request are repeated too, and correct nothing.
-                    corrects = is_remark and bool(_FORBIDS.search(words)) and not _POINTS_BACK.search(words)
-                    suggested.append(
-                        (weight, Finding(label=SUGGESTION, statement=statement, source=source, corrects=corrects))
+                    statement = capitalised(_without(_LEAD_IN, said))
+                    # A prompt's template is repeated too, and corrects nothing.
+                    gist = _correction_in(statement) if is_remark else ""
+                    finding = Finding(
+                        label=SUGGESTION, statement=statement, source=source, gist=gist, corrects=bool(gist)
                     )
+                    suggested.append((weight, finding))
     yield from (finding for _, finding in sorted(suggested, key=lambda pair: -pair[0])[:_MOST_SUGGESTIONS])
 
 
@@ -161,10 +169,20 @@ def _laid_down(line: str, is_remark: bool, is_listed: bool, is_order: bool) -> I
             yield "fact", announced, reason, sentence + reason
 
 
+def _correction_in(statement: str) -> str:
+    """The part by which it is known again. Empty for a complaint, and for what only holds where it was said."""
+    words = words_only(statement)
+    order = _CORRECTS.search(words)
+    if not order or _POINTS_BACK.search(words) or _POINTS_AT.search(words) or _BOUNDED.search(words):
+        return ""
+    return statement[order.start("from") :] if order["from"] and words == fold(statement) else statement
+
+
 def _insistence(said: str, is_reply: bool, was_stopped: bool) -> int:
     """How much it sounds like a correction or a preference. Interrupting the agent to say it counts too."""
     words = words_only(_without(_LEAD_IN, said))
-    if _PASTED.search(words) or not _may_last(said) or len(said.split()) + length(said) - len(said) < 4:
+    fewest_words = 3 if len(words) < _MAX_CHARS and _correction_in(words) else 4
+    if _PASTED.search(words) or not _may_last(said) or len(words.split()) + length(words) - len(words) < fewest_words:
         return 0
     if _NO_DIRECTION.search(words) and not _ADDRESSES_AGENT.match(words):
         return 0
