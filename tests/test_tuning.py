@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from compact.assistants import adapter_named
 from compact.config import load_config
 from compact.locations import config_file
 from tests.cli.test_controls import run
@@ -88,7 +89,14 @@ def test_a_change_that_cannot_be_made_whole_is_not_begun(home):
 def test_a_variable_that_beats_the_setting_is_named(monkeypatch):
     monkeypatch.setenv("CLAUDE_CODE_PROMPT_CACHE_TTL", "1h")
     assert "CLAUDE_CODE_PROMPT_CACHE_TTL is set" in compact("tune", "--apply", "claude-5m").stderr
-    assert not compact("tune", "--apply", "claude-1h+keep-warm").stderr
+    assert "is set" not in (said := compact("tune", "--apply", "claude-1h+keep-warm").stderr) and "billed" in said
+
+
+@pytest.mark.parametrize("can_warm", [True, False])
+def test_keep_warm_is_offered_only_where_a_route_can_do_it(monkeypatch, can_warm):
+    monkeypatch.setattr(type(adapter_named("claude")), "continues_for_summaries", can_warm)
+    session_with(400, hour=False, is_warm=False, calls=6)
+    assert ("keep-warm" in [each["id"] for each in json.loads(run("tune", "--json"))["suggestions"]]) == can_warm
 
 
 def test_a_server_that_was_never_used_is_named_with_its_cost():

@@ -63,7 +63,7 @@ def test_a_cut_arrives_on_every_route(name, put_on_path):
     checks = json.loads(compact("doctor", "--self-test", "--json").stdout)["checks"]
     assert [(check["route"], check["through"]) for check in checks if check["arrived"]] == CLIENTS[name][1]
     assert all(check["version"] for check in checks)
-    assert not [check for check in checks if "omits" in check["detail"] and check["through"] != "proxy"]
+    assert not [check for check in checks if "omits" in check["detail"]]
 
 
 def test_a_client_that_loads_no_plugin_fails(put_on_path):

@@ -31,6 +31,9 @@ class HistoryBuilder:
     def say(self, *messages: Message) -> None:
         self._said[-1].extend(message for message in messages if message.text.strip() or message.images)
 
+    def has(self, step_id: str) -> bool:
+        return step_id in self._ids
+
     def add(self, step: Step) -> None:
         if step.id in self._ids:
             step = replace(step, id=f"{step.id}#{len(self.steps)}")

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 _FIRST_ROWS = 12
 _LISTED_SINGLY = ("MCP server", "memory file")
+_KEEP_WARM_NOTE = (
+    "Keep-warm calls are billed, or count against your plan. Claude Code's plugin makes them, where it can cut live\n"
+    "(`compact doctor` tells), and the proxy does on an API key. Both start with their next run."
+)
 _CAVEAT = (
     "Simulated at API list prices. Each figure stands alone: they do not add up.\n"
     "How a subscription weighs cache writes and keep-warm calls against its limits is not published."
@@ -49,6 +53,8 @@ def tune(to_apply: str | None, to_undo: str | None, limit: int, show_all: bool, 
         changes = settings.apply(to_apply)
         said = f"Set {settings.described(to_apply)}.\nTo take it back: compact tune --undo {to_apply}"
         print_json({"applied": changes}) if as_json else say(with_our_name(said))
+        if settings.KEEP_WARM in to_apply.lower():
+            tell(_KEEP_WARM_NOTE)
         for name in settings.overrides_of(to_apply):
             warn(f"{name} is set, and beats that setting. Unset it for the change to take effect.")
     elif to_undo is not None:

@@ -142,7 +142,9 @@ def _judge(provider: ScriptedProvider, scratch: Scratch) -> str:
         raise Failure("The request with the cut still held what the cut had dropped.")
     sessions = scratch.compact("report")["sessions"]
     states = {one["id"]: one["state"] for session in sessions for one in session["cuts"]}
-    sizes = f"{tokens(before.prompt_tokens)} to {tokens(cut.prompt_tokens)} tokens"
+    # Within a turn, the request would also have grown by one more step.
+    growth = turns[1].prompt_tokens - turns[0].prompt_tokens if first <= _STEPS else 0
+    sizes = f"{tokens(before.prompt_tokens + growth)} to {tokens(cut.prompt_tokens)} tokens"
     return sizes if states.get(_MARK.findall(cut.text)[-1]) == "consumed" else f"{sizes}, but `report` omits it"
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from compact.assistants import CLIENTS, adapter_named
 from compact.errors import CompactError
+from compact.history.sessions import Session
 from compact.history.steps import History
 from compact.reports.accounts import rebuilds_by_cause, report_on
 from compact.simulation import simulate_history, totals
@@ -89,7 +90,8 @@ def _caching(workspace: Workspace, histories: Sequence[History]) -> Iterator[_Fo
     may_warm, warm_usd = not workspace.config.keep_warm.calls, 0.0
     for (assistant, of_subagents), group in groups.items():
         usual = Setup(keep_warm_calls=0 if of_subagents else workspace.config.keep_warm.calls)
-        warmed = replace(usual, keep_warm_calls=KEEP_WARM_CALLS) if may_warm and not of_subagents else None
+        can_warm = may_warm and not of_subagents and _can_keep_warm(workspace, group[0].session)
+        warmed = replace(usual, keep_warm_calls=KEEP_WARM_CALLS) if can_warm else None
         ids = {name: lifetime_id(assistant, name, of_subagents) for name in LIFETIMES if assistant in CLIENTS}
         ids = {name: id for name, id in ids.items() if changes_for(id)}
         if not (warmed or ids):
@@ -110,6 +112,12 @@ def _caching(workspace: Workspace, histories: Sequence[History]) -> Iterator[_Fo
         described(KEEP_WARM),
         KEEP_WARM,
     )
+
+
+def _can_keep_warm(workspace: Workspace, newest: Session) -> bool:
+    """Only the proxy, and a plugin that can send the client's request again."""
+    row = workspace.ledger.sessions.row(newest)
+    return adapter_named(newest.assistant).continues_for_summaries or bool(row and row.proxied_at)
 
 
 def _cost_usd(workspace: Workspace, histories: Sequence[History], setup: Setup) -> float:

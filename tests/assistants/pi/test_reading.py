@@ -39,6 +39,13 @@ def texts(history):
     return [step.text for step in history.steps]
 
 
+def test_answers_with_one_id_count_each_and_are_known_by_their_time():
+    same = {"responseId": "chatcmpl-" + "0" * 24, "usage": {"input": 100}}
+    scan = saved(user("Start"), *(answer("Done.", number, **same) for number in (1, 2, 3)))
+    assert len({call.key for call in scan.calls}) == 3
+    assert [step.id for step in ADAPTER.read(scan.sessions[0]).steps] == [same["responseId"], "at-2", "at-3"]
+
+
 def test_the_branch_is_the_one_that_ends_in_the_last_entry():
     scan = saved(
         linked(user("Start"), "a", None),

@@ -59,7 +59,9 @@ def _take_message(fold: HistoryBuilder, message: AgentMessage, at: float) -> Non
     if message.role == "assistant":
         # pi never sends a failed answer again. One that was paid for remains, as an empty step.
         if not message.is_unanswered or message.usage:
-            fold.add(_step(message, [] if message.is_unanswered else _blocks(message), at))
+            step = _step(message, [] if message.is_unanswered else _blocks(message), at)
+            # Some gateways give every answer the same id. The extension also knows a step by its time.
+            fold.add(replace(step, id=f"at-{message.timestamp}") if fold.has(step.id) else step)
     elif message.role == "toolResult":
         text, images = text_and_images(message.content)
         spill_path = message.details.get("fullOutputPath") if isinstance(message.details, dict) else ""

@@ -25,6 +25,7 @@ class _Memory(Struct, array_like=True):
     model: str = ""
     provider: str = ""
     """Of the newest call or choice. pi writes its own summaries with that model."""
+    response_id: str | None = None
 
 
 def scan_file(path: Path, cursor: Cursor) -> Scan:
@@ -48,7 +49,8 @@ def scan_file(path: Path, cursor: Cursor) -> Scan:
             memory.title = title_from("".join(said.text for said in messages_of(message, at) if said.origin == "user"))
         elif message.role == "assistant" and (message.usage or not message.is_unanswered):
             memory.model, memory.provider = message.answering_model, provider_named(message.provider)
-            key, is_copy = _key(entry, message, usage := message.usage or Usage()), at < memory.forked_at
+            key, is_copy = _key(entry, message, usage := message.usage or Usage(), memory), at < memory.forked_at
+            memory.response_id = message.response_id or memory.response_id
             scan.calls.append(Call(key, memory.id, at, memory.model, usage, memory.provider, is_copy))
         elif entry.type == "model_change":
             memory.model, memory.provider = entry.model_id or "", provider_named(entry.provider)
@@ -73,7 +75,8 @@ def _aside(entry: Entry, memory: _Memory, at: float) -> Call | None:
     return Call(key, memory.id, at, model or "", usage, provider, at < memory.forked_at, aside=True)
 
 
-def _key(entry: Entry, message: AgentMessage, usage: Usage) -> str:
-    if message.response_id:
+def _key(entry: Entry, message: AgentMessage, usage: Usage, memory: _Memory) -> str:
+    """Some gateways give every answer the same id."""
+    if message.response_id and message.response_id != memory.response_id:
         return call_key(message.response_id, usage)
     return f"pi:{entry.timestamp}:{message.timestamp}:{usage.prompt_tokens}:{usage.output_tokens}"

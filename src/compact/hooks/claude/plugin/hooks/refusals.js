@@ -2,7 +2,7 @@
 // A hook cannot read the error, so the second answer decides: an overflow or a fault of the account is refused again.
 import { ask } from './link.js'
 
-const REFUSING = [400, 422]
+const REFUSING = [400, 403, 422]
 
 const unmarked = ({ cache_control, ...block }) => block
 const withoutMarks = ({ content, ...rest }) => ({ ...rest, content: content.map?.(unmarked) ?? content })
