@@ -110,7 +110,7 @@ def test_what_it_cannot_read_comes_back_uncut(messages):
 
 
 @pytest.mark.parametrize(("written", "named"), [("anthropic", "chat"), ("chat", "anthropic"), ("chat", "responses")])
-def test_messages_in_another_format_are_not_cut(written, named):
+def test_messages_in_another_format_are_refused(written, named):
     messages = chat(10)
     if written == "anthropic":
         for number in range(10):
@@ -119,8 +119,13 @@ def test_messages_in_another_format_are_not_cut(written, named):
             messages[1 + 2 * number] = {"role": "assistant", "content": [{"type": "text", "text": output(0)}, use]}
             messages[2 + 2 * number] = {"role": "user", "content": [result]}
     compactor = Compactor("window", format=named)
-    assert compactor.apply(messages, force=True) == messages
-    assert f"not in the format {named!r}" in compactor.reason
+    with pytest.raises(CompactError, match=f"not in the format {named!r}. Pass format={written!r}"):
+        compactor.apply(messages, force=True)
+
+
+def test_a_message_that_no_format_knows_is_passed_on_uncut():
+    messages, compactor = [*chat(10), {"kind": "new"}], Compactor("window")
+    assert compactor.apply(messages, force=True) == messages and "not in the format 'chat'" in compactor.reason
 
 
 TURN = st.fixed_dictionaries(

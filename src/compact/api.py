@@ -80,12 +80,15 @@ class Compactor:
         """What to send. Pass the whole history, or the last list returned with new messages added; neither is changed.
 
         `force` cuts below the threshold too, for example after the provider refused a request as too long.
+        Raises `CompactError` if the messages are in another format than this compactor's.
         """
         whole: list[Any] = list(messages)
         if self.cut and whole[: len(self._returned)] == self._returned:
             whole = self._whole + whole[len(self._returned) :]
         body = body_of({self._dialect.items_key: list(map(_plain, whole))}, self._dialect.items_key)
         conversation = self._reader.read(self._dialect, body.items, proxied.ADAPTER.speech)
+        if not conversation.is_understood:
+            self._refuse_other_format(body)
         layout = self._layout(body, conversation, force)
         sent = whole
         if not layout.changes_nothing:
@@ -102,6 +105,14 @@ class Compactor:
         if (text := next((text for text in texts if text is not None), None)) is None:
             raise CompactError(f"No text has the ref {ref!r}.")
         return text
+
+    def _refuse_other_format(self, body: Body) -> None:
+        for dialect in DIALECTS.values():
+            other = ConversationReader().read(dialect, body.items, proxied.ADAPTER.speech)
+            if other.is_understood and any(step.calls for step in other.steps):
+                raise CompactError(
+                    f"These messages are not in the format {self._dialect.name!r}. Pass format={dialect.name!r}."
+                )
 
     def _layout(self, body: Body, conversation: Conversation, force: bool) -> Layout:
         layout = self._layouts.current(conversation, self._model) if conversation.steps else UNTOUCHED
