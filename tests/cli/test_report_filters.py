@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from compact.history.moments import moment_named
+from compact.history.typed_times import moment_named
 from tests.rigs.program import compact, compact_json
 from tests.rigs.transcripts import Transcript, long_session, usage
 

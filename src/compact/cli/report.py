@@ -8,7 +8,7 @@ import click
 from compact.assistants import ASSISTANTS
 from compact.cli.options import complete_session, json_option, show_progress
 from compact.cli.output import print_json, say, warn
-from compact.history.moments import EXAMPLES, moment_named
+from compact.history.typed_times import EXAMPLES, moment_named
 from compact.policies import DEFAULT_POLICY
 from compact.wording import counted, dollars, moment
 

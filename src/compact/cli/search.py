@@ -11,7 +11,7 @@ from compact.assistants import ASSISTANTS
 from compact.cli.options import json_option
 from compact.cli.output import print_json, say, tell, warn
 from compact.cli.wiki_pages import byline, caught_up, folder_option, label_option, open_wiki, page_json
-from compact.history.moments import EXAMPLES
+from compact.history.typed_times import EXAMPLES
 from compact.locations import project_root
 from compact.wiki.filters import date_named
 from compact.wiki.findings import CONVERSATION, Filter, Hit, Page

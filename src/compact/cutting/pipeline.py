@@ -65,9 +65,13 @@ class Delivery:
 
 
 def decide(
-    policy: AnyPolicy, settings: Settings, situation: Situation, summariser: Summariser, store: SummaryStore = _NO_STORE
+    policy: AnyPolicy,
+    settings: Settings,
+    situation: Situation,
+    summariser: Summariser = lambda request: None,
+    store: SummaryStore = _NO_STORE,
 ) -> Decision:
-    """A `SummaryRequest` comes back only if its summary is being written in the background."""
+    """A `SummaryRequest` comes back only if its summary is being written in the background, or by no summariser."""
     decision = policy.decide(situation, settings)
     if not isinstance(decision, SummaryRequest):
         return decision
@@ -122,7 +126,7 @@ def preview(workspace: Workspace, context: Context, moment: Moment, forced: bool
     if hold := _reason_to_hold(workspace, context, "boundary", forced):
         return NoCut(hold)
     config = workspace.config_for(context.history.session.cwd)
-    return decide(*config.chosen(), situation_of(workspace, config, context, moment, forced), lambda request: None)
+    return decide(*config.chosen(), situation_of(workspace, config, context, moment, forced))
 
 
 def _decision(

@@ -12,12 +12,11 @@ from compact.config import SummariserSettings
 from compact.cutting.summarisers import Attempt, Written
 from compact.cutting.summarisers.continuation import may_continue, notes_in, written_or_extracted
 from compact.history.cuts import SummaryRequest
-from compact.proxy.compression import accept_only_readable, inflate
+from compact.proxy.compression import accept_only_readable
 from compact.proxy.plans import Plan, RawReply
 from compact.proxy.upstream import connected, forwarded_headers
 from compact.wire.bodies import Body, encode
 from compact.wire.dialects.base import MALFORMED, Answer
-from compact.wire.events import events_in
 from compact.wire.splice import spliced
 
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -35,7 +34,7 @@ def continued_summary(plan: Plan, settings: SummariserSettings, request: Summary
         plan.has_ended.wait(settings.timeout_seconds)
     try:
         reply = plan.ask.send_again(_follow_up(plan, request).to_bytes(), settings.timeout_seconds)
-        answer = reply and plan.ask.dialect.answer(events_in(inflate(b"".join(reply.chunks), reply.coding)))
+        answer = reply and reply.answer(plan.ask.dialect)
     except MALFORMED:
         answer = Answer()
     if not (answer and notes_in(answer.text)):

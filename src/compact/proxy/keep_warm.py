@@ -9,10 +9,8 @@ from typing import Any
 from compact.assistants import adapter_named
 from compact.cutting import keep_warm
 from compact.history.sessions import Call, Session
-from compact.proxy.compression import inflate
 from compact.proxy.plans import Plan
 from compact.wire.bodies import split
-from compact.wire.events import events_in
 from compact.workspace import open_workspace
 
 _ANSWER_SECONDS = 60
@@ -68,6 +66,6 @@ class Warmer:
         body = replace(body, items=dialect.with_follow_up(body.items, keep_warm.PROMPT, plan.layout.joins_blocks))
         if (reply := plan.ask.send_again(body.to_bytes(), _ANSWER_SECONDS)) is None:
             return False
-        usage = dialect.answer(events_in(inflate(b"".join(reply.chunks), reply.coding))).usage
+        usage = reply.answer(dialect).usage
         with open_workspace(**self._flags) as workspace:
             return keep_warm.charge(workspace, session, last, usage)

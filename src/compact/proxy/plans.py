@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from compact.history.context import Context
 from compact.history.providers import asked_lifetime
 from compact.history.sessions import Session
+from compact.proxy.compression import inflate
 from compact.wire.bodies import Body
 from compact.wire.conversations import Conversation
-from compact.wire.dialects.base import Dialect
+from compact.wire.dialects.base import Answer, Dialect
+from compact.wire.events import events_in
 from compact.wire.splice import UNTOUCHED, Layout
 
 
@@ -37,6 +39,9 @@ class RawReply:
     chunks: Sequence[bytes]
     coding: str
     request_id: str
+
+    def answer(self, dialect: Dialect) -> Answer:
+        return dialect.answer(events_in(inflate(b"".join(self.chunks), self.coding)))
 
 
 @dataclass(frozen=True)

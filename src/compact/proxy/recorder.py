@@ -22,13 +22,11 @@ from compact.history.refs import digest
 from compact.history.sessions import PROXIED, UNIQUE_ID_CHARS, Call, Session, Terms, title_from
 from compact.history.steps import Step
 from compact.ledger.database import is_damage
-from compact.proxy.compression import inflate
 from compact.proxy.plans import Plan, RawReply
 from compact.proxy.prefix_changes import PrefixChanges
 from compact.proxy.transcripts import Transcript
 from compact.wire.conversations import Conversation
 from compact.wire.dialects.base import Answer
-from compact.wire.events import events_in
 from compact.workspace import Workspace
 
 _OPEN_TRANSCRIPTS = 256
@@ -132,7 +130,7 @@ class Recorder:
 
 def _answer(plan: Plan, reply: RawReply) -> Answer:
     try:
-        return plan.ask.dialect.answer(events_in(inflate(b"".join(reply.chunks), reply.coding)))
+        return reply.answer(plan.ask.dialect)
     except Exception as error:
         _log.warning("An answer was not understood (%s), so its cost is unknown.", type(error).__name__)
         return Answer()

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from compact.errors import CompactError
-from compact.history.moments import moment_named
+from compact.history.typed_times import moment_named
 from compact.wiki.findings import SEARCH_LABELS, Filter, iso_date
 
 _FILTER = re.compile(r"(?<!\S)(since|until|by|assistant|file|label):(?!//)(\S+)")

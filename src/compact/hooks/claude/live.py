@@ -13,7 +13,7 @@ from compact.assistants.claude.tree import Tree
 from compact.cutting import inbox, lifecycle
 from compact.cutting.announcement import announcement
 from compact.cutting.controls import load_controls
-from compact.cutting.pipeline import Delivery, cut_session
+from compact.cutting.pipeline import Delivery, cut_session, decide
 from compact.cutting.situations import is_proxied, load_context, session_scopes, situation_of
 from compact.cutting.summaries import open_summary
 from compact.errors import CannotCut
@@ -131,6 +131,7 @@ def _watch(workspace: Workspace, context: Context, growths: tuple[float, ...]) -
     situation = replace(situation, cache=Cache(situation.cache.ttl_seconds), summary=pending)
     horizon = max(threshold, round(context.tokens * _LOOK_AHEAD[-1]))
     for tokens in sorted({max(threshold, round(context.tokens * growth)) for growth in growths}):
-        if not isinstance(policy.decide(replace(situation, context=replace(context, tokens=tokens)), settings), NoCut):
+        grown = replace(situation, context=replace(context, tokens=tokens))
+        if not isinstance(decide(policy, settings, grown), NoCut):
             return watch | {"warm_tokens": tokens, "review_tokens": None}
     return watch | {"warm_tokens": horizon, "review_tokens": round(horizon * _REVIEW_AT_SHARE)}
