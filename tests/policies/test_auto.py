@@ -186,7 +186,7 @@ def test_edits_apply_as_they_do_on_disk(text, edits):
             text = text.replace(old, new, -1 if everywhere else 1)
             file.take(Edit("a", old, new, everywhere), 0)
     assert "\n".join(file.sheets[0].lines) == text
-    assert len(file.sheets[0].sightings) == len(file.sheets[0].lines)
+    assert len(file.sheets[0].last_seen) == len(file.sheets[0].lines)
 
 
 def test_lines_lose_their_numbers_when_something_else_changed_the_file():
