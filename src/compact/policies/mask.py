@@ -10,7 +10,7 @@ from compact.policies.base import Count, Policy, Positive, Settings, Share
 from compact.policies.records import newest_that_fit, record, written_out
 from compact.policies.requests import REQUEST_BUDGET_TOKENS
 from compact.policies.tails import after_native_summary, tail_within
-from compact.policies.thresholds import capped_window
+from compact.policies.thresholds import half_the_window
 
 
 class MaskSettings(Settings, frozen=True, kw_only=True):
@@ -23,12 +23,8 @@ class MaskSettings(Settings, frozen=True, kw_only=True):
     min_gain_share: Share = blocks.MIN_GAIN_SHARE
 
 
-def threshold(situation: Situation, settings: MaskSettings) -> int:
-    return settings.threshold_tokens or capped_window(situation) // 2
-
-
 def decide(situation: Situation, settings: MaskSettings) -> Cut | NoCut:
-    context, limit = situation.context, threshold(situation, settings)
+    context, limit = situation.context, half_the_window(situation, settings)
     if refusal := blocks.below_threshold(situation, limit):
         return refusal
     first_kept = blocks.tail_start(situation, settings.keep_steps)
@@ -63,5 +59,5 @@ POLICY = Policy(
     description="Past a threshold, turns the results of all but the last ten steps into stubs.",
     settings_type=MaskSettings,
     decide=decide,
-    threshold=threshold,
+    threshold=half_the_window,
 )

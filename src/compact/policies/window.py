@@ -7,7 +7,7 @@ from compact.policies.base import Count, Policy, Settings, Share
 from compact.policies.records import record
 from compact.policies.requests import REQUEST_BUDGET_TOKENS
 from compact.policies.tails import tail_within
-from compact.policies.thresholds import capped_window
+from compact.policies.thresholds import half_the_window
 
 
 class WindowSettings(Settings, frozen=True, kw_only=True):
@@ -17,12 +17,8 @@ class WindowSettings(Settings, frozen=True, kw_only=True):
     min_gain_share: Share = blocks.MIN_GAIN_SHARE
 
 
-def threshold(situation: Situation, settings: WindowSettings) -> int:
-    return settings.threshold_tokens or capped_window(situation) // 2
-
-
 def decide(situation: Situation, settings: WindowSettings) -> Cut | NoCut:
-    context, limit = situation.context, threshold(situation, settings)
+    context, limit = situation.context, half_the_window(situation, settings)
     if refusal := blocks.below_threshold(situation, limit):
         return refusal
     first_kept = tail_within(situation, round(settings.keep_share * (limit - context.fixed_tokens)))
@@ -38,5 +34,5 @@ POLICY = Policy(
     description="Past a threshold, drops the oldest steps and keeps only the user's words from them.",
     settings_type=WindowSettings,
     decide=decide,
-    threshold=threshold,
+    threshold=half_the_window,
 )

@@ -25,7 +25,7 @@ from compact.simulation.forecast import forecast
 from compact.tui import themes
 from compact.tui.keys import InOrderApp
 from compact.tui.model import Model
-from compact.tui.monitor import Halted, Monitor, News, Update
+from compact.tui.monitor import Halted, Monitor, MonitorUpdate, News
 from compact.tui.pages import Page
 from compact.tui.pages.sessions import SessionsPage
 from compact.tui.session_order import Identity
@@ -152,7 +152,7 @@ class CompactApp(InOrderApp[str]):
     def _take(self, event: _Arrived) -> None:
         model = self.model
         match news := event.news:
-            case Update():
+            case MonitorUpdate():
                 model.take(news)
                 if news.is_complete and not model.is_complete:
                     model.is_complete = model.is_forecasting = True

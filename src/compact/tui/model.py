@@ -8,7 +8,7 @@ from compact.reports.accounts import SessionReport
 from compact.reports.curves import Curve
 from compact.reports.limits import LimitReport
 from compact.simulation.forecast import Forecast
-from compact.tui.monitor import Monitor, Update
+from compact.tui.monitor import Monitor, MonitorUpdate
 from compact.tui.session_order import Identity
 from compact.watch.events import Loading, Notice
 
@@ -43,7 +43,7 @@ class Model:
     def has_consumed_cuts(self) -> bool:
         return any(cut.was_consumed for report in self.reports.values() for cut in report.account.cuts)
 
-    def take(self, update: Update) -> None:
+    def take(self, update: MonitorUpdate) -> None:
         self.reports.update((identity(report.session), report) for report in update.reports)
         self.curve = update.curve or self.curve
         self.limits = update.limits if update.is_complete else self.limits

@@ -26,7 +26,7 @@ _PAUSE_SECONDS = 0.02
 _RETRY_SECONDS = 10
 
 
-class Update(Struct, frozen=True):
+class MonitorUpdate(Struct, frozen=True):
     reports: list[SessionReport]
     """Of the sessions that changed."""
     curve: Curve | None
@@ -42,7 +42,7 @@ class Halted(Struct, frozen=True):
     reason: str
 
 
-News = Event | Update | Halted
+News = Event | MonitorUpdate | Halted
 
 
 class Monitor:
@@ -131,7 +131,9 @@ class Monitor:
             is_complete, everyone = loadings > 0 and len(batch) == len(due), None
             if is_complete and loadings != self._loadings_reported:
                 self._loadings_reported, everyone = loadings, frozenset(seen)
-            self._emit(Update(reports, curve, is_complete, everyone, limit_reports(workspace) if is_complete else []))
+            self._emit(
+                MonitorUpdate(reports, curve, is_complete, everyone, limit_reports(workspace) if is_complete else [])
+            )
             if loadings and not skipped and (skipped := sum(workspace.ledger.transcripts.skipped_lines().values())):
                 self._emit(Notice("warning", f"Skipped {counted(skipped, 'unreadable line')}; see `compact doctor`."))
             self._stopping.wait(_PAUSE_SECONDS)

@@ -52,7 +52,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     """A suggestion that becomes a rule if it is said in another session too."""
 
 
-class Epoch(Struct, frozen=True):
+class EpochOutline(Struct, frozen=True):
     first_step: int
     last_step: int
     peak_tokens: int
@@ -69,7 +69,7 @@ class SessionNotes(Struct, frozen=True, kw_only=True):
     title: str
     date: str
     """Of its last call."""
-    epochs: tuple[Epoch, ...]
+    epochs: tuple[EpochOutline, ...]
     findings: tuple[Finding, ...]
     asked: tuple[str, ...]
     outcome: str

@@ -21,37 +21,37 @@ _CURE = "To remove it: compact wiki lint --fix"
 _NOT_SOURCE = ("node_modules", "__pycache__")
 
 
-class Problem(Struct, frozen=True):
+class PageProblem(Struct, frozen=True):
     path: str
     kind: str
     """`unreadable`, `secret`, `label`, `broken-link`, `duplicate` or `missing-file`."""
     message: str
 
 
-def lint(folder: Path, project: Path | None = None) -> list[Problem]:
+def lint(folder: Path, project: Path | None = None) -> list[PageProblem]:
     """With the `project`, also finds findings about files that are gone."""
     parsed = [parse_file(folder, path) for path in sorted(stamps(folder))]
     current = [one.page for one in parsed if one.page.is_finding and one.page.status != "superseded"]
     problems = [*_page_problems(folder, parsed), *_broken_links(folder, parsed), *_duplicates(current)]
     if history_has_secret(folder):
-        problems.append(Problem(".git", "secret", f"Its history seems to hold a secret. {_CURE}"))
+        problems.append(PageProblem(".git", "secret", f"Its history seems to hold a secret. {_CURE}"))
     if project and project.is_dir():
         problems += _missing_files(project, current)
     return sorted(problems, key=lambda problem: problem.path)
 
 
-def _page_problems(folder: Path, parsed: list[Parsed]) -> Iterator[Problem]:
+def _page_problems(folder: Path, parsed: list[Parsed]) -> Iterator[PageProblem]:
     for one in parsed:
         page = one.page
         if page.problem:
-            yield Problem(page.path, "unreadable", f"Left as it is, because {page.problem}.")
+            yield PageProblem(page.path, "unreadable", f"Left as it is, because {page.problem}.")
         if os.access(folder / page.path, os.R_OK) and has_secret(folder / page.path):
-            yield Problem(page.path, "secret", f"It seems to hold a secret, so compact does not commit it. {_CURE}")
+            yield PageProblem(page.path, "secret", f"It seems to hold a secret, so compact does not commit it. {_CURE}")
         if page.label and page.label not in SEARCH_LABELS:
-            yield Problem(page.path, "label", f"Its label {page.label!r} is not one of: {', '.join(LABELS)}.")
+            yield PageProblem(page.path, "label", f"Its label {page.label!r} is not one of: {', '.join(LABELS)}.")
 
 
-def _broken_links(folder: Path, parsed: list[Parsed]) -> Iterator[Problem]:
+def _broken_links(folder: Path, parsed: list[Parsed]) -> Iterator[PageProblem]:
     pages = [one.page for one in parsed]
     names = {name.lower() for page in pages for name in (page.id, page.path, PurePosixPath(page.path).stem)}
     names |= {name.removesuffix(".md") for name in names}
@@ -63,10 +63,10 @@ def _broken_links(folder: Path, parsed: list[Parsed]) -> Iterator[Problem]:
         named = [name.strip() for name in _WIKILINK.findall(re.sub("`[^`]*`", "", page.statement)) if not page.id]
         broken += [name for name in (*named, *page.superseded_by, *page.contested_by) if name.lower() not in names]
         for target in dict.fromkeys(broken):
-            yield Problem(page.path, "broken-link", f"It links to {target}, which does not exist.")
+            yield PageProblem(page.path, "broken-link", f"It links to {target}, which does not exist.")
 
 
-def _duplicates(pages: list[Page]) -> Iterator[Problem]:
+def _duplicates(pages: list[Page]) -> Iterator[PageProblem]:
     claims = {page: claim_of(page.statement) for page in pages}
     marks = {page: claim.marks for page, claim in claims.items()}
     having: dict[str, list[Page]] = defaultdict(list)
@@ -76,13 +76,13 @@ def _duplicates(pages: list[Page]) -> Iterator[Problem]:
         for other in dict.fromkeys(other for mark in rarest for other in having[mark]):
             is_alike = page.title == other.title if page.label == "command" else is_same(marks[page], marks[other])
             if is_alike and not dispute(claims[page], claims[other]):
-                yield Problem(page.path, "duplicate", f"It says the same as {other.path}.")
+                yield PageProblem(page.path, "duplicate", f"It says the same as {other.path}.")
                 break
         for mark in marks[page]:
             having[mark].append(page)
 
 
-def _missing_files(project: Path, pages: list[Page]) -> Iterator[Problem]:
+def _missing_files(project: Path, pages: list[Page]) -> Iterator[PageProblem]:
     """A finding may name a file by the end of its path only, so the whole project is looked through."""
     by_name: dict[str, list[str]] = defaultdict(list)
     for place, folders, names in os.walk(project):
@@ -95,4 +95,4 @@ def _missing_files(project: Path, pages: list[Page]) -> Iterator[Problem]:
             is_in_project = not path.startswith(("/", "~", "..")) and not re.fullmatch(r"[A-Z]\w+\.js", path)
             ending = f"/{path.removeprefix('./')}"
             if is_in_project and not any(file.endswith(ending) for file in by_name[PurePosixPath(path).name]):
-                yield Problem(page.path, "missing-file", f"It is about {path}, which is not in the project.")
+                yield PageProblem(page.path, "missing-file", f"It is about {path}, which is not in the project.")

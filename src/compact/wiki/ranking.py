@@ -28,7 +28,7 @@ _ANSWERS = 0.8
 _WEAK = 0.45
 
 
-class Scope(Struct, frozen=True):
+class SearchScope(Struct, frozen=True):
     index: Index
     query: str
     glossary: str
@@ -41,7 +41,7 @@ class _Found(Struct):
     coverage: float
     row: int
     page: Page
-    scope: Scope
+    scope: SearchScope
     phrases: list[Phrase]
 
     @property
@@ -51,7 +51,7 @@ class _Found(Struct):
         return self.page.status == "superseded", not self.scope.is_named, not answers, -self.score
 
 
-def ranked(scopes: Sequence[Scope], only: Filter, limit: int, *, typing: bool) -> list[tuple[Index, Hit]]:
+def ranked(scopes: Sequence[SearchScope], only: Filter, limit: int, *, typing: bool) -> list[tuple[Index, Hit]]:
     asked = [phrases_of(scope.query, scope.glossary, scope.index.knows, typing=typing) for scope in scopes]
     every = list(dict.fromkeys(phrase.match for phrases in asked for phrase in phrases))
     counts = [scope.index.frequencies(every) for scope in scopes]
@@ -101,7 +101,9 @@ def _affinity(phrases: list[Phrase], size: int, held: dict[str, int], total: int
     )
 
 
-def _candidates(scope: Scope, phrases: list[Phrase], only: Filter, counts: _Counts, limit: int) -> Iterator[_Found]:
+def _candidates(
+    scope: SearchScope, phrases: list[Phrase], only: Filter, counts: _Counts, limit: int
+) -> Iterator[_Found]:
     scores, covered = defaultdict[int, float](float), defaultdict[int, float](float)
     room, most = _MOST_MATCHES, max(_CANDIDATES, min(limit, 10_000) * 3)
     whole = sum(counts.rarity[phrase.match] for phrase in phrases if phrase.is_word) or 1

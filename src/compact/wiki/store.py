@@ -25,7 +25,7 @@ from compact.wiki.findings import (
 from compact.wiki.index import Index
 from compact.wiki.places import without_project
 from compact.wiki.query import MAX_QUERY_CHARS
-from compact.wiki.ranking import Scope, ranked
+from compact.wiki.ranking import SearchScope, ranked
 from compact.wiki.settings import WikiSettings, oldest_kept
 
 if TYPE_CHECKING:
@@ -204,6 +204,6 @@ def search_all(
         # A project's name says where to look. Its own pages seldom hold it, so there the rest is searched for.
         rest = without_project(query, wiki.folder).strip() if len(wikis) > 1 else ""
         is_named = rest not in ("", query.strip())
-        scopes.append(Scope(wiki.index, rest or query, wiki.glossary(), is_named))
+        scopes.append(SearchScope(wiki.index, rest or query, wiki.glossary(), is_named))
     wanted = Filter(label=only.lower()) if isinstance(only, str) else only
     return [(index.folder, hit) for index, hit in ranked(scopes, wanted, limit, typing=typing)]

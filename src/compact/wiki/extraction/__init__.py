@@ -28,26 +28,26 @@ _MOST_FILES = 3
 _MOST_COMPARED = 100
 
 
-def extract(reading: Dialogue, lessons: Iterable[summaries.Lesson] = ()) -> list[Finding]:
-    """`lessons` are those of the session's `complete_focus` calls."""
-    runs = reading.runs
-    told = [*summaries.from_focus(reading, lessons), *commits.findings(reading), *fixes.findings(reading, runs)]
-    if reading.history.session.parent_id:
+def extract(dialogue: Dialogue, lessons: Iterable[summaries.Lesson] = ()) -> list[Finding]:
+    """`lessons` are what the agent noted through a policy's tools."""
+    runs = dialogue.runs
+    told = [*summaries.from_lessons(dialogue, lessons), *commits.findings(dialogue), *fixes.findings(dialogue, runs)]
+    if dialogue.history.session.parent_id:
         # A subagent has no user, and what it reports comes up again in its parent.
         return _each_once(told)
-    told += summaries.from_native(reading)
+    told += summaries.from_native(dialogue)
     for finder in (plans, diagnoses, questions, setbacks, explanations):
-        told += finder.findings(reading)
-    placed = (_with_files(reading, finding) for finding in _each_once(told))
-    return [*rules.findings(reading), *placed, *commands.findings(reading, runs)]
+        told += finder.findings(dialogue)
+    placed = (_with_files(dialogue, finding) for finding in _each_once(told))
+    return [*rules.findings(dialogue), *placed, *commands.findings(dialogue, runs)]
 
 
-def _with_files(reading: Dialogue, finding: Finding) -> Finding:
+def _with_files(dialogue: Dialogue, finding: Finding) -> Finding:
     """The files that were changed around it say which part of the code it is about."""
     index = finding.source.step - 1
-    near = reading.changes_in(index - _NEAR_STEPS, index)[::-1] or reading.changes_in(index, index + _NEAR_STEPS)
+    near = dialogue.changes_in(index - _NEAR_STEPS, index)[::-1] or dialogue.changes_in(index, index + _NEAR_STEPS)
     files = dict.fromkeys(path for change in near for path in change.paths if path[0] not in "/~")
-    named = [path for path in reading.changed_files if path.rpartition("/")[2] in finding.statement]
+    named = [path for path in dialogue.changed_files if path.rpartition("/")[2] in finding.statement]
     is_near = finding.source.evidence == "agent-claimed"
     return replace(finding, terms=tuple(dict.fromkeys((*finding.terms, *(named or [*files] * is_near)[:_MOST_FILES]))))
 

@@ -51,10 +51,10 @@ _MAX_SCRIPT_CHARS = 120
 _RESULT = cue(r"\d+ pass\w* | \d+ tests | ^ok | 0 issues | 0 errors | checks passed | checked \d+ | built in")
 
 
-def findings(reading: Dialogue, runs: list[Run]) -> Iterator[Finding]:
+def findings(dialogue: Dialogue, runs: list[Run]) -> Iterator[Finding]:
     """For each purpose and each named suite, the command that the session came back to most, else the shortest."""
     groups: dict[tuple[str, str], list[tuple[Run, str]]] = defaultdict(list)
-    pasted = (run for index, said in reading.user_messages() for run in pasted_runs(index, reading.text(said.text)))
+    pasted = (run for index, said in dialogue.user_messages() for run in pasted_runs(index, dialogue.text(said.text)))
     for run in (*runs, *pasted):
         command = _NOISE.sub("", run.command)
         suite = _SUITE.search(command) if run.purpose == "test" else None
@@ -71,7 +71,7 @@ def findings(reading: Dialogue, runs: list[Run]) -> Iterator[Finding]:
         run = next(run for run, command in general if command == chosen)
         folder = _WORKTREE.sub("", run.folder)
         title = f"{does} with {code(chosen)}" + (f" in {code(folder)}" if folder else "")
-        output = reading.text(run.output) if run.is_alone else ""
+        output = dialogue.text(run.output) if run.is_alone else ""
         script = _script_behind(chosen, output)
         result = next((line for line in reversed(output.splitlines()) if _RESULT.search(line[:300])), "").strip("= ")
         yield Finding(
@@ -79,7 +79,7 @@ def findings(reading: Dialogue, runs: list[Run]) -> Iterator[Finding]:
             title=title,
             statement=f"{title}. It runs {code(script)}." if script else title,
             terms=terms,
-            source=reading.source(run.index, "observed", f"{code(run.command)} {result}".strip()),
+            source=dialogue.source(run.index, "observed", f"{code(run.command)} {result}".strip()),
             gist=f"{purpose} {re.sub(f'^{RUNNER}|[^a-z0-9]', '', bare(chosen) + folder)}",
         )
 

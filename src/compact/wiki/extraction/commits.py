@@ -48,18 +48,18 @@ _ON_THE_SIDE = cue(r"also | plus | (?:the|an?) (?:\w+ ){0,2}tests?")
 _WHO_NOTICED = cue(r"[\w ]{0,20}(?:review|bugbot)[\w ]{0,24}?(?:flagged (?:that|this[\w ]* —)|:)\s*")
 
 
-def findings(reading: Dialogue) -> Iterator[Finding]:
+def findings(dialogue: Dialogue) -> Iterator[Finding]:
     found: dict[str, Finding] = {}
     subjects: list[str] = []
-    for index, call in reading.calls:
+    for index, call in dialogue.calls:
         for _, message in messages_of(call)[:1] if len(subjects) < _MOST_READ else ():
-            subject, _, body = reading.text(message).strip().partition("\n")
+            subject, _, body = dialogue.text(message).strip().partition("\n")
             if _CORRECTS.match(subject):
                 found = {title: one for title, one in found.items() if not _is_revised(one, f"{subject} {body}")}
             if tried := next((one for one in reversed(subjects) if _takes_back(subject, one)), ""):
                 found = {title: one for title, one in found.items() if not one.source.quote.startswith(tried)}
-                yield from _dead_end(reading, index, tried, subject, body)
-            elif finding := _finding(reading, index, subject, body):
+                yield from _dead_end(dialogue, index, tried, subject, body)
+            elif finding := _finding(dialogue, index, subject, body):
                 found[finding.title] = finding
             subjects.append(subject)
     # A long row of commits to one part is that part being polished.
@@ -88,9 +88,9 @@ def _takes_back(subject: str, earlier: str) -> bool:
     return len(claim_of(subject).words & claim_of(earlier).words) > 2
 
 
-def _dead_end(reading: Dialogue, index: int, tried: str, subject: str, body: str) -> Iterator[Finding]:
+def _dead_end(dialogue: Dialogue, index: int, tried: str, subject: str, body: str) -> Iterator[Finding]:
     if why := prose.joined(list(_substance(body))):
-        source = reading.source(index, "agent-claimed", subject)
+        source = dialogue.source(index, "agent-claimed", subject)
         statement = f"“{tried}” was committed, and taken back in the same session.\n\n{why}"
         yield Finding(label="dead-end", title=subject, statement=statement, source=source, gist=tried)
 
@@ -110,11 +110,11 @@ def _message(arguments: str) -> str:
     return "\n\n".join([*quoted, heredoc[2] if heredoc else ""]).replace("\\n", "\n")
 
 
-def _finding(reading: Dialogue, index: int, subject: str, body: str) -> Finding | None:
+def _finding(dialogue: Dialogue, index: int, subject: str, body: str) -> Finding | None:
     kept = list(_substance(body))
     kept[1:] = takewhile(lambda detail: not _ON_THE_SIDE.match(detail.text), kept[1:])
     # The opening tells the problem, which stays true. The details may hold values that were changed afterwards.
-    kept[2:] = takewhile(lambda detail: not _has_old_value(reading, index, detail.text), kept[2:])
+    kept[2:] = takewhile(lambda detail: not _has_old_value(dialogue, index, detail.text), kept[2:])
     text = fold(" ".join(passage.text for passage in kept))
     # A flaky or leaking test is a trap for the next person, although its cure is a chore.
     is_chore = _CHORE.search(subject) and not _UNRELIABLE.search(f"{subject} {text[:300]}")
@@ -143,14 +143,14 @@ def _finding(reading: Dialogue, index: int, subject: str, body: str) -> Finding 
         label="fix" if is_fix and not re.match(r"(?i)feat|add\b", subject) else "decision",
         title=title,
         statement=prose.joined(kept),
-        source=reading.source(index, "agent-claimed", f"{subject} … {prose.sentences(kept[0].text)[0]}"),
+        source=dialogue.source(index, "agent-claimed", f"{subject} … {prose.sentences(kept[0].text)[0]}"),
     )
 
 
-def _has_old_value(reading: Dialogue, index: int, text: str) -> bool:
+def _has_old_value(dialogue: Dialogue, index: int, text: str) -> bool:
     """Whether a later edit took out a line that holds one of its names and one of its numbers."""
     names, numbers = prose.anchors(text), _numbers(text)
-    later = reading.changes_in(index, len(reading.steps)) if names and numbers else []
+    later = dialogue.changes_in(index, len(dialogue.steps)) if names and numbers else []
     lines = (line for change in later for line in change.removed.splitlines())
     return any(any(name in line for name in names) and numbers & _numbers(line) for line in lines)
 

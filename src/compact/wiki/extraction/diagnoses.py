@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 
 from compact.wiki.extraction import prose
 from compact.wiki.extraction.cues import cue, mentions
-from compact.wiki.extraction.dialogue import Change, Dialogue, Turn, touch
+from compact.wiki.extraction.dialogue import Dialogue, FileChange, Turn, touch
 from compact.wiki.extraction.prose import Passage
 from compact.wiki.findings import Finding
 from compact.wiki.markup import clip, code
@@ -49,56 +49,56 @@ _OWN_SLIP = cue(r"""
 """)
 
 
-def findings(reading: Dialogue) -> Iterator[Finding]:
-    turns = reading.turns
+def findings(dialogue: Dialogue) -> Iterator[Finding]:
+    turns = dialogue.turns
     latest = (
         finding
         for turn, following in reversed(list(zip(turns, [*turns[1:], None], strict=False)))
-        if not reading.is_disputed(turn.answer)
-        and (finding := _diagnosis(reading, turn) or (following and _acted_on(reading, turn, following)))
+        if not dialogue.is_disputed(turn.answer)
+        and (finding := _diagnosis(dialogue, turn) or (following and _acted_on(dialogue, turn, following)))
     )
     yield from reversed(found := list(islice(latest, _MAX_DIAGNOSES)))
-    if not found and turns and turns[-1].answer == len(reading.steps) - 1:
-        yield from _verdict(reading, turns[-1].answer)
+    if not found and turns and turns[-1].answer == len(dialogue.steps) - 1:
+        yield from _verdict(dialogue, turns[-1].answer)
 
 
-def _diagnosis(reading: Dialogue, turn: Turn) -> Finding | None:
+def _diagnosis(dialogue: Dialogue, turn: Turn) -> Finding | None:
     """The last cause named in a turn that changed files. Earlier ones were guesses."""
     for index in range(turn.answer, turn.first - 1, -1) if turn.changes else ():
-        passages = reading.passages(index) if mentions(reading.steps[index].text, _ANY_CAUSE) else []
+        passages = dialogue.passages(index) if mentions(dialogue.steps[index].text, _ANY_CAUSE) else []
         if not (causes := _causes(passages)):
             continue
         start, cause = next((found for found in causes if prose.length(found[1]) >= _MIN_CAUSE_CHARS), causes[0])
-        cure = _cure(passages[start + 1 :] if index == turn.answer else reading.passages(turn.answer))
+        cure = _cure(passages[start + 1 :] if index == turn.answer else dialogue.passages(turn.answer))
         edits = [change for change in turn.changes if index == turn.answer or change.index >= index]
         # Named before the first edit, it is about the code as it was found, and the edits are its cure.
         is_first = index <= turn.changes[0].index and len(_files(edits)) <= _MAX_FILES
         is_cured = cure or is_first or any(map(_tells_cure, prose.sentences(passages[start].text)))
-        fix = _fix(reading, index, cause, cure, edits) if is_cured else None
+        fix = _fix(dialogue, index, cause, cure, edits) if is_cured else None
         # The answer may only allude to a cause that was told in full before.
         if (
             fix
             or index < turn.answer
-            or not any(_ROOT_CAUSE.search(fold(s.text)) for s in reading.steps[turn.first : index])
+            or not any(_ROOT_CAUSE.search(fold(s.text)) for s in dialogue.steps[turn.first : index])
         ):
             return fix
     return None
 
 
-def _acted_on(reading: Dialogue, turn: Turn, following: Turn) -> Finding | None:
+def _acted_on(dialogue: Dialogue, turn: Turn, following: Turn) -> Finding | None:
     """A cause that was only explained, and that the next turn mended in the code that it names."""
-    causes = _causes(reading.passages(turn.answer)) if following.changes and not turn.changes else []
-    if not causes or reading.is_disputed(following.answer) or _diagnosis(reading, following):
+    causes = _causes(dialogue.passages(turn.answer)) if following.changes and not turn.changes else []
+    if not causes or dialogue.is_disputed(following.answer) or _diagnosis(dialogue, following):
         return None
     cause = causes[0][1]
     if not touch([edit for edit in following.changes if not edit.paths[0].endswith(".md")], prose.anchors(cause)):
         return None
-    return _fix(reading, turn.answer, cause, _cure(reading.passages(following.answer)), following.changes)
+    return _fix(dialogue, turn.answer, cause, _cure(dialogue.passages(following.answer)), following.changes)
 
 
-def _verdict(reading: Dialogue, answer: int) -> Iterator[Finding]:
+def _verdict(dialogue: Dialogue, answer: int) -> Iterator[Finding]:
     """The root cause on which a session ended. Nothing came after it that could refute it."""
-    passages = reading.passages(answer)
+    passages = dialogue.passages(answer)
     for number, passage in enumerate(passages):
         if _ROOT_CAUSE.search(fold(f"{passage.heading} {passage.text[:30]}")):
             cause = _part(passages, number)
@@ -107,13 +107,13 @@ def _verdict(reading: Dialogue, answer: int) -> Iterator[Finding]:
                     label="fact",
                     title=prose.headline(cause.partition("\n")[0]),
                     statement=f"Root cause: {cause}\n\n{_cure(passages[number + 1 :])}".strip(),
-                    terms=tuple(_reported_errors(reading, answer)),
-                    source=reading.source(answer, "agent-claimed", prose.sentences(cause)[0]),
+                    terms=tuple(_reported_errors(dialogue, answer)),
+                    source=dialogue.source(answer, "agent-claimed", prose.sentences(cause)[0]),
                 )
                 return
 
 
-def _fix(reading: Dialogue, index: int, cause: str, cure: str, edits: list[Change]) -> Finding | None:
+def _fix(dialogue: Dialogue, index: int, cause: str, cure: str, edits: list[FileChange]) -> Finding | None:
     files = _files(edits)
     is_clear = prose.length(cause) >= _MIN_CAUSE_CHARS and prose.anchors(cause + cure) and not prose.dangles(cause)
     if not is_clear or _is_slip(prose.sentences(cause)[0]) or all(map(prose.is_test_file, files)):
@@ -126,8 +126,8 @@ def _fix(reading: Dialogue, index: int, cause: str, cure: str, edits: list[Chang
         label="fix",
         title=prose.headline(cause.partition("\n")[0]),
         statement="\n\n".join(filter(None, (cause, cure, changed))),
-        terms=tuple(_reported_errors(reading, index)),
-        source=reading.source(index, "agent-claimed", reading.quote(index, cause)),
+        terms=tuple(_reported_errors(dialogue, index)),
+        source=dialogue.source(index, "agent-claimed", dialogue.quote(index, cause)),
     )
 
 
@@ -135,14 +135,14 @@ def _is_slip(cause: str) -> bool:
     return prose.is_about_the_chores(cause) or bool(_OWN_SLIP.search(cause))
 
 
-def _files(edits: list[Change]) -> list[str]:
+def _files(edits: list[FileChange]) -> list[str]:
     return list(dict.fromkeys(path for edit in edits for path in edit.paths))
 
 
-def _reported_errors(reading: Dialogue, index: int) -> list[str]:
+def _reported_errors(dialogue: Dialogue, index: int) -> list[str]:
     """The symptom, as the user pasted it: that is what the next person will search for."""
-    asked = [message.text for before, message in reading.user_messages() if before < index]
-    errors = _ERROR.findall(reading.text(asked[-1])) if asked else []
+    asked = [message.text for before, message in dialogue.user_messages() if before < index]
+    errors = _ERROR.findall(dialogue.text(asked[-1])) if asked else []
     return [clip(error, 80).removesuffix("…") for error in errors[:2]]
 
 

@@ -47,7 +47,7 @@ _COMPLAINT = cue(r"""
 """)
 
 
-class Change(Struct, frozen=True):
+class FileChange(Struct, frozen=True):
     """A tool call that wrote to files."""
 
     index: int
@@ -67,7 +67,7 @@ class Turn(Struct, frozen=True):
 
     first: int
     answer: int
-    changes: list[Change]
+    changes: list[FileChange]
 
 
 class Dialogue:
@@ -137,9 +137,9 @@ class Dialogue:
         return [(index, call) for index, step in enumerate(self.steps) for call in step.calls]
 
     @cached_property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[FileChange]:
         return [
-            Change(index, place, paths, *_difference(part))
+            FileChange(index, place, paths, *_difference(part))
             for place, (index, call) in enumerate(self.calls)
             for part in _file_by_file(call)
             if (paths := self._written_by(part))
@@ -164,7 +164,7 @@ class Dialogue:
         counts = Counter(path for change in self.changes for path in change.paths if path[0] not in "/~")
         return [path for path, _ in counts.most_common()]
 
-    def changes_in(self, after: int, last: int) -> list[Change]:
+    def changes_in(self, after: int, last: int) -> list[FileChange]:
         """By the indexes of their steps."""
         start, end = (bisect_right(self.changes, index, key=lambda change: change.index) for index in (after, last))
         return self.changes[start:end]
@@ -220,7 +220,7 @@ class Dialogue:
                 yield from ((index, one) for one in messages if one.origin == "user" and not isinstance(one, Attached))
 
 
-def touch(changes: list[Change], names: set[str]) -> bool:
+def touch(changes: list[FileChange], names: set[str]) -> bool:
     return any(name in f"{change.paths} {change.removed}" for change in changes for name in _telling(names))
 
 

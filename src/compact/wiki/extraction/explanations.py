@@ -40,18 +40,18 @@ _NOT_YET_TRUE = cue(
 )
 
 
-def findings(reading: Dialogue) -> Iterator[Finding]:
+def findings(dialogue: Dialogue) -> Iterator[Finding]:
     """The best of each label. What is said late has outlived more corrections."""
     scored: list[tuple[float, Finding]] = []
-    for turn in (turn for turn in reading.turns if not reading.is_disputed(turn.answer)):
+    for turn in (turn for turn in dialogue.turns if not dialogue.is_disputed(turn.answer)):
         for index in range(turn.first, turn.answer + 1):
-            is_telling = mentions(reading.steps[index].text, f"{_ANY_TRIAL}|{_ANY_CHOICE}|{_ANY_WARNING}")
-            for passage in reading.passages(index) if is_telling else ():
-                if not _NOT_YET_TRUE.search(passage.heading) and (found := _lesson(reading, turn, index, passage)):
+            is_telling = mentions(dialogue.steps[index].text, f"{_ANY_TRIAL}|{_ANY_CHOICE}|{_ANY_WARNING}")
+            for passage in dialogue.passages(index) if is_telling else ():
+                if not _NOT_YET_TRUE.search(passage.heading) and (found := _lesson(dialogue, turn, index, passage)):
                     label, statement = found
-                    source = reading.source(index, "agent-claimed", reading.quote(index, statement))
+                    source = dialogue.source(index, "agent-claimed", dialogue.quote(index, statement))
                     names = min(len(prose.anchors(statement)), 3)
-                    score = names / 2 + index / len(reading.steps)
+                    score = names / 2 + index / len(dialogue.steps)
                     finding = Finding(label=label, title=prose.headline(statement), statement=statement, source=source)
                     scored.append((score, finding))
     best = [finding for _, finding in sorted(scored, key=lambda pair: -pair[0])]
@@ -59,16 +59,16 @@ def findings(reading: Dialogue) -> Iterator[Finding]:
         yield from [finding for finding in best if finding.label == label][:most]
 
 
-def _lesson(reading: Dialogue, turn: Turn, index: int, passage: Passage) -> tuple[Label, str] | None:
+def _lesson(dialogue: Dialogue, turn: Turn, index: int, passage: Passage) -> tuple[Label, str] | None:
     whole = prose.words_only(passage.text)
     is_listed = bool(_DECISIONS.search(fold(passage.heading)))
-    is_answer = index == turn.answer or "★ Insight" in reading.steps[index].text
+    is_answer = index == turn.answer or "★ Insight" in dialogue.steps[index].text
     # A choice is taken only from a turn that acted. Otherwise it is an offer, which the user may turn down.
-    has_acted = turn.changes and (is_answer or reading.changes_in(index - 1, index))
+    has_acted = turn.changes and (is_answer or dialogue.changes_in(index - 1, index))
     may_decide = has_acted or (is_answer and _CHOICE.match(whole.removeprefix("I ")))
     if index == turn.answer and _WARNING.match(fold(passage.text)):
         warning = prose.around(prose.told(passage.text), 0, _MAX_CHARS)
-        if (names := prose.anchors(warning)) and not reading.has_overtaken(index, names):
+        if (names := prose.anchors(warning)) and not dialogue.has_overtaken(index, names):
             return None if prose.is_about_the_chores(warning) else ("fact", warning)
     if not (mentions(whole, _ANY_TRIAL) or (may_decide and (is_listed or mentions(whole, _ANY_CHOICE)))):
         return None
@@ -81,7 +81,7 @@ def _lesson(reading: Dialogue, turn: Turn, index: int, passage: Passage) -> tupl
         if (is_dead_end or is_decision) and prose.length(statement) >= 50 and not prose.is_about_the_chores(statement):
             if is_dead_end:
                 return "dead-end", statement
-            if not reading.has_overtaken(turn.answer, prose.anchors(statement)):
+            if not dialogue.has_overtaken(turn.answer, prose.anchors(statement)):
                 return "decision", statement
     return None
 

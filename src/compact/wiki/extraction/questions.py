@@ -27,12 +27,12 @@ _NOT_KNOWN = re.compile(
 )
 
 
-def findings(reading: Dialogue) -> Iterator[Finding]:
-    index = len(reading.steps) - 1
-    passages = reading.passages(index) if index in reading.answers else []
+def findings(dialogue: Dialogue) -> Iterator[Finding]:
+    index = len(dialogue.steps) - 1
+    passages = dialogue.passages(index) if index in dialogue.answers else []
     asked = [(question, said) for passage in passages for question, said in _questions(passage)]
     for question, said in asked[:_MAX_QUESTIONS]:
-        source = reading.source(index, "agent-claimed", said)
+        source = dialogue.source(index, "agent-claimed", said)
         yield Finding(label="question", title=prose.headline(question), statement=question, source=source)
 
 

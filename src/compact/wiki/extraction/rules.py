@@ -107,10 +107,10 @@ _NO_DIRECTION = re.compile(
 _STRESS = re.compile(r"(?i:fuck|shit|idiot|wtf|damn)|\b(?:NOT?|NEVER|ALL|ONLY|MUST)\b")
 
 
-def findings(reading: Dialogue) -> Iterator[Finding]:
+def findings(dialogue: Dialogue) -> Iterator[Finding]:
     suggested: list[tuple[int, Finding]] = []
-    for index, message in reading.user_messages():
-        lines = [] if isinstance(message, CommandText) else list(typed_lines(reading.text(message.text)))
+    for index, message in dialogue.user_messages():
+        lines = [] if isinstance(message, CommandText) else list(typed_lines(dialogue.text(message.text)))
         # In a specification, "never" describes the thing to be built.
         is_short = len(message.text) <= _MAX_REMARK_CHARS or sum(map(len, lines)) <= _SHORT_LINE_CHARS
         is_remark = is_short and sum(line.endswith((":", "：")) for line in lines) < 2
@@ -119,15 +119,15 @@ def findings(reading: Dialogue) -> Iterator[Finding]:
             laid_down = list(_laid_down(line, is_remark, is_listed, is_order))
             is_listed = is_listed or bool(is_remark and _ANNOUNCED.fullmatch(fold(line)))
             for label, statement, reason, quote in laid_down:
-                source = reading.source(index, "user-stated", quote, message.at)
+                source = dialogue.source(index, "user-stated", quote, message.at)
                 title = capitalised(statement)
                 yield Finding(label=label, title=title, statement=title + reason, source=source, gist=statement)
             is_one_remark = len(line) <= _SHORT_LINE_CHARS and not _NO_DIRECTION.search(line)
             for said in () if laid_down else [line] if is_one_remark else sentences(line):
-                if (weight := _insistence(said, index != OPENING, reading.was_stopped(index))) >= (
+                if (weight := _insistence(said, index != OPENING, dialogue.was_stopped(index))) >= (
                     3 if is_remark else 4
                 ):
-                    source = reading.source(index, "user-stated", said, message.at)
+                    source = dialogue.source(index, "user-stated", said, message.at)
                     statement = capitalised(_without(_LEAD_IN, said))
                     # A prompt's template is repeated too, and corrects nothing.
                     gist = _correction_in(statement) if is_remark else ""

@@ -20,16 +20,16 @@ _NO_CURE = cue(r"""
 _ACT = cue(r"(?!fixed|verified|committed|pushed)\w+ed | made | put | set | rewrote | 把 | 将 | 改")
 
 
-def findings(reading: Dialogue) -> Iterator[Finding]:
-    typed = {index: next(typed_lines(reading.text(message.text)), "") for index, message in reading.user_messages()}
+def findings(dialogue: Dialogue) -> Iterator[Finding]:
+    typed = {index: next(typed_lines(dialogue.text(message.text)), "") for index, message in dialogue.user_messages()}
     found = []
-    for turn in reading.turns:
+    for turn in dialogue.turns:
         problem, complaint = typed.get(turn.first - 1, ""), typed.get(turn.answer, "")
         is_in_vain = _NO_CURE.search(fold(complaint)) and len(complaint) <= _MAX_COMPLAINT_CHARS
         # After one "still", the request no longer says what the problem is.
         if not (turn.changes and is_in_vain and prose.SYMPTOM.search(fold(problem))) or _NO_CURE.search(fold(problem)):
             continue
-        said = (sentence for passage in reading.passages(turn.answer) for sentence in prose.told(passage.text))
+        said = (sentence for passage in dialogue.passages(turn.answer) for sentence in prose.told(passage.text))
         if cure := next(
             (one for one in said if _ACT.match(fold(one)) and 25 <= prose.length(one) <= _MAX_CURE_CHARS), ""
         ):
@@ -38,8 +38,8 @@ def findings(reading: Dialogue) -> Iterator[Finding]:
                     label="dead-end",
                     title=f"Did not help: {prose.headline(cure, 95)}",
                     statement=f"The problem: “{clip(problem, _MAX_COMPLAINT_CHARS)}”\n\nWhat did not help: {cure}",
-                    source=reading.source(
-                        turn.answer, "agent-claimed", f"{reading.quote(turn.answer, cure)} … {complaint}"
+                    source=dialogue.source(
+                        turn.answer, "agent-claimed", f"{dialogue.quote(turn.answer, cure)} … {complaint}"
                     ),
                     gist=f"in vain {cure}",
                 )

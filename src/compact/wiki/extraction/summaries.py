@@ -1,4 +1,4 @@
-"""What the agent kept for itself: the lessons of a focus span, and the assistant's own summaries."""
+"""What the agent kept for itself: the lessons that it noted for a policy, and the assistant's own summaries."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -45,10 +45,10 @@ _GAVE_UP = cue(r"""
 _MENDED = cue(r"(?<!not )(?:fixed|resolved|pass(?:es|ed|ing)?|works) | 修复 | 通过 | 解决")
 
 
-def from_focus(reading: Dialogue, lessons: Iterable[Lesson]) -> Iterator[Finding]:
+def from_lessons(dialogue: Dialogue, lessons: Iterable[Lesson]) -> Iterator[Finding]:
     for index, notes in lessons:
         goal, tried, learned, outcome = (
-            clip(reading.text(notes.get(key, "")), 600) for key in ("goal", "tried", "learned", "outcome")
+            clip(dialogue.text(notes.get(key, "")), 600) for key in ("goal", "tried", "learned", "outcome")
         )
         if prose.length(learned) < 15:
             continue
@@ -60,27 +60,27 @@ def from_focus(reading: Dialogue, lessons: Iterable[Lesson]) -> Iterator[Finding
             label=label,
             title=prose.headline(learned),
             statement="\n\n".join([learned, *context]),
-            source=reading.source(index, "agent-claimed", learned),
+            source=dialogue.source(index, "agent-claimed", learned),
             gist=learned,
         )
 
 
-def from_native(reading: Dialogue) -> Iterator[Finding]:
+def from_native(dialogue: Dialogue) -> Iterator[Finding]:
     """Never a rule: a summary is the model's account, even where it reports the user's words."""
-    for compaction in reading.history.compactions:
+    for compaction in dialogue.history.compactions:
         if compaction.cut_id:
             continue
-        index = min(compaction.before_step, len(reading.steps)) - 1
-        summary = reading.text(compaction.summary.rpartition("</analysis>")[2])
+        index = min(compaction.before_step, len(dialogue.steps)) - 1
+        summary = dialogue.text(compaction.summary.rpartition("</analysis>")[2])
         found = [
             Finding(
                 label=label,
                 title=item.lead if prose.length(item.lead) > 30 else prose.headline(item.text),
                 statement=item.text,
-                source=reading.source(index, "model-summarised", quote, compaction.at),
+                source=dialogue.source(index, "model-summarised", quote, compaction.at),
             )
             for label, item, quote in _items(summary)
-            if _is_worth_keeping(label, item.text) and not _is_overtaken(reading, index, label, item.text)
+            if _is_worth_keeping(label, item.text) and not _is_overtaken(dialogue, index, label, item.text)
         ]
         yield from sorted(found, key=lambda finding: finding.label == "fact")[:_MAX_PER_SUMMARY]
 
@@ -107,14 +107,14 @@ def _items(summary: str) -> Iterator[tuple[Label, prose.Passage, str]]:
             yield label, prose.Passage(re.sub(r" \((?:PR|[Ii]ssue) #\d+\)", "", text), lead=lead), first.text
 
 
-def _is_overtaken(reading: Dialogue, index: int, label: Label, text: str) -> bool:
+def _is_overtaken(dialogue: Dialogue, index: int, label: Label, text: str) -> bool:
     """A summary is written in the middle of the work. A cure outlasts later edits, unless they add what was missing."""
     if label == "dead-end" or _ROOT_CAUSE.match(fold(text)):
         return False
     if label != "fix":
-        return reading.has_overtaken(index, prose.anchors(text))
+        return dialogue.has_overtaken(index, prose.anchors(text))
     missing = prose.anchors(text[: absence.start()]) if (absence := _ABSENCE.search(text)) else set()
-    return any(name in change.added for change in reading.changes if change.index > index for name in missing)
+    return any(name in change.added for change in dialogue.changes if change.index > index for name in missing)
 
 
 def _is_worth_keeping(label: Label, text: str) -> bool:
