@@ -41,6 +41,12 @@ def is_reminder(message: Message) -> bool:
     return message.text.lstrip().startswith(("<system-reminder>", "[Request interrupted"))
 
 
+def without_reminders(result: str) -> str:
+    """For a model that takes no system messages, a client appends its reminders to a tool's result."""
+    is_reminded = result.rstrip().endswith("</system-reminder>")
+    return result.partition("\n<system-reminder>\n")[0].rstrip() if is_reminded else result
+
+
 def skill_named_in(message: Message) -> str:
     """The name of the skill whose text this is, or nothing."""
     found = _SKILL.match(message.text) if message.origin == "harness" else None

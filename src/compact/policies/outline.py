@@ -4,6 +4,7 @@ import json
 
 from msgspec import Struct
 
+from compact.history.notices import without_reminders
 from compact.history.steps import Step, ToolCall
 from compact.history.tools import command_of, kind_of, paths_of
 from compact.policies.blocks import Passage, clipped, dropped_text, image_stubs, inline, joined, labelled
@@ -61,7 +62,8 @@ def shown_result(step: Step, call: ToolCall, max_chars: int) -> Passage:
     images = image_stubs(step.id, result)
     if len(result.text) > max_chars:
         return joined([dropped_text(step.id, result.text, is_error=result.is_error), images])
-    return joined([labelled("error" if result.is_error else "result", result.text or "(empty)"), images])
+    shown = without_reminders(result.text) or "(empty)"
+    return joined([labelled("error" if result.is_error else "result", shown), images])
 
 
 def _is_confirmed(call: ToolCall) -> bool:
