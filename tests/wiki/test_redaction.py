@@ -141,6 +141,11 @@ def test_harmless_text_stays(text):
     assert redact(text) == text
 
 
+def test_only_the_start_of_a_value_is_judged():
+    """Judging all of each value of `key=key=…` takes time that grows with the square of its length."""
+    assert redact(f"key={'1-a' * 70}{'word' * 190}") == "key=REDACTED"
+
+
 @given(st.sampled_from(SECRETS), st.integers(10, 80))
 def test_shortening_never_leaves_half_a_secret(case, length):
     around, secret = case

@@ -65,16 +65,16 @@ _ASSIGNED = re.compile(
     (?P<sign>\\?["'`*\]]{{0,3}}[ \t]{{0,8}}(?::=|=>|=(?!=)|[:：]\**)[ \t]{{0,8}}|["'],\ ?(?=["'])|>(?=[^<]+</)
       |\ +\|\ +|\ )
     (?:(?P<quote>\\?["'`])(?P<quoted>(?:(?!(?P=quote))[^\n]){{4,200}})(?=(?P=quote))
-      |\\?["'`]?(?P<bare>{_BARE}{{3,}}+(?:[&(),]{_BARE}++(?<!=)(?=[\s"'`]|$))?))""",
+      |\\?["'`]?(?P<bare>{_BARE}{{3,1000}}+(?:[&(),]{_BARE}{{1,200}}+(?<!=)(?=[\s"'`]|$))?))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _SPOKEN = re.compile(
     rf"""{_NAME}(?:(?:\ [\w.':-]{{1,30}}){{0,5}}?\ (?P<verb>is|was|to|ist|lautet|est?|[éè—-]|это|jest|är):?\ |:?\ |
-    \ ?(?:[是为為用は는은:：=]|改成|设为){{0,2}}\ ?(?<![A-Za-z_.-]))(?P<quote>["'`“「]?)(?P<bare>{_BARE}{{6,}})""",
+    \ ?(?:[是为為用は는은:：=]|改成|设为){{0,2}}\ ?(?<![A-Za-z_.-]))(?P<quote>["'`“「]?)(?P<bare>{_BARE}{{6,1000}})""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CALLED = re.compile(_NAME, re.IGNORECASE)
-_VARIABLE = re.compile(rf"([A-Z0-9_]*+)=[\"'{{]?(?=\w)({_BARE}{{8,}})")
+_VARIABLE = re.compile(rf"([A-Z0-9_]{{0,100}}+)=[\"'{{]?(?=\w)({_BARE}{{8,1000}})")
 _SECRET_WORD = re.compile(r"PASS|PW|SECRET|TOKEN(?!IZ)|KEY|AUTH(?!OR)|CRED(?!IT)")
 _NEAR = re.compile(r"(?<![\w.@#$%^&*!+-])[A-Za-z0-9][\w@#$%^&*!+-]{7,}+(?![/(]|\.\w)", re.ASCII)
 # A hash, a date, or words with a few digits and capitals between them.
@@ -140,6 +140,7 @@ _WORD_START = re.compile(
 _ANNOUNCING = tuple(word for word, _ in _ANNOUNCED)
 _MIN_REPEATED_CHARS = 8
 _NEAR_CHARS = 40
+_JUDGED_CHARS = 200
 _SHORTEST_KEY_CHARS = 16
 _REACH_CHARS = 120
 """How far before its word a pattern can begin."""
@@ -294,6 +295,7 @@ def _changes(value: str) -> int:
 def _is_random(value: str) -> bool:
     if len(value) < 8 or " " in value:
         return False
+    value = value[:_JUDGED_CHARS]
     in_words = sum(map(len, re.findall(r"[A-Z]?[a-z]{4,}|[A-Z]{5,}", value)))
     is_mixed = _has_digits(value) or (len(value) >= 20 and _changes(value) * 3 > len(value))
     return is_mixed and _changes(value) >= 3 and in_words < 0.7 * len(value)
