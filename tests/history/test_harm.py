@@ -1,5 +1,9 @@
 """What is counted after a cut, and what of it is charged to the cut."""
 
+import json
+
+import pytest
+
 from compact.assistants import adapter_named
 from compact.history.harm import Break, Signs, harm_in
 from compact.history.sessions import Session
@@ -40,6 +44,21 @@ def test_dropped_text_is_known_again_whichever_tool_fetches_it():
         (("call-4",), True),
     ]
     assert cut.signs.repeated_tokens == 2 * cut.signs.refetched_tokens > 0
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        *(text_of("a", lead) for lead in ("src/a.py:", "src/a.py-{}-", "{}-", "+", "-", "  Line {}: ", "L{}: ")),
+        json.dumps({"content": text_of("a", "{}|"), "total_lines": 100}),
+        json.dumps({"output": text_of("a"), "exit_code": 0}),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_dropped_text_is_known_again_in_a_search_a_diff_or_json(again):
+    first = json.dumps({"content": text_of("a", "{}|")})
+    [cut] = harm_of([step(0, result=first), step(1), step(2, "other", again)], Break(2, 1, "", "cut")).aftermaths
+    assert cut.signs.refetched_tokens > 1_000
 
 
 def test_text_that_the_block_kept_or_an_undo_restored_was_not_dropped():

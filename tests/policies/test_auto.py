@@ -166,6 +166,8 @@ THREE_LINES = Read("/app/a.py", 7, ("one", "", "  two"))
         (tool("read", "one\r\n\r\n  two\r\n[Showing lines 7-9]", path="a.py", offset=7), THREE_LINES),
         (tool("exec_command", "Wall time: 0\nOutput:\none\n\n  two\n", cmd="sed -n '7,9p' a.py"), THREE_LINES),
         (tool("Bash", "7\tone\n8\t\n9\t  two", command="nl -ba a.py | sed -n '7,9p'"), THREE_LINES),
+        (tool("read_file", json.dumps({"content": "7|one\n8|\n9|  two"}), path="a.py"), THREE_LINES),
+        (tool("terminal", json.dumps({"output": "one\n\n  two"}), command="sed -n '7,9p' a.py"), THREE_LINES),
         (tool("edit", path="a.py", oldText="old", newText="new"), Edit("/app/a.py", "old", "new")),
         (tool("apply_patch", input=PATCH), Edit("/app/a.py", "keep\nold", "keep\nnew")),
         (tool("exec", input=f"tools.apply_patch({json.dumps(PATCH)})"), Edit("/app/a.py", "keep\nold", "keep\nnew")),

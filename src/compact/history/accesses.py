@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from compact.history.steps import ToolCall
-from compact.history.tools import command_of, kind_of, paths_of
+from compact.history.tools import command_of, kind_of, paths_of, printed
 
 _ABSOLUTE = re.compile(r"[/~\\]|[A-Za-z]:")
 _NUMBERED_LINE = re.compile(r" *(\d{1,7})(?:→|\t|: |:$|\|)(.*)")
@@ -65,11 +65,12 @@ def accesses(call: ToolCall, cwd: str) -> Iterator[Access]:
     kind, paths = kind_of(call), paths_of(call)
     cwd = full_path(str(call.input.get("workdir") or "."), cwd)
     if kind == "shell":
-        yield from _shell_read(command_of(call), call.result.text, cwd)
+        yield from _shell_read(command_of(call), printed(call.result.text), cwd)
     elif kind == "read" and len(paths) == 1:
         offset = call.input.get("offset")
         first_line = offset if isinstance(offset, int) and 0 < offset < 10**7 else 1
-        if text := _numbered_text(call.result.text) or _plain_text(call.result.text, first_line, _FEWEST_LINES):
+        output = printed(call.result.text)
+        if text := _numbered_text(output) or _plain_text(output, first_line, _FEWEST_LINES):
             yield Read(full_path(paths[0], cwd), *text)
     elif kind == "write" and paths and isinstance(content := call.input.get("content"), str):
         yield Write(full_path(paths[0], cwd), tuple(content.split("\n")))

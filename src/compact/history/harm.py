@@ -14,11 +14,12 @@ from msgspec.structs import astuple
 
 from compact.history.steps import History, Step, ToolCall
 from compact.history.tokens import calibrate, step_tokens
-from compact.history.tools import command_of, is_recall, kind_of
+from compact.history.tools import command_of, is_recall, kind_of, printed
 
 CALLS_AFTER_A_CUT = 10
 
-_NUMBERED = re.compile(r"^[ \t]*(?:[^\s:]+:)?\d+(?:[→\t:|]|- )", re.MULTILINE)
+_LEAD = re.compile(r"^[ \t]*(?:(?:[^\s:]+[:-]|Line |L)?\d+[→\t:|-]|[\w./-]+\.\w{1,5}:(?!/))?[ \t]*[-+]?", re.MULTILINE)
+"""What tools put before a line: its number, its file's name, the sign of a diff."""
 _SHORTEST_LINE_CHARS = 20
 _WORD = re.compile(r"[\u2e80-\u9fff]|\w+")
 _FEWEST_WORDS = 6
@@ -177,7 +178,7 @@ def _texts_of(call: ToolCall) -> Iterator[str]:
 
 @lru_cache(maxsize=64)
 def _lines(text: str) -> frozenset[str]:
-    lines = map(str.strip, _NUMBERED.sub("", text).split("\n"))
+    lines = map(str.strip, _LEAD.sub("", printed(text)).split("\n"))
     return frozenset(line for line in lines if len(line) >= _SHORTEST_LINE_CHARS)
 
 

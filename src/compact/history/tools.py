@@ -93,6 +93,17 @@ def arguments_text(call: ToolCall) -> str:
     return "\n".join(strings)
 
 
+def printed(result: str) -> str:
+    """What a tool printed, without the JSON that Hermes, Codex and many MCP servers put around it."""
+    if not result.startswith("{"):
+        return result
+    try:
+        fields, _ = json.JSONDecoder().raw_decode(result)
+    except (ValueError, RecursionError):
+        return result
+    return next((text for key in ("output", "content") if isinstance(text := fields.get(key), str)), result)
+
+
 def scripted_strings(script: str, key: str) -> Iterator[str]:
     """The string literals that a script gives to this key."""
     return map(_unquote, re.findall(rf"\b{key}{_SCRIPTED_VALUE}", script))
