@@ -17,7 +17,8 @@ from tests.rigs.gemini import Gemini, Google
 from tests.rigs.openai import OpenAI
 from tests.rigs.plugged import Hermes, OpenCode, OpenCode2, Pi, output
 from tests.rigs.program import compact
-from tests.rigs.scripted import call, say
+from tests.rigs.proxy import Agent, Proxy, count_cuts, cut_in
+from tests.rigs.scripted import call, run, say
 
 
 def png(shade):
@@ -81,6 +82,28 @@ def test_claude_code(bare_claude, provider, route):
         assert cut_id_in(requests[0]) != cut_id_in(requests[-1])
         ask("And the old one?", [ours("recall", ref=ref)])
         assert images_in(provider.main[-1])[-1] == OLD
+
+
+@pytest.mark.parametrize("dialect", ["chat", "responses"])
+def test_openais_formats_through_the_proxy(dialect):
+    def send(words, image):
+        url = f"data:image/png;base64,{base64.b64encode(image).decode()}"
+        chat = [{"type": "text", "text": words}, {"type": "image_url", "image_url": {"url": url}}]
+        responses = [{"type": "input_text", "text": words}, {"type": "input_image", "image_url": url}]
+        agent.say(chat if dialect == "chat" else responses)
+        agent.work()
+
+    with OpenAI() as provider, Proxy(provider.url, "--policy", "cliff", "--threshold", "15000") as proxy:
+        provider.otherwise, agent = lambda request: run("make test"), Agent(proxy.url, dialect)
+        agent.work()
+        send("It looked like this.", OLD)
+        send("Make it look like this.", NEW)
+        if dialect == "chat":
+            send("Attached image(s) from tool result:", png(99))
+        agent.work(14)
+    requests = list(filter(cut_in, provider.requests))
+    checked_ref(requests[0])
+    assert count_cuts(provider.requests) > 1 and images_in(requests[-1]) == [NEW]
 
 
 def attaching(client, image):

@@ -47,6 +47,8 @@ class Speech(Struct, frozen=True):
     """What it says by itself. Whatever goes on after a match, a person wrote."""
     phrases: tuple[str, ...] = ()
     """Notices that a person could type as well. They count only when the caller is known to be this client."""
+    carriers: tuple[str, ...] = ()
+    """Notices that bring a tool's images, for an API that takes none in a result."""
     trailers: tuple[str, ...] = ()
     """Typed text, then as a group the gap before what it adds at the end."""
     envelopes: tuple[Callable[[str], Sequence[Piece] | None], ...] = ()
@@ -75,6 +77,8 @@ class Speech(Struct, frozen=True):
             pieces = [piece for piece in self._pieces(text, is_typed) if piece[1].strip()]
             said += (Message(origin, words, at=at) for origin, words in pieces if origin != "user")
             typed += (words for origin, words in pieces if origin == "user")
+        if images and not typed and said and _match(self.carriers, said[-1].text, 0):
+            return [*said[:-1], Message("harness", said[-1].text, len(images), at, tuple(images))]
         request = [Message(self.author, "\n".join(typed), len(images), at, tuple(images))] if typed or images else []
         return [*said, *request, *expansions]
 
@@ -87,13 +91,17 @@ class Speech(Struct, frozen=True):
         return _match(self.standing, text, 0) is not None
 
     def is_notice(self, text: str) -> bool:
-        return _match((*self.notices, *self.phrases), text, 0) is not None
+        return _match(self._notices, text, 0) is not None
 
     def of_subagent(self, is_subagent: object = True) -> "Speech":
         return replace(self, author="agent") if is_subagent else self
 
+    @property
+    def _notices(self) -> tuple[str, ...]:
+        return *self.notices, *self.carriers, *self.phrases
+
     def _pieces(self, text: str, is_typed: bool) -> Iterator[Piece]:
-        own = (*_APP_FRAMES, *self.frames, *(() if is_typed else (*self.standing, *self.notices, *self.phrases)))
+        own = (*_APP_FRAMES, *self.frames, *(() if is_typed else (*self.standing, *self._notices)))
         start = 0
         for count in range(_MOST_FRAMES + 1):
             if not (found := _match(own if count < _MOST_FRAMES else (".*",), text, start)):
@@ -112,7 +120,7 @@ class Speech(Struct, frozen=True):
 
 def merged(speeches: Sequence[Speech]) -> Speech:
     """For a caller that may be any of these clients, or none of them."""
-    shared = ("frames", "notices", "trailers", "envelopes", "replies", "commands", "standing")
+    shared = ("frames", "notices", "carriers", "trailers", "envelopes", "replies", "commands", "standing")
     fields: dict[str, Any] = {name: tuple(x for speech in speeches for x in getattr(speech, name)) for name in shared}
     return Speech(**fields)
 

@@ -39,7 +39,7 @@ SPEECH = Speech(
         r"(?:Called the Read tool with the following input: \{|Read tool failed to read |Reading MCP resource: "
         r"|Failed to read MCP resource |\[Binary MCP resource | Use the above message and context to generate a).*",
         r'<path>[^\n]*</path>\n<type>(?:file|directory)</type>.*|<task id="[^\n]*state=".*</task>\s*\Z',
-        r"(?:The following tool was executed by the user|Attached (?:media|image\(s\)) from tool result:"
+        r"(?:The following tool was executed by the user"
         r"|Summarize the task tool output above and continue with your task\."
         r"|The plan at [^\n]* has been approved, you can now edit files\. Execute the plan)\Z",
         # These three are of version 2.
@@ -52,6 +52,7 @@ SPEECH = Speech(
         r"(?:The previous request exceeded the provider's size limit.*)?Continue if you have next steps, or stop and"
         r" ask for clarification if you are unsure how to proceed\.\Z",
     ),
+    carriers=(r"Attached (?:media|image\(s\)) from tool result:\Z",),
     phrases=(r"What did we do so far\?\Z",),
     envelopes=(_opened,),
     replies=(_replies,),

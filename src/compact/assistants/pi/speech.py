@@ -11,4 +11,5 @@ SPEECH = Speech(
         r"Ran `[^\n]*`\n(?:```\n.*\n```|\(no output\))"
         r"(?:\n\n(?:\(command cancelled\)|Command exited with code -?\d+|\[Output truncated\. [^\n]*))*\Z",
     ),
+    carriers=(r"Attached image\(s\) from tool result:\Z",),
 )
