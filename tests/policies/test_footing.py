@@ -70,6 +70,28 @@ def test_the_answer_the_request_and_the_notes_since_come_first_through_many_cuts
     assert requests_in(text) == ["Audit lib.", "Fix 14, 15 and 22."]
 
 
+@every_policy
+def test_a_word_on_a_notice_does_not_hide_the_answer_before_it(name):
+    answer = noticed("a", "<task-notification>\n<status>completed</status>", text=lines("FINDING", 200))
+    text = cut_text(answer, step("b", text="The build has ended too.", user="Fix 14, 15 and 22."), name=name)
+    assert quoted(lines("FINDING", 200)) in task_in(text) and "The build has ended too." in task_in(text)
+    assert name not in ("auto", "cliff") or text.count("FINDING-14:") == 1
+
+
+@pytest.mark.parametrize(
+    ("said", "calls", "reply"),
+    [
+        ("I suggest that we drop the old table.", [], "ok do that"),
+        ("古いテーブルを削除しますか。", [], "お願いします"),
+        ("", [tool("AskUserQuestion", questions=[{"question": "Pick one."}])], "Answer to question 1: " + "no " * 90),
+    ],
+)
+def test_an_older_reply_needs_no_question_mark_before_it(said, calls, reply):
+    later = (step(n, text="Done.", user=f"Now fix bug {n}, which is in the list of open ones.") for n in range(15))
+    first = made_by("cliff", history(step("a", *calls, text=said, user=reply), *later, *work()))
+    assert re.search(rf"{said or 'Pick one.'}\n\n<user-message>\n{reply}", first.text)
+
+
 def test_a_request_that_interrupts_the_work_adds_to_the_task():
     answer = step("a", text=lines("FINDING"), user="Fix 14.")
     interrupted = step("b", tool("Bash"), text="Starting with 14.", user="And use tabs.")
@@ -113,6 +135,13 @@ def test_the_approved_plan_stays_whole_and_is_said_to_be_approved(name, calls):
         cut_text(step("a", text="Hi.", user="Do not change anything yet."), step("p", *calls), *later, name=name)
     )
     assert re.search(r"The user approved this plan at step 2\..*:\n" + re.escape(quoted(PLAN)) + "\n", task)
+
+
+def test_a_plan_that_was_given_in_the_reply_stays_once():
+    planned = step("p", tool("ExitPlanMode", "User has approved exiting plan mode."), text=PLAN)
+    for later in ([], [step(n, text="Done.", user="Go on.") for n in range(3)]):
+        task = task_in(cut_text(planned, *later))
+        assert f"before changing things:\n{quoted(PLAN)}" in task and task.count("STAGE-7:") == 1
 
 
 def test_a_refused_plan_is_not_called_approved():
@@ -226,6 +255,34 @@ def test_what_was_done_is_listed(name):
     assert [words for words in ("untouched.py", "--force", "git log") if words in task] == []
 
 
+def shell(command, output="ok"):
+    return tool("bash", output, command=command)
+
+
+@pytest.mark.parametrize(
+    ("call", "listed"),
+    [
+        (shell("timeout 60 git push origin fix"), "step 1: git push origin fix"),
+        (shell("bash -lc 'git push origin fix'"), "step 1: git push origin fix"),
+        (shell('git -c user.name="A B" --no-pager commit -m x'), "commit -m x"),
+        (shell("jj git push"), "step 1: jj git push"),
+        (tool("terminal", json.dumps({"output": "ok\n[main 1a2b3c4] x"}), command="git commit -m x"), "1a2b3c4"),
+        (tool("github_create_pull_request", title="Paging"), "step 1: github_create_pull_request"),
+        (tool("mcp__jira__createJiraIssue", title="Paging"), "step 1: mcp__jira__createJiraIssue"),
+        (shell("cd lib && sed -i '' 's/a;b/c/' a.py 2>&1"), "Files changed:\n  lib/a.py\n"),
+        (shell("cat > 说明.md <<'EOF'\nrm b.py\nEOF\nmake > make.log"), "Files changed:\n  说明.md\n"),
+        (shell("git mv a.py b.py; rm -rf /tmp/x $OUT"), "Files changed:\n  a.py b.py\n"),
+        (shell("nohup npm run dev > dev.log 2>&1 &"), "not seen to end:\n  step 1: nohup npm run dev"),
+        (tool("run_shell_command", command="npm run dev", is_background=True), "not seen to end:\n  step 1: npm"),
+        (tool("github_get_commit", sha="1a2b3c4"), None),
+        (shell("a & b & wait; make 2>&1 && curl 'x?a&b'; echo 'a > b"), None),
+    ],
+)
+def test_what_was_done_is_known_in_each_clients_and_shells_form(call, listed):
+    done = cut_text(step("s", call), name="summary").partition("\n[steps ")[0]
+    assert listed in done if listed else TASK_HEADING not in done
+
+
 @pytest.mark.parametrize(
     ("start", "poll", "end"),
     [
@@ -272,6 +329,24 @@ def test_pins_outlast_a_cut_under_every_policy_and_are_said_once(name):
         driver.decide(history(*work(count)), forced=True, pins=pins)
     text = driver.made[-1].text
     assert text.count("Never touch vendor/.") == 1 and "docs/rules.md" in text and not requests_in(text)
+
+
+@pytest.mark.parametrize("name", ["apec", "mask"])
+def test_a_policy_that_appends_says_what_became_of_earlier_pins(name):
+    driver, rule = Driver(name), Pin("Never touch vendor/.")
+    for count, pins in enumerate([(rule, Pin("ONE", "a.md")), (Pin("TWO", "a.md"),), (Pin("ONE", "a.md"),)], 1):
+        driver.decide(history(*work(30 * count)), forced=True, pins=pins)
+    _, second, third = driver.made[-1].cut.blocks
+    assert re.findall("No longer pinned: (.*)", second + third) == [rule.text]
+    assert "  TWO" in second and "  ONE" in third
+
+
+@every_policy
+def test_no_request_is_in_a_tail_that_the_client_would_copy(name):
+    past = history(*work(), step("a", text="Done.", user="Next."), step("b", tool("Bash")), step("c", tool("Bash")))
+    driver = Driver(name)
+    situation = Situation(replace(context_of(past), copies_requests=True), Budget(), forced=True)
+    assert driver.policy.decide(situation, driver.settings).first_kept_id == "msg_b"
 
 
 def test_the_block_names_the_recall_tool_that_the_agent_has():

@@ -195,8 +195,7 @@ def build_cut(
         return NOTHING_TO_DROP
     earlier = context.cut if append else None
     texts = [block.text for block in blocks if block.text] or [""]
-    in_force = "\n".join(earlier.blocks) if earlier else ""
-    pins = (text for pin in situation.pins if (text := pinned(pin)) not in in_force)
+    pins, in_force = _pins(situation, earlier)
     texts[0] = "\n\n".join(filter(None, ["" if earlier else header(situation), *pins, texts[0]]))
     cut_id = cut_id or snapshot_id(context, policy, steps[first_kept].id, *texts)
     texts[-1] = f"{texts[-1]}\n{mark(cut_id)}".lstrip("\n")
@@ -219,8 +218,17 @@ def build_cut(
         stubs=tuple(dict.fromkeys(stubs)),
         opens_epoch=not earlier,
         pictures=pictures,
-        memo=memo or {},
+        memo=(memo or {}) | ({"pins": in_force} if in_force else {}),
     )
+
+
+def _pins(situation: Situation, earlier: Cut | None) -> tuple[list[str], dict[str, str]]:
+    """What to say that `earlier` does not, and the name of each pin by its digest. Earlier blocks cannot be changed."""
+    said: dict[str, str] = earlier.memo.get("pins", {}) if earlier else {}
+    now = {digest(pinned(pin)): pin for pin in situation.pins}
+    names = {key: inline(pin.path or pin.text) for key, pin in now.items()}
+    gone = [f"No longer pinned: {name}" for name in said.values() if name not in names.values()]
+    return [*gone, *(pinned(pin) for key, pin in now.items() if key not in said)], names
 
 
 def pinned(pin: Pin) -> str:

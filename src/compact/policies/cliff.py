@@ -1,6 +1,7 @@
 """CliffCompaction (arXiv 2609.26779): past a threshold, all but the last few steps shrink to an outline."""
 
 import math
+from collections.abc import Container
 
 from msgspec.structs import replace
 
@@ -73,9 +74,7 @@ def _cut(situation: Situation, settings: CliffSettings, rung: int) -> Cut | NoCu
         passages = [summary, dropped_steps(history, 0, context.first_whole), recorded]
     else:
         kept = footing(situation, 0, first_kept, settings.request_tokens)
-        answers = (quote.position for quote in kept.replied_to if quote.text == history.steps[quote.position].text)
-        told = {*answers, *range(kept.start, first_kept)}
-        outlines = _outlines(situation, settings, rung, range(first, first_kept), told)
+        outlines = _outlines(situation, settings, rung, range(first, first_kept), kept.told)
         stub = dropped_steps(history, 0, first_kept, "follow in part" if outlines else "dropped")
         passages = [kept.task, kept.earlier(), summary, stub, in_order(outlines)]
     block = joined(passages, "\n\n")
@@ -83,7 +82,9 @@ def _cut(situation: Situation, settings: CliffSettings, rung: int) -> Cut | NoCu
     return build_cut(situation, "cliff", [block], first_kept, reason, min_gain_share=settings.min_gain_share)
 
 
-def _outlines(situation: Situation, settings: CliffSettings, rung: int, indexes: range, told: set[int]) -> list[Placed]:
+def _outlines(
+    situation: Situation, settings: CliffSettings, rung: int, indexes: range, told: Container[int]
+) -> list[Placed]:
     """Of as many of the newest of these steps as fit. The footing has what the assistant said in those in `told`."""
     if rung >= LAST_RESORT:
         return []

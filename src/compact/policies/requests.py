@@ -27,6 +27,8 @@ _FEWEST_CHARS = 150
 _HALVING_REQUESTS = 10
 """A request that this many have followed is allowed half as much as the latest."""
 _LAST_RESORT_TOKENS = 1_000
+_NOD_BYTES = 30
+"""In UTF-8, which evens out between scripts how much a character says."""
 
 
 class Request(Struct, frozen=True):
@@ -34,6 +36,11 @@ class Request(Struct, frozen=True):
     """Index of the step that it follows."""
     step_id: str
     message: Message
+
+    @property
+    def is_nod(self) -> bool:
+        """So short that it can only carry on from what the assistant said, as "ok do that" does."""
+        return len(self.message.text.encode(errors="replace")) <= _NOD_BYTES
 
 
 def later_requests(history: History) -> list[Request]:

@@ -115,6 +115,7 @@ class Summarising:
         first_kept = tail_within(situation, self._tail_tokens())
         if first_kept is None:
             return blocks.NOTHING_TO_DROP
+        first_kept = context.legal_position(first_kept) or first_kept
         # A summary costs money, so none is asked for unless its cut would be made.
         bare = self._cut(first_kept, "", "", append=append, min_gain_share=settings.min_gain_share)
         if isinstance(bare, NoCut):

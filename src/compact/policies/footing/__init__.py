@@ -42,6 +42,8 @@ class Footing(Struct, frozen=True):
     """The user's words from before `start`."""
     replied_to: list[Quote]
     """What those reply to."""
+    told: frozenset[int]
+    """The steps whose text it holds whole."""
 
     def earlier(self, *shown: Placed) -> Passage:
         """The conversation before the task, with these passages in their places."""
@@ -71,8 +73,11 @@ def footing(situation: Situation, first: int, end: int, request_tokens: int) -> 
     attached = list(filter(is_dropped, _attachments(history, requests, start)))
     # A client may deliver one report twice: as a tool's result and as a notice.
     reports = {quote.text.strip(): quote for index in indexes for quote in dialogue.reports(history, index)}
-    said = [dialogue.note(history, index) for index in indexes if _has_note(history, index)]
-    answer, notes = [q for q in said if q.position == start], [q for q in said if q.position != start]
+    answered, planned = {dialogue.main_answer(history, requests, start), start}, {quote.text for quote in standing}
+    told = sorted(index for index in {*answered, *indexes} if first <= index < end)
+    said = [dialogue.note(history, index) for index in told if _has_note(history, index)]
+    said = [quote for quote in said if quote.text not in planned]
+    answer, notes = [q for q in said if q.position in answered], [q for q in said if q.position not in answered]
 
     firm = [*standing, *answer, *asked, *attached]
     since, max_chars = _fitted(
@@ -90,7 +95,8 @@ def footing(situation: Situation, first: int, end: int, request_tokens: int) -> 
     notices = opening_notices(history, standing + attached) if first == 0 else []
     replied_to = [] if max_chars else list(filter(is_dropped, dialogue.replied_to(history, requests, start)))
     earlier_words = [*notices, *(passage for passage in words if passage[0] < start)]
-    return Footing(joined([heading, task], "\n\n"), start, earlier_words, replied_to)
+    whole = (quote.position for quote in replied_to if quote.text == history.steps[quote.position].text)
+    return Footing(joined([heading, task], "\n\n"), start, earlier_words, replied_to, frozenset({*told, *whole}))
 
 
 def room_chars(situation: Situation) -> int | None:

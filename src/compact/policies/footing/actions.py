@@ -7,9 +7,10 @@ from itertools import pairwise
 
 from compact.history.accesses import full_path
 from compact.history.steps import History, ToolCall, ToolResult
-from compact.history.tools import command_of, kind_of, paths_of
+from compact.history.tools import command_of, kind_of, paths_of, printed
 from compact.policies.blocks import Passage, inline, joined, labelled
 from compact.policies.footing.jobs import running_jobs
+from compact.policies.footing.scripts import changed_by, without_here_documents
 from compact.policies.outline import signature
 
 _OLDER_ACTIONS_CHARS = 2_000
@@ -17,10 +18,15 @@ _OLDER_FILES = 40
 _COMMAND_CHARS = 110
 _SCANNED_CHARS = 20_000
 
-_START = r"(?:^|[;&|(]|\bthen |\bdo )[ \t]*(?:\w+=\S* +)*"
+_START = (
+    r"(?:^|[;&|(]|\bthen |\bdo |sh -l?c ['\"])[ \t]*"
+    r"(?:(?:\w+=\S*|sudo|env|command|time|timeout \w+|if|!|npx|uvx|rtk) +){0,9}(?:/[\w/]{1,40}/)?"
+)
+_GIT = r"git(?: -[Cc] (?:\S*\"[^\"\n]*\"|\S*'[^'\n]*'|\S+)| --[\w-]+(?:=\S+)?){0,9}"
 _ACTION = re.compile(
-    _START + r"(git(?: -[Cc] \S+)* (?:commit|push|merge|rebase|cherry-pick|revert|reset|stash(?! list| show)"
+    rf"{_START}({_GIT} (?:commit|push|merge|rebase|cherry-pick|revert|reset|stash(?! list| show)"
     r"|tag(?= -[asd]| \w)|checkout -[bB]|switch -[cC]|branch -[dDm]|worktree (?:add|remove))"
+    r"|(?:jj(?: git)?|hg|sl|svn|gt) (?:commit|push|submit)"
     r"|(?:gh|glab) [a-z]+ (?:create|merge|close|reopen|comment|review|edit|ready|delete|upload|run|rerun)"
     r"|(?:gh api|curl) [^\n|;]{0,300}?(?:-X|--method|--request) ?(?:POST|PUT|PATCH|DELETE)"
     r"|(?:npm|pnpm|yarn|bun|cargo|uv|poetry|twine|gem|docker|helm|kubectl|terraform)"
@@ -28,12 +34,11 @@ _ACTION = re.compile(
     r"(?![\w-])",
     re.MULTILINE,
 )
-_HANDING_OVER = re.compile(r"git(?: -[Cc] \S+)* (?:commit|push)")
-_HERE_DOCUMENT = re.compile(r"""(?:"\$\(cat )?<<-? ?['"]?(\w+)['"]?([^\n]*)\n(.*?)\n\s*\1\b(?:\s*\)")?""", re.DOTALL)
+_HANDING_OVER = re.compile(rf"{_GIT} (?:commit|push)")
 _COMMAND_END = re.compile(r" ?(?:&&|\|\||\| |2>|\n)")
-_CHANGING_TOOL = re.compile(
-    r"(?:_|\b)(?:create|update|delete|write|add|send|post|merge|push|close|save|publish|deploy)(?:_|\b)"
-)
+_CHANGING_WORD = re.compile("create|update|delete|write|add|send|post|merge|push|commit|close|save|publish|deploy")
+_READING_WORD = re.compile("get|list|search|read")
+_WORD_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+")
 _OUTCOME = re.compile(
     r"^\[[^\]\n]+ [0-9a-f]{7,}\] .*|^https?://\S+$|^ [ *+!-] .*\S -> \S.*|^[0-9a-f]{7,12} \S.*", re.MULTILINE
 )
@@ -47,9 +52,9 @@ def actions(history: History, first: int, end: int, task_start: int) -> Passage:
         for call in history.steps[index].calls:
             if call.result is None:
                 continue
-            if kind_of(call) in ("edit", "write") and not call.result.is_error:
+            if not call.result.is_error:
                 files |= dict.fromkeys(_changed_files(call, history.session.cwd), index)
-            elif line := _action(call, call.result):
+            if line := _action(call, call.result):
                 done[line] = index
     lines, room_chars = list[str](), _OLDER_ACTIONS_CHARS
     for line, index in sorted(done.items(), key=lambda item: item[1])[::-1]:
@@ -78,7 +83,9 @@ def ends_work(call: ToolCall) -> bool:
 
 
 def _changed_files(call: ToolCall, cwd: str) -> Iterator[str]:
-    return (full_path(path, cwd).removeprefix(f"{cwd}/" if cwd else "") for path in paths_of(call))
+    folder = full_path(str(call.input.get("workdir") or "."), cwd)
+    named = paths_of(call) if kind_of(call) in ("edit", "write") else changed_by(command_of(call)[:_SCANNED_CHARS])
+    return (full_path(path, folder).removeprefix(f"{cwd}/" if cwd else "") for path in named)
 
 
 def _by_folder(paths: list[str]) -> Iterator[str]:
@@ -93,11 +100,10 @@ def _action(call: ToolCall, result: ToolResult) -> str:
     if command := command_of(call):
         what = _acting_parts(command[:_SCANNED_CHARS])
     else:
-        is_action = call.name.startswith("mcp__") and _CHANGING_TOOL.search(call.name.split("__", 2)[-1])
-        what = signature(call, 2 * _COMMAND_CHARS) if is_action else ""
+        what = signature(call, 2 * _COMMAND_CHARS) if _changes_something(call) else ""
     if not what:
         return ""
-    output = result.text[-_SCANNED_CHARS:]
+    output = printed(result.text)[-_SCANNED_CHARS:]
     outcomes = _OUTCOME.findall(output)[:2] or _LINK.findall(output)[:1]
     # A commit's subject is in the command already.
     outcomes = [
@@ -108,11 +114,16 @@ def _action(call: ToolCall, result: ToolResult) -> str:
     return " → ".join([what, *(inline(outcome, _COMMAND_CHARS) for outcome in outcomes)])
 
 
+def _changes_something(call: ToolCall) -> bool:
+    """By the name of an MCP server's or a plugin's tool. Each client joins that to the server's in its own way."""
+    words = {word.lower() for word in _WORD_OF_A_NAME.findall(call.name.rpartition("__")[2])}
+    is_added = kind_of(call) == "other" and "_" in call.name
+    return is_added and any(map(_CHANGING_WORD.fullmatch, words)) and not any(map(_READING_WORD.fullmatch, words))
+
+
 @lru_cache(maxsize=4096)
 def _acting_parts(command: str) -> str:
-    """Of a here-document, such as a commit's message, only the first line is shown, and none is taken for a command."""
-    command = _HERE_DOCUMENT.sub(lambda found: repr(found[3].partition("\n")[0]) + found[2], command)
-    command = command.replace("\\\n", " ")
+    command = without_here_documents(command)
     starts = [found.start(1) for found in _ACTION.finditer(command)]
     parts = (_COMMAND_END.split(command[start:end])[0] for start, end in pairwise([*starts, len(command)]))
     return "; ".join(inline(part.rstrip("; "), _COMMAND_CHARS) for part in parts)

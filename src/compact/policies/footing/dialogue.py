@@ -31,6 +31,14 @@ def task_start(history: History, requests: Sequence[Request]) -> int:
     return next((i for i in range(newest, OPENING, -1) if steps[i].text.strip() and not steps[i].calls), OPENING)
 
 
+def main_answer(history: History, requests: Sequence[Request], start: int) -> int:
+    """The longest answer since the request before. A notice, as of a job that ended, may draw short ones after it."""
+    steps = history.steps
+    asked = max((request.position for request in requests if request.position < start), default=OPENING)
+    answers = (index for index in range(start, asked, -1) if not steps[index].calls)
+    return max(answers, key=lambda index: len(steps[index].text), default=start)
+
+
 def note(history: History, index: int) -> Quote:
     step = history.steps[index]
     return Quote(index, f"assistant, step {history.number_of(index)}", step.text, step.id)
@@ -58,7 +66,8 @@ def reports(history: History, index: int) -> Iterator[Quote]:
 def replied_to(history: History, requests: Sequence[Request], end: int) -> Iterator[Quote]:
     """For requests before step `end`, the end of what the assistant said before each, and the questions it put.
 
-    The latest requests all get theirs. An older one does if it is short and follows a question.
+    The latest requests all get theirs. An older one does if it answers a tool's question, if it is short and follows
+    a question, or if it is too short to mean anything alone.
     """
     older_replies = 0
     for number, request in reversed(list(enumerate(requests))):
@@ -66,13 +75,15 @@ def replied_to(history: History, requests: Sequence[Request], end: int) -> Itera
         if not previous < request.position < end:
             continue
         spoken = (index for index in range(request.position, previous, -1) if history.steps[index].text.strip())
-        quotes = [*(_closing(history, index) for index in list(spoken)[:1]), *questions(history, request.position)]
+        closings = [_closing(history, index) for index in list(spoken)[:1]]
+        asked = list(questions(history, request.position))
         if len(requests) - number <= _REQUESTS_WITH_THEIR_QUESTION:
+            yield from (*closings, *asked)
+        elif older_replies < _MOST_OLDER_REPLIES:
+            is_short = len(request.message.text) <= _OLDER_REPLY_CHARS
+            quotes = [*(q for q in closings if request.is_nod or (is_short and _ASKS.search(q.text))), *asked]
+            older_replies += bool(quotes)
             yield from quotes
-        elif len(request.message.text) <= _OLDER_REPLY_CHARS and older_replies < _MOST_OLDER_REPLIES:
-            asking = [quote for quote in quotes if _ASKS.search(quote.text)]
-            older_replies += bool(asking)
-            yield from asking
 
 
 def _closing(history: History, index: int) -> Quote:

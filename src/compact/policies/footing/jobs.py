@@ -6,9 +6,14 @@ from collections.abc import Iterator
 from compact.history.steps import History, ToolCall
 from compact.history.tools import command_of, kind_of
 from compact.policies.blocks import inline
+from compact.policies.footing.scripts import leaves_a_job
 
 _MOST_JOBS = 10
 _STATUS_CHARS = 600
+_SCANNED_CHARS = 20_000
+_UNNAMED = "started by the shell"
+"""Stands for the id of the newest job that has none."""
+_KILLS = re.compile(r"\b(?:p?kill|killall)\b")
 _STARTED = re.compile(
     r"(?:Command|Workflow|Async agent)\b[^\n]*?(?:background|launched)(?s:.*?)(?:ID|agentId|PID): ([\w-]+)"
     r"|Monitor started \(task ([\w-]+)"
@@ -36,14 +41,22 @@ def running_jobs(history: History, first: int, end: int) -> list[str]:
             if index < end and (job := job_id(call)):
                 what = command_of(call) or call.input.get("description") or call.input.get("message") or call.name
                 jobs[job] = f"step {history.number_of(index)}, id {job}: {inline(str(what), 120)}"
+            elif index < end and call.result and _is_detached(call):
+                jobs[_UNNAMED] = f"step {history.number_of(index)}: {inline(command_of(call), 120)}"
         for message in step.after:
             if jobs and message.origin == "harness" and _ENDED.search(status := message.text[: 2 * _STATUS_CHARS]):
                 jobs = {job: line for job, line in jobs.items() if not re.search(rf'[>"]{job}[<"]', status)}
     return list(jobs.values())[-_MOST_JOBS:]
 
 
+def _is_detached(call: ToolCall) -> bool:
+    return call.input.get("is_background") is True or leaves_a_job(command_of(call)[:_SCANNED_CHARS])
+
+
 def _ended_by(call: ToolCall, jobs: dict[str, str]) -> Iterator[str]:
     kind = kind_of(call)
+    if _UNNAMED in jobs and _KILLS.search(command_of(call)):
+        yield _UNNAMED
     if jobs and call.result and kind in ("poll", "stop"):
         has_ended = kind == "stop" or call.result.is_error or _ENDED.search(call.result.text[:_STATUS_CHARS])
         named = {str(item) for value in call.input.values() for item in (value if isinstance(value, list) else [value])}

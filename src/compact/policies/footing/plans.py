@@ -14,7 +14,7 @@ from compact.policies.quotes import Quote
 _APPROVED_TEXT = re.compile(r"^## Approved Plan[^\n]*:\n", re.MULTILINE)
 _REFUSED = re.compile(r"\W*(?:Plan (?:was )?(?:rejected|not approved)|User cancelled)", re.IGNORECASE)
 _PLAN_FILE = re.compile(r"[/\\]plans[/\\].*\.md$")
-_PROPOSAL = "<proposed_plan>"
+_PROPOSAL = re.compile(r"^<proposed_plan>", re.MULTILINE)
 _LIST_CHARS = 4_000
 _FINISHED = ("completed", "cancelled", "deleted")
 _TASK_NUMBER = re.compile(r"#(\d+)")
@@ -28,7 +28,7 @@ def plans(history: History, task_start: int) -> Iterator[Quote]:
     is_newest = True
     for index in reversed(range(len(history.steps))):
         step, number = history.steps[index], history.number_of(index)
-        if _PROPOSAL in step.text:
+        if _PROPOSAL.search(step.text):
             # Codex has no call for approval: the user's next request is the verdict.
             if index < task_start:
                 yield Quote(index, f"The plan that the assistant proposed at step {number}", step.text, step.id)
@@ -57,7 +57,10 @@ def _text(history: History, index: int, call: ToolCall) -> tuple[str, str]:
         return result[found.end() :], result
     if isinstance(plan := call.input.get("plan"), str):
         return plan, input_text(call)
-    return _written_plan(history.steps[: index + 1], history.session.cwd), result or input_text(call)
+    if written := _written_plan(history.steps[: index + 1], history.session.cwd):
+        return written, result or input_text(call)
+    # An agent that cannot write files gives the plan in its reply.
+    return history.steps[index].text, history.steps[index].text or result
 
 
 def _written_plan(steps: Sequence[Step], cwd: str) -> str:
