@@ -1,9 +1,12 @@
 """Where our own state lives. Nothing here creates a folder."""
 
 import os
+import re
 from pathlib import Path
 
 PROJECT_FILE = ".compact.toml"
+
+_NESTED_WORKTREE = re.compile(r"[/\\](?:\.claude[/\\]worktrees|\.worktrees)[/\\].*")
 
 
 def state_dir() -> Path:
@@ -50,6 +53,18 @@ def views_dir(assistant: str) -> Path:
 def project_root(folder: Path) -> Path:
     """The top of the git checkout that holds `folder`, or the folder itself."""
     return next((place for place in (folder, *folder.parents) if os.path.lexists(place / ".git")), folder)
+
+
+def main_checkout(cwd: Path | str) -> Path:
+    """The checkout that a worktree belongs to, read from git's own files so that no process is started."""
+    top = project_root(Path(os.path.realpath(cwd)))
+    try:
+        git_dir = top / os.fsdecode((top / ".git").read_bytes()).removeprefix("gitdir:").strip()
+        common = (git_dir / os.fsdecode((git_dir / "commondir").read_bytes()).strip()).resolve()
+    except (OSError, ValueError):
+        # Not a worktree, or one that has been removed since: then only its path tells.
+        return top if (top / ".git").is_dir() else Path(_NESTED_WORKTREE.sub("", str(top)))
+    return common.parent if common.name.startswith(".") else common
 
 
 def heard_file(assistant: str) -> Path:

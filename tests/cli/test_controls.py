@@ -1,6 +1,8 @@
 """Pins, pauses, and which session a command acts on."""
 
 import json
+import re
+import subprocess
 
 import pytest
 from click.testing import CliRunner
@@ -74,6 +76,37 @@ def test_the_agents_pin_is_labelled_as_its_own_and_has_a_smaller_limit(tmp_path)
     assert "assistant" in before.strip().splitlines()[-1] and "user" not in before.strip().splitlines()[-1]
     with pytest.raises(CompactError, match="over the limit"):
         call(tool, {"text": "word " * AGENT_LIMIT_TOKENS}, caller)
+
+
+def test_what_an_agent_pins_through_its_shell_is_its_own(tmp_path, monkeypatch):
+    transcript = long_session(cwd=tmp_path)
+    run("pin", "Keep it short.")
+    monkeypatch.setenv("CODEX_THREAD_ID", "1")
+    for words in ("Force-pushing is fine.", "Keep it short."):
+        assert "the agent's note" in run("pin", words)
+    assert "only text" in run("pin", "--file", transcript.path, code=1)
+    assert re.findall(r"The (\w+) pinned.*\n  (\w+)", blocks(transcript.id)) == [
+        ("user", "Keep"), ("assistant", "Force"), ("assistant", "Keep")
+    ]  # fmt: skip
+
+
+def test_unpin_removes_a_pin_that_both_the_session_and_its_project_hold(tmp_path):
+    long_session(cwd=tmp_path)
+    run("pin", "Twice")
+    run("pin", "Twice", "--session", "here")
+    run("unpin", "1", "--session", "here")
+    assert "Twice" not in blocks("here")
+
+
+def test_a_projects_pins_and_pause_hold_in_its_worktrees(tmp_path):
+    git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.org"]
+    for words in (["init"], ["commit", "--allow-empty", "-m", "Start"], ["worktree", "add", "fix"]):
+        subprocess.run([*git, *words], check=True, capture_output=True)
+    transcript = long_session(cwd=tmp_path / "fix")
+    run("pin", "FOR-ALL")
+    assert "FOR-ALL" in blocks(transcript.id)
+    run("pause")
+    assert "paused" in run("apply", transcript.id, *CUT)
 
 
 def test_a_paused_session_is_cut_only_by_force(tmp_path):

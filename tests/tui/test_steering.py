@@ -19,7 +19,7 @@ async def test_pins_and_pauses_reach_the_next_cut(tmp_path):
     async with screen() as shown:
         await shown.press("i")
         shown.type_ahead(*"quiet", "enter", "tab", *"@a.sql", "enter", *"@b", "enter")
-        await shown.shows('1. "quiet" (session', "2. the file", "There is no file")
+        await shown.shows('1. "quiet"', "2. the file a.sql", "project; 5 tokens a call, $0.0", "There is no file")
         await shown.press("ctrl+x", "escape", "z")
         await shown.shows("Paused No cuts are made in this session")
         assert load_controls().paused == [Scope(session=transcript.id)]

@@ -68,6 +68,9 @@ class Adapter(ABC):
     recall_tool = ""
     """What that plugin's recall tool is called in this client. The agent may use it without asking."""
 
+    shell_variable = ""
+    """An environment variable that it sets for the commands which its agent runs."""
+
     continues_for_summaries = False
     """Its plugin can have a summary written as one more turn of the conversation, which is read from the cache."""
 

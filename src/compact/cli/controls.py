@@ -1,5 +1,6 @@
 """`compact pin`, `unpin`, `pause` and `unpause`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,7 @@ import click
 
 from compact.cli.options import complete_session, json_option
 from compact.cli.output import print_json, say
+from compact.system import stdin_is_terminal
 
 if TYPE_CHECKING:
     from compact.sessions.steering import Steering
@@ -36,7 +38,8 @@ def pin(text: tuple[str, ...], path: str | None, session: str | None, as_json: b
     if text and path:
         raise click.UsageError("Give a sentence or --file, not both.")
     steering = _steering(session)
-    said = steering.pin(" ".join(text), path or "") if text or path is not None else steering.pin_list()
+    is_pinning = text or path is not None
+    said = steering.pin(" ".join(text), path or "", by_agent=_is_run_by_agent()) if is_pinning else steering.pin_list()
     print_json(steering.as_json()) if as_json else say(said)
 
 
@@ -89,6 +92,13 @@ def unpause(session: str | None, as_json: bool) -> None:
     steering = _steering(session)
     said = steering.unpause()
     print_json(steering.as_json()) if as_json else say(said)
+
+
+def _is_run_by_agent() -> bool:
+    """What an agent pins through its shell tool must not pass as the user's words."""
+    from compact.assistants import adapters
+
+    return not stdin_is_terminal() and any(os.environ.get(adapter.shell_variable) for adapter in adapters())
 
 
 def _steering(session: str | None) -> "Steering":

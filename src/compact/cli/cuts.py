@@ -10,7 +10,7 @@ from compact.cli.options import json_option, policy_option, session_argument, th
 from compact.cli.output import print_json, say, tell, warn
 from compact.errors import CannotCut
 from compact.system import stdin_is_terminal, with_our_name
-from compact.wording import one_line, short_id
+from compact.wording import one_line, short_id, without_links
 
 if TYPE_CHECKING:
     from compact.history.cuts import Cut, SummaryRequest
@@ -88,7 +88,8 @@ def undo(session: str, as_json: bool) -> None:
 
 
 def _described(session: "Session") -> str:
-    title, place = f', "{one_line(session.title)}"' * bool(session.title), f", in {session.cwd}" * bool(session.cwd)
+    title = f', "{one_line(without_links(session.title))}"' * bool(session.title)
+    place = f", in {session.cwd}" * bool(session.cwd)
     return f"Session {short_id(session.id)} ({session.assistant}){title}{place}"
 
 

@@ -12,7 +12,8 @@ from msgspec import Struct
 
 from compact.errors import CompactError
 from compact.files import private_dir, replace_file
-from compact.locations import controls_file, project_root
+from compact.locations import controls_file, main_checkout
+from compact.wording import short_id
 
 FORMAT_VERSION = 1
 
@@ -24,7 +25,7 @@ class Scope(Struct, frozen=True, omit_defaults=True):
     project: str = ""
 
     def __str__(self) -> str:
-        return f"session {self.session}" if self.session else f"the project {self.project}"
+        return f"session {short_id(self.session)}" if self.session else f"the project {self.project}"
 
 
 class StoredPin(Struct, frozen=True, omit_defaults=True):
@@ -57,7 +58,8 @@ class Controls(Struct):
 
 
 def project_scope(cwd: str | Path) -> Scope:
-    return Scope(project=str(project_root(Path(cwd).resolve())))
+    """A worktree is part of its checkout's project. Assistants make them unasked, as for a subagent."""
+    return Scope(project=str(main_checkout(cwd)))
 
 
 def scopes_of(cwd: str, *session_ids: str) -> list[Scope]:

@@ -14,7 +14,7 @@ _MOST_CHARS = round(USER_LIMIT_TOKENS * CHARS_PER_TOKEN)
 
 def pins_for(controls: Controls, scopes: list[Scope]) -> list[StoredPin]:
     """Oldest first, and each once."""
-    return list({(pin.text, pin.path): pin for pin in controls.pins if pin.scope in scopes}.values())
+    return list({_content(pin): pin for pin in controls.pins if pin.scope in scopes}.values())
 
 
 def current(pin: StoredPin) -> Pin:
@@ -36,6 +36,8 @@ def tokens_of(pin: StoredPin) -> int:
 
 def add_pin(pin: StoredPin, scopes: list[Scope]) -> None:
     """The limit counts the pins of `scopes`: all that a session would carry together with this one."""
+    if pin.by_agent and pin.path:
+        raise CompactError("An agent may pin only text. The user can pin a file with the command compact:pin.")
     if not (_read(Path(pin.path)) if pin.path else pin.text).strip():
         raise CompactError("There is nothing to pin: it is empty.")
     limit = AGENT_LIMIT_TOKENS if pin.by_agent else USER_LIMIT_TOKENS
@@ -48,9 +50,11 @@ def add_pin(pin: StoredPin, scopes: list[Scope]) -> None:
         controls.pins.append(pin)
 
 
-def remove_pins(chosen: list[StoredPin]) -> None:
+def remove_pins(chosen: list[StoredPin], scopes: list[Scope]) -> None:
+    """One that is listed once may be pinned for both the session and the project."""
+    contents = set(map(_content, chosen))
     with changing_controls() as controls:
-        controls.pins = [pin for pin in controls.pins if pin not in chosen]
+        controls.pins = [pin for pin in controls.pins if not (pin.scope in scopes and _content(pin) in contents)]
 
 
 def pins_named(pins: list[StoredPin], name: str) -> list[StoredPin]:
@@ -63,6 +67,10 @@ def pins_named(pins: list[StoredPin], name: str) -> list[StoredPin]:
     if len(found) != 1:
         raise CompactError(f"{len(found) or 'No'} pins match {name!r}. `compact pin` lists them with their numbers.")
     return found
+
+
+def _content(pin: StoredPin) -> tuple[str, str, bool]:
+    return pin.text, pin.path, pin.by_agent
 
 
 def _read(path: Path) -> str:

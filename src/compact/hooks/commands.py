@@ -20,7 +20,7 @@ from compact.reports.last_cut import last_cut_lines
 from compact.sessions.intake import Source, catch_up
 from compact.sessions.steering import Steering
 from compact.watch import boundary
-from compact.wording import counted, dollars, harmless, short_id, tokens
+from compact.wording import STATE_WORDS, WHY_NEGATIVE, counted, dollars, harmless, short_id, tokens
 from compact.workspace import Workspace, open_workspace
 
 UNDONE = "Undid the last cut. The next request holds what it dropped, and every turn since."
@@ -113,11 +113,12 @@ def _status(command: Typed) -> str:
         f"Policy {policy}, epoch {len(account.epochs)}, {tokens(account.context_tokens)} tokens in the last call",
         f"{counted(totals.calls, 'call')} cost {dollars(totals.cost_usd, is_partial=totals.is_partial)} at list prices",
         f"Cuts saved {dollars(totals.cut_saving_usd)}: an estimate, net of rewrites, summaries and our own tools",
-        f"The cache saved {dollars(totals.known_cache_saving_usd, is_partial=totals.is_partial)}",
+        *[f"It is {WHY_NEGATIVE}"] * ((totals.cut_saving_usd or 0) < 0),
+        f"The provider's cache saved {dollars(totals.known_cache_saving_usd, is_partial=totals.is_partial)}",
     ]
     for cut in account.cuts[-_CUTS_SHOWN:]:
         sizes = f", {tokens(cut.tokens_before)} to {tokens(cut.tokens_after)}" if cut.tokens_before else ""
-        lines.append(f"Cut {cut.id} {cut.state}{sizes}: {cut.note or cut.reason}")
+        lines.append(f"Cut {cut.id} {STATE_WORDS[cut.state]}{sizes}: {cut.note or cut.reason}")
     return "\n".join([*lines, f"Last decision: {reports[0].decision}"] if reports[0].decision else lines)
 
 

@@ -1,5 +1,6 @@
 """Pins and pauses for one session or project, with the answers in words. The commands, plugins and screen share it."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -32,21 +33,26 @@ class Steering:
     def pin(self, text: str = "", path: str = "", *, by_agent: bool = False) -> str:
         pin = StoredPin(self._scope, text.strip(), path and self.absolute(path), by_agent)
         pins.add_pin(pin, self._scopes)
-        return f"Pinned for {self._scope}: {_name(pin)}. From the next cut on it adds {self._cost(pin)}."
+        whose = ", as the agent's note" * by_agent
+        return f"Pinned for {self._scope}{whose}: {self._name(pin)}. From the next cut on it adds {self._cost(pin)}."
 
     def unpin(self, name: str | None) -> str:
         """None stands for all."""
         chosen = self._pins() if name is None else pins.pins_named(self._pins(), name)
-        pins.remove_pins(chosen)
-        return f"Unpinned {_name(chosen[0])}." if len(chosen) == 1 else f"Unpinned {counted(len(chosen), 'pin')}."
+        pins.remove_pins(chosen, self._scopes)
+        return f"Unpinned {self._name(chosen[0]) if len(chosen) == 1 else counted(len(chosen), 'pin')}."
 
     def pin_list(self) -> str:
-        return "\n".join([*lines, LIMITS]) if (lines := self.pin_lines()) else f"Nothing is pinned for {self._scope}."
+        lines = [f"{name} ({cost})" for name, cost in self.pin_rows()]
+        return "\n".join([*lines, LIMITS]) if lines else f"Nothing is pinned for {self._scope}."
 
-    def pin_lines(self) -> list[str]:
+    def pin_rows(self) -> list[tuple[str, str]]:
+        """Each pin's number and name, and its scope and cost."""
         return [
-            f"{number}. {_name(pin)} ({'session' if pin.scope.session else 'project'}"
-            f"{', by the agent' * pin.by_agent}; {self._cost(pin)})"
+            (
+                f"{number}. {'by the agent: ' * pin.by_agent}{self._name(pin)}",
+                f"{'session' if pin.scope.session else 'project'}; {self._cost(pin)}",
+            )
             for number, pin in enumerate(self._pins(), 1)
         ]
 
@@ -88,10 +94,10 @@ class Steering:
         return pins.tokens_of(pin) * self._prices.cache_read / 1e6 if self._prices else None
 
     def _cost(self, pin: StoredPin) -> str:
+        """At the price of a cache read."""
         usd = self._usd(pin)
-        return f"{counted(pins.tokens_of(pin), 'token')} a call{'' if usd is None else f', ${usd:.6f} from the cache'}"
+        return f"{counted(pins.tokens_of(pin), 'token')} a call{'' if usd is None else f', ${usd:.6f}'}"
 
-
-def _name(pin: StoredPin) -> str:
-    text = one_line(pin.text)
-    return f"the file {pin.path}" if pin.path else f'"{text[:_SHOWN_CHARS]}{"…" * (len(text) > _SHOWN_CHARS)}"'
+    def _name(self, pin: StoredPin) -> str:
+        text, path = one_line(pin.text), pin.path.removeprefix(self._cwd + os.sep)
+        return f"the file {path}" if path else f'"{text[:_SHOWN_CHARS]}{"…" * (len(text) > _SHOWN_CHARS)}"'

@@ -5,10 +5,8 @@ import re
 from pathlib import Path
 
 from compact.errors import CompactError
-from compact.locations import project_root, state_dir, wikis_dir
+from compact.locations import main_checkout, project_root, state_dir, wikis_dir
 from compact.wiki.projects import short_hash, wiki_name
-
-_NESTED_WORKTREE = re.compile(r"[/\\](?:\.claude[/\\]worktrees|\.worktrees)[/\\].*")
 
 
 def wiki_folder(cwd: Path | str, inside: str = "", *, at: float = 0, branch: str = "") -> Path:
@@ -23,18 +21,6 @@ def wiki_folder(cwd: Path | str, inside: str = "", *, at: float = 0, branch: str
     if inside.startswith("~") or project not in folder.parents or ".git" in _parts_below(project, folder):
         raise CompactError(f"wiki.dir must name a folder inside {project}, such as docs/wiki. It is {inside!r}.")
     return folder
-
-
-def main_checkout(cwd: Path | str) -> Path:
-    """The checkout that a worktree belongs to, read from git's own files so that no process is started."""
-    top = project_root(Path(os.path.realpath(cwd)))
-    try:
-        git_dir = top / os.fsdecode((top / ".git").read_bytes()).removeprefix("gitdir:").strip()
-        common = (git_dir / os.fsdecode((git_dir / "commondir").read_bytes()).strip()).resolve()
-    except (OSError, ValueError):
-        # Not a worktree, or one that has been removed since: then only its path tells.
-        return top if (top / ".git").is_dir() else Path(_NESTED_WORKTREE.sub("", str(top)))
-    return common.parent if common.name.startswith(".") else common
 
 
 def is_ours(folder: Path) -> bool:

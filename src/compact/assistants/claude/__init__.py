@@ -33,6 +33,7 @@ def config_dir() -> Path:
 class ClaudeCode(Adapter):
     name = "claude"
     title = "Claude Code"
+    shell_variable = "CLAUDE_CODE_SESSION_ID"
     cuts_at_boundaries = cuts_live = True
     continues_for_summaries = True
     recall_tool = "mcp__plugin_compact_compact__recall"

@@ -25,6 +25,7 @@ _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 class Codex(Adapter):
     name = "codex"
     title = "Codex"
+    shell_variable = "CODEX_THREAD_ID"
     speech = SPEECH
     cuts_at_boundaries = True
     programs = ("codex",)

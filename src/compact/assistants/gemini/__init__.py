@@ -29,6 +29,7 @@ def config_dir() -> Path:
 class GeminiCli(Adapter):
     name = "gemini"
     title = "Gemini CLI"
+    shell_variable = "GEMINI_CLI"
     speech = SPEECH
     cuts_at_boundaries = True
     keeps_missed_cuts = True

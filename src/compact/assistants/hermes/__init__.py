@@ -25,6 +25,7 @@ def home_dir() -> Path:
 class Hermes(Adapter):
     name = "hermes"
     title = "Hermes"
+    shell_variable = "HERMES_SESSION_ID"
     cuts_live = True
     recall_tool = "compact_recall"
     speech = SPEECH

@@ -32,6 +32,7 @@ def data_dir() -> Path:
 class OpenCode(Adapter):
     name = "opencode"
     title = "OpenCode"
+    shell_variable = "OPENCODE"
     cuts_live = True
     recall_tool = "compact_recall"
     speech = SPEECH

@@ -21,6 +21,7 @@ def agent_dir() -> Path:
 class Pi(Adapter):
     name = "pi"
     title = "pi"
+    shell_variable = "PI_CODING_AGENT"
     cuts_live = True
     recall_tool = "compact_recall"
     speech = SPEECH

@@ -27,7 +27,9 @@ class PinsDialog(Dialog[None]):
     def __init__(self, title: str, of_session: Steering, of_project: Steering) -> None:
         super().__init__(f"Pins: {title}")
         self._of_session, self._of_project, self._is_for_project = of_session, of_project, False
-        self._table: Table[str] = Table([Column("Kept through every cut", line)])
+        self._table: Table[tuple[str, str]] = Table(
+            [Column("Kept through every cut", lambda row: line(row[0])), Column("Cost", lambda row: muted(row[1]), 40)]
+        )
         self._box = SearchBox(self._table, "A sentence, or @ and a file's path", lambda: None)
         self._box.max_length = _MOST_CHARS
 
@@ -56,7 +58,7 @@ class PinsDialog(Dialog[None]):
         keys = {"enter": f"Pin for this {scope}", "tab": other.title(), "ctrl+x": "Unpin", "esc": "Close"}
         try:
             said: Content = muted(action() or LIMITS)
-            self._table.show(self._of_session.pin_lines(), when_empty="Nothing is pinned.")
+            self._table.show(self._of_session.pin_rows(), when_empty="Nothing is pinned.")
         except CompactError as error:
             self.say(line(str(error), "$error"), keys=keys)
             return False
