@@ -116,7 +116,7 @@ def test_a_refused_cut_is_left_out_and_the_turn_goes_on(claude, provider, home):
     assert [(cut.state, cut.was_consumed) for cut in cuts_of(turn.session)] == [("undone", False)]
 
 
-@pytest.mark.parametrize("limit", [[], ["--max-turns", "4"]], ids=["after an answer", "after a tool call"])
+@pytest.mark.parametrize("limit", [[], ["--max-turns", "4"]], ids=["after an answer", "after a tool call, with other tools"])
 def test_the_first_call_of_a_process_goes_on_without_a_refused_cut(claude, provider, home, limit):
     provider.play(*work(claude, range(4), lines=200))
     session = claude.ask("Check the parts.", *limit, COMPACT_POLICY="none").session
@@ -124,8 +124,10 @@ def test_the_first_call_of_a_process_goes_on_without_a_refused_cut(claude, provi
     configure(f"{CLIFF}policies.cliff.keep_steps = 1")
     provider.refuse = refusing_cuts
     provider.play(*work(claude, [4]), [text("THE-ANSWER")])
-    assert claude.ask("And now?", resume=session).result["result"] == "THE-ANSWER"
-    assert provider.rejected == ["Computer says no."] and load_controls().refusals
+    other_tools = ["--disallowedTools", "Write"] if limit else []
+    assert claude.ask("And now?", *other_tools, resume=session).result["result"] == "THE-ANSWER"
+    assert provider.rejected.count("Computer says no.") == 1 and load_controls().refusals
+    assert not other_tools or "signature" in provider.rejected[-1]
     last = provider.main[-1]
     assert len(last.results) == 5 and last.text.count("And now?") == 1 and "detailed summary" not in last.text
 

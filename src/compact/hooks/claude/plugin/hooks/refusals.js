@@ -8,6 +8,7 @@ const unmarked = ({ cache_control, ...block }) => block
 const withoutMarks = ({ content, ...rest }) => ({ ...rest, content: content.map?.(unmarked) ?? content })
 const blocksOf = message => [message?.content].flat().filter(block => !block?.type?.endsWith('thinking'))
 const identity = message => JSON.stringify(blocksOf(message).map(block => block?.id ?? block?.text ?? block))
+const withoutThinking = message => (isAnswer(message) && message.content.map ? { ...message, content: blocksOf(message) } : message)
 const isAnswer = message => message.role === 'assistant'
 
 export const newRequests = () => ({
@@ -57,11 +58,11 @@ function sinceSummarised({ summarised }, messages) {
   return [[...earlier.slice(0, asking), ...rest], messages.findIndex(isAnswer)]
 }
 
-function bypassOf(requests, refused) {
+function bypassOf(requests, refused, keepsThinking) {
   const [{ messages }, cutId] = [JSON.parse(refused), requests.untried]
   const [marked, start] = (requests.answered ? sinceAnswered : sinceSummarised)(requests, messages)
   if (start < 0) return null
-  const earlier = marked.map(withoutMarks)
+  const earlier = marked.map(withoutMarks).map(message => (keepsThinking ? message : withoutThinking(message)))
   return text => {
     const body = text.includes(`[compact cut ${cutId}]`) && JSON.parse(text)
     if (!body.messages || identity(body.messages[start]) !== identity(messages[start])) return text
@@ -80,8 +81,13 @@ export async function sendSafely($, { requests, agentId, about, model }, e, next
   if (first.value?.ok) Object.assign(requests, { answered: body, untried: '', summarised: '' })
   if (!(answered || summarised) || !untried || !REFUSING.includes(first.value?.status)) return first
 
-  const uncut = bypassOf(requests, body)
-  const second = uncut && (await send(uncut))
+  let uncut = bypassOf(requests, body, true)
+  let second = uncut && (await send(uncut))
+  if (!answered && REFUSING.includes(second?.value?.status)) {
+    // Thinking from an earlier process is refused if the tools have changed since.
+    uncut = bypassOf(requests, body, false)
+    second = await send(uncut)
+  }
   if (!second?.value?.ok) return first
   Object.assign(requests, { answered: '', untried: '', summarised: '', bypass: uncut })
   await ask($, 'refused', { ...about, cut_id: untried, why: `HTTP ${first.value.status}`, model })
