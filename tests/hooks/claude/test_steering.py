@@ -116,7 +116,7 @@ def test_a_refused_cut_is_left_out_and_the_turn_goes_on(claude, provider, home):
     assert [(cut.state, cut.was_consumed) for cut in cuts_of(turn.session)] == [("undone", False)]
 
 
-@pytest.mark.parametrize("limit", [[], ["--max-turns", "4"]], ids=["after an answer", "after a tool call, with other tools"])
+@pytest.mark.parametrize("limit", [[], ["--max-turns", "4"]], ids=["after an answer", "mid-turn, with other tools"])
 def test_the_first_call_of_a_process_goes_on_without_a_refused_cut(claude, provider, home, limit):
     provider.play(*work(claude, range(4), lines=200))
     session = claude.ask("Check the parts.", *limit, COMPACT_POLICY="none").session
