@@ -103,6 +103,8 @@ class OpenCode(Client):
             "modalities": {"input": ["text", "image"], "output": ["text"]},
         }
         self.environment = opencode.configure(Path.home(), url, f"@ai-sdk/{package}", self.model, details)
+        # In a run of a few seconds, the runtime's optimising compiler costs more than it saves.
+        self.environment["BUN_JSC_useDFGJIT"] = "0"
 
     def arguments(self, prompt, session, flags):
         # Word by word, because it puts quotes around an argument with a space.

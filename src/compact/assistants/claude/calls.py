@@ -69,7 +69,7 @@ class Line(Struct, rename="camel", gc=False):
     compact_cli: Any = None
 
 
-class Sighting(Struct, array_like=True, gc=False):
+class SeenCall(Struct, array_like=True, gc=False):
     """A call, over the several lines that repeat its usage."""
 
     key: str
@@ -90,15 +90,15 @@ class Sighting(Struct, array_like=True, gc=False):
 
 
 class CallFinder(Struct):
-    """Without its `sightings` and `by_key`, it is what one pass hands to the next."""
+    """Without its `seen_calls` and `by_key`, it is what one pass hands to the next."""
 
     user_lines: int = 0
-    newest: Sighting | None = None
+    newest: SeenCall | None = None
     has_thought: bool = False
     """Since the user's last request, on a model that forgets its thinking at the next."""
     pending: PrefixChange = ""
-    sightings: list[Sighting] = []
-    by_key: dict[str, Sighting] = {}
+    seen_calls: list[SeenCall] = []
+    by_key: dict[str, SeenCall] = {}
 
     def resume(self) -> None:
         """More lines of the newest call may follow."""
@@ -127,16 +127,16 @@ class CallFinder(Struct):
                     change = "client updated"
                 elif before.settings != settings:
                     change = "settings changed"
-            seen = Sighting(
+            seen = SeenCall(
                 key, session_id, line.timestamp, message.model or "", usage, copied, line.request_id, line.version,
                 settings, change, self.user_lines, is_streaming, size,
             )  # fmt: skip
             self.newest = self.by_key[key] = seen
             self.pending = ""
-            self.sightings.append(seen)
+            self.seen_calls.append(seen)
         else:
-            if not self.sightings:
-                self.sightings.append(seen)
+            if not self.seen_calls:
+                self.seen_calls.append(seen)
             if usage != seen.usage and usage.total_tokens >= seen.usage.total_tokens:
                 seen.usage = usage
             if size > seen.content_bytes:
@@ -152,7 +152,7 @@ class CallFinder(Struct):
 
     def finish(self) -> list[Call]:
         calls: list[Call] = []
-        for seen in self.sightings:
+        for seen in self.seen_calls:
             used = seen.usage
             has_others = used.iterations is not None and len(used.iterations) > 1
             usage = used.usage() if has_others else used.counted()
@@ -166,11 +166,11 @@ class CallFinder(Struct):
             if has_others:
                 calls += used.beside(call)
             calls.append(call)
-        self.sightings, self.by_key = [], {}
+        self.seen_calls, self.by_key = [], {}
         return calls
 
 
-def _is_next(seen: Sighting, line: Line, message: Message) -> bool:
+def _is_next(seen: SeenCall, line: Line, message: Message) -> bool:
     before = Part(seen.request_id, seen.usage.usage().prompt_tokens, seen.is_streaming)
     after = Part(line.request_id, (message.usage or _NO_USAGE).usage().prompt_tokens, message.stop_reason is None)
     return is_next_answer(message.id or "", before, after)
