@@ -37,3 +37,13 @@ def test_the_subagents_of_a_file_that_the_ledger_does_not_know_are_found(tmp_pat
     add_subagent(parent := long_session())
     moved = shutil.move(parent.path.parent, tmp_path / "export")
     assert compact_json("simulate", f"{moved}/{parent.path.name}", *CLIFF)["policies"][0]["subagents"] == 1
+
+
+def test_a_subagent_is_not_kept_warm():
+    def warming_usd():
+        return compact_json("simulate", parent.id, *CLIFF, "--keep-warm", "4")["policies"][0]["parts_usd"]["keep_warm"]
+
+    parent = long_session()
+    alone = warming_usd()
+    add_subagent(parent)
+    assert warming_usd() == alone > 0

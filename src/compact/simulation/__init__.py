@@ -94,8 +94,9 @@ def simulate_history(
     calls, outcomes = record_calls(history, config, workspace.prices, billed), []
     inherited = _inherited_steps(workspace, history)
     bill_usd = real_bill_usd(calls, workspace.prices, inherited)
-    if setup.cache_lifetime or setup.keep_warm_calls:
-        calls = list(recached(calls, workspace.prices, setup.cache_lifetime, setup.keep_warm_calls))
+    keep_warm_calls = 0 if history.session.parent_id else setup.keep_warm_calls
+    if setup.cache_lifetime or keep_warm_calls:
+        calls = list(recached(calls, workspace.prices, setup.cache_lifetime, keep_warm_calls))
     for policy, settings in map(config.chosen, policies):
         guidance = policy.guidance
         settings = guidance.for_replay(settings) if guidance else settings

@@ -89,7 +89,7 @@ def _caching(workspace: Workspace, histories: Sequence[History]) -> Iterator[_Fo
         groups[history.session.assistant, bool(history.session.parent_id)].append(history)
     may_warm, warm_usd = not workspace.config.keep_warm.calls, 0.0
     for (assistant, of_subagents), group in groups.items():
-        usual = Setup(keep_warm_calls=0 if of_subagents else workspace.config.keep_warm.calls)
+        usual = Setup(keep_warm_calls=workspace.config.keep_warm.calls)
         can_warm = may_warm and not of_subagents and _can_keep_warm(workspace, group[0].session)
         warmed = replace(usual, keep_warm_calls=KEEP_WARM_CALLS) if can_warm else None
         ids = {name: lifetime_id(assistant, name, of_subagents) for name in LIFETIMES if assistant in CLIENTS}
