@@ -56,7 +56,7 @@ def test_dropped_text_is_known_again_whichever_tool_fetches_it():
     ids=lambda text: text[:12],
 )
 def test_dropped_text_is_known_again_in_a_search_a_diff_or_json(again):
-    first = json.dumps({"content": text_of("a", "{}|")})
+    first = json.dumps({"content": text_of("a", "{}|"), "total_lines": 100})
     [cut] = harm_of([step(0, result=first), step(1), step(2, "other", again)], Break(2, 1, "", "cut")).aftermaths
     assert cut.signs.refetched_tokens > 1_000
 

@@ -43,6 +43,8 @@ _PATH_KEYS = ("file_path", "filePath", "path", "absolute_path", "notebook_path")
 _PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)")
 # Codex's code mode sends JavaScript that calls the real tools.
 _SCRIPTED_VALUE = r"""["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)"""
+_WRAPPERS = (("output", "exit_code"), ("output", "metadata"), ("content", "total_lines"))
+"""The key of the text, and one beside it that tells a wrapper from a JSON file that was read."""
 _RECALL_TOOL = re.compile(r"compact\w*_recall$")
 _RECALL_COMMAND = re.compile(r"\s*compact(-cli)? recall [^;&\n]*")
 
@@ -94,14 +96,15 @@ def arguments_text(call: ToolCall) -> str:
 
 
 def printed(result: str) -> str:
-    """What a tool printed, without the JSON that Hermes, Codex and many MCP servers put around it."""
+    """What a tool printed, without the JSON that Hermes and older versions of Codex put around it."""
     if not result.startswith("{"):
         return result
     try:
         fields, _ = json.JSONDecoder().raw_decode(result)
     except (ValueError, RecursionError):
         return result
-    return next((text for key in ("output", "content") if isinstance(text := fields.get(key), str)), result)
+    texts = (fields.get(key) for key, beside in _WRAPPERS if beside in fields)
+    return next((text.encode(errors="replace").decode() for text in texts if isinstance(text, str)), result)
 
 
 def scripted_strings(script: str, key: str) -> Iterator[str]:

@@ -36,8 +36,10 @@ _ACTION = re.compile(
 )
 _HANDING_OVER = re.compile(rf"{_GIT} (?:commit|push)")
 _COMMAND_END = re.compile(r" ?(?:&&|\|\||\| |2>|\n)")
-_CHANGING_WORD = re.compile("create|update|delete|write|add|send|post|merge|push|commit|close|save|publish|deploy")
-_READING_WORD = re.compile("get|list|search|read")
+_VERB = re.compile(
+    "(?P<changing>create|update|delete|write|add|send|post|merge|push|commit|close|save|publish|deploy)"
+    "|get|list|search|read"
+)
 _WORD_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+")
 _OUTCOME = re.compile(
     r"^\[[^\]\n]+ [0-9a-f]{7,}\] .*|^https?://\S+$|^ [ *+!-] .*\S -> \S.*|^[0-9a-f]{7,12} \S.*", re.MULTILINE
@@ -115,10 +117,10 @@ def _action(call: ToolCall, result: ToolResult) -> str:
 
 
 def _changes_something(call: ToolCall) -> bool:
-    """By the name of an MCP server's or a plugin's tool. Each client joins that to the server's in its own way."""
-    words = {word.lower() for word in _WORD_OF_A_NAME.findall(call.name.rpartition("__")[2])}
-    is_added = kind_of(call) == "other" and "_" in call.name
-    return is_added and any(map(_CHANGING_WORD.fullmatch, words)) and not any(map(_READING_WORD.fullmatch, words))
+    """By the first verb in the name of an added tool. Each client joins that to its MCP server's in its own way."""
+    words = _WORD_OF_A_NAME.findall(call.name.rpartition("__")[2])
+    verb = next(filter(None, (_VERB.fullmatch(word.lower()) for word in words)), None)
+    return kind_of(call) == "other" and "_" in call.name and bool(verb and verb["changing"])
 
 
 @lru_cache(maxsize=4096)
