@@ -99,3 +99,12 @@ async def test_the_limit_that_runs_out_first_is_above_the_sessions_and_all_are_o
         await shown.shows("Claude Code 5-hour 50%, resets in 3.0 h, runs out in 2.0 h")
         await shown.press("2")
         await shown.shows("5-hour 50%", "Claude Code weekly 60%, resets in 24.0 h")
+
+
+async def test_a_nearly_spent_limit_names_the_key_that_hands_over():
+    long_session(steps=2, at=YESTERDAY)
+    status_line({"rate_limits": {"five_hour": {"used_percentage": 93, "resets_at": time.time() + 3_600}}})
+    async with screen() as shown:
+        await shown.shows("5-hour 93%", "o hands over")
+        await shown.press("o")
+        await shown.shows("Hand over: Fix the parser.", "copy the record")

@@ -70,7 +70,8 @@ def _limit(model: Model, page: str) -> Content:
     running = [each.limit for each in model.limits if now < each.limit.resets_at]
     if page != "sessions" or not running:
         return Content()
-    return limit_line(min(running, key=lambda limit: (limit.runs_out_at(now) or math.inf, -limit.used_percent)), now)
+    line = limit_line(min(running, key=lambda limit: (limit.runs_out_at(now) or math.inf, -limit.used_percent)), now)
+    return line + muted(" · o hands over") if any(limit.is_nearly_spent(now) for limit in running) else line
 
 
 def _banner(model: Model, page: str) -> Content:
