@@ -106,6 +106,8 @@ class Cutter(Planner):
 
     def _lay_out(self, plan: Plan, conversation: Conversation) -> None:
         layouts = self._layouts(conversation.steps[0].id)
+        # Recording the answer before may still store that the provider takes no breakpoint.
+        self._recorder.await_answer(conversation.seals[-2])
         with layouts.lock:
             plan.found = plan.layout = layouts.current(conversation, plan.model)
             if plan.found.cut and plan.session and plan.session.id not in self._last_cuts:
