@@ -173,9 +173,16 @@ def test_a_skill_in_use_stays_whole(name, loading):
     assert "The skill release" in task and task.count(quoted(SKILL)) == 1
 
 
+def test_a_long_skill_outlasts_any_number_of_turns_that_are_only_talk():
+    loading = noticed("s", SKILL, calls=[tool("Skill", "Launching skill: release", skill="release")])
+    talk = [step(n, text=f"Shall part {n} be in it?", user="yes") for n in range(6)]
+    assert quoted(SKILL) in made_by("auto", history(loading, *talk, *work())).text
+
+
 def test_a_long_skill_that_the_user_has_moved_on_from_leaves_a_ref():
     loading = noticed("s", SKILL, calls=[tool("Skill", "Launching skill: release", skill="release")])
-    past = history(loading, *(step(n, text="Done.", user=f"Fix bug {n}.") for n in range(3)), *work())
+    turns = [(step(f"a{n}", tool("Bash")), step(f"b{n}", text="Done.", user=f"Fix bug {n}.")) for n in range(3)]
+    past = history(loading, *(each for turn in turns for each in turn), *work())
     made = made_by("auto", past)
     assert "The skill release" in made.text and quoted(SKILL) not in made.text
     assert SKILL in [resolve(past, stub) for stub in made.cut.stubs]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -30,7 +31,9 @@ def skills(history: History, requests: Sequence[Request]) -> list[Quote]:
     """
     # A reply to a question, or a word put in while the agent works, does not start another piece of work.
     turns = sorted({r.position for r in requests if r.position != OPENING and not history.steps[r.position].calls})
-    since = turns[-_TURNS_IN_USE] if len(turns) >= _TURNS_IN_USE else OPENING
+    # Nor does a turn that is only talk, as when a skill has the agent ask one question after another.
+    working = [start for start, end in pairwise(turns) if end - start > 1] + turns[-1:]
+    since = working[-_TURNS_IN_USE] if len(working) >= _TURNS_IN_USE else OPENING
     loaded = [
         (name, quote, True) for name, quote in _in_messages(history, OPENING, "", history.after_first_request, "")
     ]

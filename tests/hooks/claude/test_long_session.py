@@ -64,7 +64,7 @@ def reading_again(provider, needed_parts):
 def run_under(policy, folder, needed_parts=0):
     variables = {"HOME": str(folder), "COMPACT_HOME": str(folder / "compact"), "PATH": os.environ["PATH"]}
     with Provider() as provider, mock.patch.dict(os.environ, variables, clear=True):
-        provider.play(*[[text("The parts read so far are sound. " * 100)]] * 20, thread="side")
+        provider.play(*[[text(f"<notes>{'The parts read so far are sound. ' * 100}</notes>")]] * 20, thread="side")
         provider.answer = reading_again(provider, needed_parts)
         claude = Claude(provider, COMPACT_POLICY=policy, COMPACT_THRESHOLD=THRESHOLDS.get(policy, ""))
         assert claude.compact("install", "claude").returncode == 0
@@ -130,3 +130,6 @@ def test_cuts_hold_and_the_reported_saving_matches_the_bills(policy, uncut, home
     assert run.recalled == output_of(RECALLED_STEP)
     assert billed_saving_usd > 0
     assert run.saving_usd == pytest.approx(billed_saving_usd, rel=0.1)
+    summaries = [request for request in run.provider.requests if request.thread == "side"]
+    assert bool(summaries) == (policy == "apec")
+    assert all(request.usage["cache_read_input_tokens"] > 0.9 * request.prompt_tokens for request in summaries)

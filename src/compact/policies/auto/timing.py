@@ -22,9 +22,8 @@ _MOST_CALLS = 30
 """The session may end at any time, so a cut that needs longer to repay is a gamble."""
 _REGROWTH_SHARE = 0.6
 """At a steady pace, the bill is lowest if a cut repays in about half the calls that the context takes to grow back."""
-_REGROWTH_SHARE_AFTER_A_COMMIT = 1.2
-_REGROWTH_SHARE_AT_A_REQUEST = 1.5
-"""Once a piece of work has ended, less of it is needed again. A request also starts a run of calls."""
+_REGROWTH_SHARE_AFTER_WORK = 1.5
+"""Once a piece of work has ended, with a commit or at a new request, less of it is needed again."""
 
 
 class Payback(Struct, frozen=True):
@@ -71,6 +70,6 @@ def _likely_calls(situation: Situation, gain: int) -> float:
     context = situation.context
     recent = context.history.steps[-_GROWTH_STEPS:]
     growth = max(sum(step.chars for step in recent) / len(recent) / context.chars_per_token, _SLOWEST_GROWTH_TOKENS)
-    share = _REGROWTH_SHARE_AFTER_A_COMMIT if any(map(ends_work, recent[-1].calls)) else _REGROWTH_SHARE
-    share = _REGROWTH_SHARE_AT_A_REQUEST if situation.moment in ("resume", "boundary") else share
+    has_ended = situation.moment in ("resume", "boundary") or any(map(ends_work, recent[-1].calls))
+    share = _REGROWTH_SHARE_AFTER_WORK if has_ended else _REGROWTH_SHARE
     return min(share * gain / growth, len(context.history.steps), _MOST_CALLS)
