@@ -24,11 +24,14 @@ from pathlib import Path
 
 import psutil
 
+from compact.history.tokens import CHARS_PER_TOKEN
+
 COMPACT = [sys.executable, "-m", "compact"]
 WINDOW_TOKENS, WHOLE_TOKENS, STEPS = 3_072, 8_192, 24
 RULE = "Never edit anything under vendor/."
 # A model this small does not keep to a format by itself. An ordinary call is stopped after its first token.
-GRAMMAR = 'root ::= "<notes>" [a-zA-Z ,.]{240} "</notes>"'
+SUMMARY_CHARS = 240
+GRAMMAR = f'root ::= "<notes>" [a-zA-Z ,.]{{{SUMMARY_CHARS}}} "</notes>"'
 WORDS = ("order", "price", "basket", "total", "coupon", "stock", "parcel", "refund", "invoice", "customer", "address")
 
 
@@ -156,7 +159,8 @@ def ledger_tokens(home):
 
 def simulated(uncut_home, policy):
     (uncut_home / "compact/config.toml").write_text("" if policy == "none" else f"window_tokens = {WINDOW_TOKENS}\n")
-    return compact(uncut_home, "simulate", "last", "--route", "proxy", "--policy", policy)["policies"][0]
+    options = ("--route", "proxy", "--policy", policy, "--summary-tokens", str(round(SUMMARY_CHARS / CHARS_PER_TOKEN)))
+    return compact(uncut_home, "simulate", "last", *options)["policies"][0]
 
 
 def overflow(options, home):

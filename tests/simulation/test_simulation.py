@@ -228,7 +228,17 @@ def test_the_configured_summariser_is_called_only_when_asked():
         assert len(provider.requests) == row["summaries"] == 1 and row["blocking_seconds"] > 0
 
 
+def test_shorter_summaries_leave_less_to_write_and_to_evaluate():
+    long_session(40)
+    arguments = ("simulate", "last", "--policy", "summary", "--threshold", 60_000)
+    (usual,), (short,) = (compact_json(*arguments, *more)["policies"] for more in ((), ("--summary-tokens", 40)))
+    assert usual["summaries"] == short["summaries"] == 1
+    assert 0 < short["parts_usd"]["summary_output"] < usual["parts_usd"]["summary_output"] / 2
+    assert short["uncached_tokens"] < usual["uncached_tokens"]
+
+
 def test_mistakes_get_a_message():
+    assert "Leave it out" in compact("simulate", "--call-summariser", "--summary-tokens", 40, status=2).stderr
     assert "No session" in compact("simulate").stderr
     assert "no policy 'best'" in compact("simulate", "--policy", "best", status=1).stderr
     assert "one policy" in compact("simulate", "--trace", "--policy", "auto", "--policy", "mask", status=2).stderr

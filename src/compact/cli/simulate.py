@@ -46,6 +46,12 @@ if TYPE_CHECKING:
     "--call-summariser", is_flag=True, help="Have the configured model write the summaries. This costs money."
 )
 @click.option(
+    "--summary-tokens",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Keep summaries under N tokens, if your model writes short ones. Default: an eighth of what they replace.",
+)
+@click.option(
     "--cache-lifetime",
     type=click.Choice(["5m", "1h"], case_sensitive=False),
     help="Replay Claude's calls with this cache lifetime. Default: as it was.",
@@ -62,6 +68,7 @@ def simulate(
     threshold: int | None,
     limit: int | None,
     call_summariser: bool,
+    summary_tokens: int | None,
     cache_lifetime: str | None,
     keep_warm: int,
     trace: bool,
@@ -87,6 +94,8 @@ def simulate(
         names = named or ([workspace.config.policy] if trace else list(POLICIES))
         if trace and len(names) > 1:
             raise click.UsageError("--trace shows the cuts of one policy. Give --policy once.")
+        if call_summariser and summary_tokens:
+            raise click.UsageError("--summary-tokens stands in for a model. Leave it out with --call-summariser.")
         if call_summariser and workspace.config.summariser.kind == "extractive":
             raise CompactError("--call-summariser needs a model. Set `kind` under [summariser] in your config.")
         summariser = workspace.config.summariser if call_summariser else SummariserSettings()
@@ -97,6 +106,7 @@ def simulate(
             with_clearing=not trace,
             cache_lifetime=cache_lifetime or "",
             keep_warm_calls=keep_warm,
+            summary_tokens=summary_tokens,
         )
         simulations = list(_with_progress(_simulations(workspace, sessions, names, setup, limit)))
     if as_json and not trace:

@@ -72,6 +72,8 @@ class Setup(Struct, frozen=True):
     """A key of `caching.LIFETIMES`. Empty, it is as it was."""
     keep_warm_calls: int = 0
     """The most in one pause."""
+    summary_tokens: int | None = None
+    """The longest extract, in place of the limit that the policy gives a model."""
 
 
 class Replay:
@@ -159,7 +161,8 @@ class Replay:
         """A background summary is written at once too, and held back for as long as it would have taken."""
         call = self._calls[index]
         outcome, outlook, started = self._outcome, call.outlook, time.monotonic()
-        written = summarise_request(request, self._setup.summariser)
+        limited = replace(request, max_tokens=self._setup.summary_tokens or request.max_tokens)
+        written = summarise_request(limited, self._setup.summariser)
         seconds, is_by_model = time.monotonic() - started, self._setup.summariser.kind != "extractive"
         for attempt in written.attempts:
             self._bill.charge_summary(attempt.usage, attempt.model, attempt.provider, 0)
