@@ -314,6 +314,43 @@ def test_a_background_job_is_listed_until_it_ends(start, poll, end):
     assert "not seen to end" not in cut_text(step("s", start), poll, end)
 
 
+PUSHING = tool("exec_command", "Wall time: 1\nProcess running with session ID 41\nOutput:\n", cmd="git push")
+PUSHING_BEHIND = tool("Bash", "Command running in background with ID: b7x.", command="git push")
+
+
+def polled(output, session_id=41, **fields):
+    return step(f"p{len(output)}", tool("write_stdin", output, session_id=session_id, **fields))
+
+
+@pytest.mark.parametrize(
+    ("start", "later", "outcome"),
+    [
+        (
+            PUSHING,
+            [
+                polled("Process running with session ID 41\nOutput:\n   1a2b3c4..5d6e7f8  main -> main\n"),
+                polled("Process exited with code 0\nOutput:\n"),
+            ],
+            " → 1a2b3c4..5d6e7f8 main -> main",
+        ),
+        (
+            PUSHING,
+            [polled("Process exited with code 1\nOutput:\nerror: the hook declined", error=True)],
+            " → FAILED: error: the hook declined",
+        ),
+        (PUSHING, [polled("Process exited with code 1\nOutput:\nanother job", 42, error=True)], ""),
+        (
+            PUSHING_BEHIND,
+            [noticed("e", "<task-id>b7x</task-id>\n<status>failed</status>\n<summary>Exit code 1</summary>")],
+            " → FAILED: Exit code 1",
+        ),
+        (PUSHING_BEHIND, [noticed("e", "<task-id>b7x</task-id>\n<status>completed</status>")], ""),
+    ],
+)
+def test_a_command_that_outlasts_its_call_is_listed_with_how_it_ended(start, later, outcome):
+    assert f"  step 1: git push{outcome}\n" in cut_text(step("s", start), *later)
+
+
 def test_a_footing_too_large_for_a_cut_to_pay_stops_the_cut():
     steps = [step(n, tool("Bash"), text=lines(f"NOTE{n}")) for n in range(60)]
     decision = decide(Situation(context_of(history(*steps)), Budget(1_000_000)), AutoSettings())

@@ -9,7 +9,7 @@ from compact.history.accesses import full_path
 from compact.history.steps import History, ToolCall, ToolResult
 from compact.history.tools import command_of, kind_of, paths_of, printed
 from compact.policies.blocks import Passage, inline, joined, labelled
-from compact.policies.footing.jobs import running_jobs
+from compact.policies.footing.jobs import final_result, running_jobs
 from compact.policies.footing.scripts import changed_by, without_here_documents
 from compact.policies.outline import signature
 
@@ -56,8 +56,8 @@ def actions(history: History, first: int, end: int, task_start: int) -> Passage:
                 continue
             if not call.result.is_error:
                 files |= dict.fromkeys(_changed_files(call, history.session.cwd), index)
-            if line := _action(call, call.result):
-                done[line] = index
+            if what := _action(call):
+                done[" → ".join([what, *_outcomes(what, final_result(history, index, call, call.result))])] = index
     lines, room_chars = list[str](), _OLDER_ACTIONS_CHARS
     for line, index in sorted(done.items(), key=lambda item: item[1])[::-1]:
         room_chars -= len(line) if index < task_start else 0
@@ -98,13 +98,13 @@ def _by_folder(paths: list[str]) -> Iterator[str]:
     return map(" ".join, folders.values())
 
 
-def _action(call: ToolCall, result: ToolResult) -> str:
+def _action(call: ToolCall) -> str:
     if command := command_of(call):
-        what = _acting_parts(command[:_SCANNED_CHARS])
-    else:
-        what = signature(call, 2 * _COMMAND_CHARS) if _changes_something(call) else ""
-    if not what:
-        return ""
+        return _acting_parts(command[:_SCANNED_CHARS])
+    return signature(call, 2 * _COMMAND_CHARS) if _changes_something(call) else ""
+
+
+def _outcomes(what: str, result: ToolResult) -> list[str]:
     output = printed(result.text)[-_SCANNED_CHARS:]
     outcomes = _OUTCOME.findall(output)[:2] or _LINK.findall(output)[:1]
     # A commit's subject is in the command already.
@@ -113,7 +113,7 @@ def _action(call: ToolCall, result: ToolResult) -> str:
     ]
     if result.is_error:
         outcomes.append("FAILED: " + (output.strip().rpartition("\n")[2]))
-    return " → ".join([what, *(inline(outcome, _COMMAND_CHARS) for outcome in outcomes)])
+    return [inline(outcome, _COMMAND_CHARS) for outcome in outcomes]
 
 
 def _changes_something(call: ToolCall) -> bool:
