@@ -253,9 +253,19 @@ def test_earlier_conclusions_are_kept_before_remarks_in_passing():
     assert conclusion in block and block.count("Now let me run") <= 1
 
 
-def test_the_commands_that_check_the_work_are_named():
-    check = tool("Bash", command="cd /projects/app && mix credo --strict 2>&1 | tail -5")
-    assert "\n  mix credo --strict  (2 times)" in block_of(step(1, check), step(2, check))
+def test_a_note_after_a_failure_is_kept_before_other_notes():
+    def note(n):
+        return " ".join(f"word{n}x{m}" for m in range(20))
+
+    steps = [step(n, tool("Bash", error=n == 20), text=note(n)) for n in range(80)]
+    block = block_of(*steps, *(step(f"t{n}", text="Done.", user="Go on.") for n in range(4)))
+    assert note(21) in block and note(22) not in block
+
+
+@pytest.mark.parametrize("command", ["mix credo --strict", "go test -run 'A(B|C)$'", 'pytest -k "a; it\'s > b"'])
+def test_the_commands_that_check_the_work_are_named_whole(command):
+    check = tool("Bash", command=f"cd /projects/app && {command} 2>&1 | tail -5")
+    assert f"\n  {command}  (2 times)" in block_of(step(1, check), step(2, check))
 
 
 def timed(count, slowdown):

@@ -16,6 +16,8 @@ from compact.policies.quotes import Placed, Quote
 
 _ANSWER, _NOTE, _REPORT = 1.0, 0.6, 0.3
 """An answer sums up a turn, a note is a thought in passing, and the agent has already picked over a report."""
+_DIAGNOSIS = 1.5
+"""A note right after a failure mostly says why, and the files and commits do not."""
 _HALF_LIFE_STEPS = 100
 _RECENT_ANSWERS = 2
 _MIN_WORTH = 0.03
@@ -71,7 +73,8 @@ def _sources(history: History, first: int, end: int) -> Iterator[tuple[Quote, fl
     for index in range(first, end):
         # The requests before the newest may still be worked on, and may point into these.
         weight = 4 * _ANSWER if index in answered[-_RECENT_ANSWERS:] else _NOTE if steps[index].calls else _ANSWER
-        yield dialogue.note(history, index), weight
+        follows_failure = index > 0 and any(call.result and call.result.is_error for call in steps[index - 1].calls)
+        yield dialogue.note(history, index), max(weight, _DIAGNOSIS * follows_failure)
         yield from ((report, _REPORT) for report in dialogue.reports(history, index))
 
 

@@ -24,7 +24,7 @@ _SHELL_WORDS = (
     "for do done if then else fi set true which diff sort"
 )
 """These look around or glue, and say nothing about how this project is built and checked."""
-_SIMPLE_COMMAND = re.compile(r"(?:^|&& |; )([\w./][^|;&<>\n]*?)(?= ?(?:\d?>|[|;&]|$))")
+_SIMPLE_COMMAND = re.compile(r"""(?:^|&& |; )([\w./](?:'[^']*'|"[^"]*"|[^|;&<>'"])*?)(?= ?(?:\d?>|[|;&]|$))""")
 
 
 def last_calls(history: History, first: int, end: int, max_chars: float) -> Passage:
@@ -67,6 +67,4 @@ def usual_commands(history: History, first: int, end: int) -> Passage:
 def _simple_commands(script: str) -> tuple[str, ...]:
     found: Iterator[str] = map(str.strip, _SIMPLE_COMMAND.findall(script[:1_000].partition("\n")[0]))
     wanted = (command for command in found if command.partition(" ")[0] not in _SHELL_WORDS.split())
-    return tuple(
-        inline(command) for command in wanted if len(command) <= _COMMAND_CHARS and command.count('"') % 2 == 0
-    )
+    return tuple(inline(command) for command in wanted if len(command) <= _COMMAND_CHARS)
