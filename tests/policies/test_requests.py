@@ -8,7 +8,7 @@ from compact.history.situation import Budget, Situation
 from compact.history.steps import CommandText, Message, Step
 from compact.policies.records import record
 from compact.policies.requests import REQUEST_BUDGET_TOKENS
-from tests.rigs.histories import history, step
+from tests.rigs.histories import history, step, tool
 
 LOGS = {
     "timestamps": "".join(f"2026-03-01 10:00:{n % 60:02} ERROR worker {n} must be restarted\n" for n in range(400)),
@@ -156,7 +156,8 @@ def test_short_requests_have_a_budget_too_and_repeated_ones_go_first():
 def test_what_a_later_command_stands_for_stays_until_the_user_has_moved_on_or_longer_if_short(replies, lines, is_kept):
     text = "Check this and that.\n" * lines + "Tag it, then push.\n" + "Check this and that.\n" * lines
     command = Step("a", "Done.", after=(Message("user", "/release"), CommandText("harness", text)))
-    past = history(command, *(step(n, text="Done.", user="Yes.") for n in range(replies)))
+    turns = ((step(f"w{n}", tool("Bash")), step(n, text="Done.", user="Yes.")) for n in range(replies))
+    past = history(command, *(each for turn in turns for each in turn))
     assert ("\n  Tag it, then push." in shown(past).text) == is_kept
 
 
