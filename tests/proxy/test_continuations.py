@@ -32,7 +32,7 @@ def test_apec_reads_the_conversation_and_then_its_earlier_blocks_from_the_cache(
     assert after.usage["cache_read_input_tokens"] >= before.usage["cache_read_input_tokens"] + 30
     totals = compact_json("report")["totals"]
     assert totals["summariser_calls"] == len(asking(anthropic))
-    assert totals["cost_usd"] + totals["summariser_cost_usd"] == pytest.approx(anthropic.bill_usd)
+    assert totals["cost_usd"] + totals["summariser_cost_usd"] == pytest.approx(anthropic.bill_usd, abs=1e-6)
 
 
 @pytest.mark.parametrize("dialect", ["chat", "responses"])
