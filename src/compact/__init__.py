@@ -1,6 +1,6 @@
 """Cuts a coding assistant's context when that pays. Nothing is imported here, because hooks start often."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 TYPE_CHECKING = False  # Importing `typing` for this would slow every hook.
 if TYPE_CHECKING:
